@@ -1,0 +1,1 @@
+"""Core: attempts, timeouts, backoff, rate limits, budgets, reuse, cancellation and release."""

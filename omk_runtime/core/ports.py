@@ -1,0 +1,131 @@
+"""The seam between Core and the world. A port makes one cancellable call and has no policy of its own."""
+
+from typing import Any, Literal, Protocol, Self
+
+from omk_runtime.plan.models import ToolCall
+from omk_stats.records import Record
+
+Stop = Literal["finished", "truncated", "refused", "tool-calls"]
+
+
+class Spend(Record, frozen=True, gc=False):
+    calls: int = 0
+    tokens: int = 0
+    usd: float = 0.0
+
+    def __add__(self, other: Self) -> "Spend":
+        return Spend(self.calls + other.calls, self.tokens + other.tokens, self.usd + other.usd)
+
+
+class Usage(Record, frozen=True, gc=False):
+    """What one reply used. None is unknown, never 0."""
+
+    input_tokens: int | None = None  # with both cache counts
+    output_tokens: int | None = None  # with reasoning
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost_usd: float | None = None  # as reported
+    estimated_usd: float | None = None  # from a price list
+
+
+class ToolUse(Record, frozen=True):
+    tool: str
+    input: Any = None
+    output: Any = None
+    success: bool = True
+
+
+class Turn(Record, frozen=True):
+    role: str
+    content: str
+
+
+class Trace(Record, frozen=True):
+    """What a target did on the way to its output, whatever its source."""
+
+    num_turns: int | None = None  # round trips to the model
+    turns: tuple[Turn, ...] = ()
+    tool_calls: tuple[ToolUse, ...] = ()
+    mock_hits: dict[str, int] | None = None  # by `Tool:N`; None where no mock was configured
+
+
+class Reply(Record, frozen=True, tag="reply", tag_field="kind"):
+    """An answer, however poor: stored, graded as delivered and never asked for again."""
+
+    text: str  # well-formed Unicode, with thinking split off
+    stop: Stop = "finished"
+    reasoning: str = ""
+    raw: str | None = None  # the text as delivered, where thinking was split off it
+    tool_calls: tuple[ToolCall, ...] = ()
+    native: Any = None  # see `Message.native`; kept only beside tool calls
+    trace: Trace | None = None  # as a code target reports it
+    usage: Usage = Usage()
+    latency_ms: float | None = None  # set by Core
+
+
+Cause = Literal[
+    # From a port:
+    "rate-limited",  # the whole lane waits; no retry is used up
+    "transient",  # retried
+    "unreachable",  # retried; stops the run if nothing on the lane gets through meanwhile
+    "crashed",  # user code failed: retried, and counted against its arm
+    "rejected",  # final for this request alone
+    "fatal",  # no request can succeed (key, quota, model, parameter, certificate): stops the run
+    # From Core:
+    "timed-out",
+    "cancelled",
+    "censored",  # the budget could not cover it
+    "unrecorded",  # a replay holds no answer for it
+]
+
+
+class Failure(Record, frozen=True, tag="failure", tag_field="kind"):
+    cause: Cause
+    message: str = ""  # for people: what happened and what to do. Never holds a key
+    wait_s: float | None = None  # what the server asked for
+    billed: bool = False  # it may have been paid for, so its whole reservation stays charged
+
+
+class Call(Record, frozen=True):
+    """One request, built from the plan alone."""
+
+    port: str  # the name of the port that makes it
+    identity: str  # the fingerprint of all that decides the answer, besides the request
+    request: bytes
+
+
+class Lane(Record, frozen=True):
+    """Ports of one lane share their slots and their rate limit."""
+
+    name: str
+    requests_per_minute: float | None = None
+    tokens_per_minute: float | None = None
+
+
+class Lease(Protocol):
+    """What one attempt holds: a connection, a worker, a copy of a folder."""
+
+    async def call(self) -> Reply | Failure:
+        """Make the request once, with no timeout or retry. Core may cancel it at any point."""
+
+    async def release(self) -> None:
+        """Core calls this exactly once, shielded, however `call` ended. It must be quick."""
+
+
+class Port(Protocol):
+    @property
+    def lane(self) -> Lane: ...
+
+    @property
+    def runs_code(self) -> bool:
+        """Whether a timeout is the user's code's own doing, and so counts against its arm."""
+
+    def worst_case(self, request: bytes) -> Spend:
+        """The most that one attempt can use."""
+
+    async def acquire(self, request: bytes) -> Lease | Failure:
+        """Get ready for one attempt, outside its timeout and latency. If cancelled, hold nothing."""
+
+    async def aclose(self) -> None:
+        """Close what is idle. Every lease has been released by now."""

@@ -1,0 +1,22 @@
+"""The suite's `run` and `budget`. They decide no result, so a resume may change them."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from omk_stats.records import Record
+
+
+class Settings(Record, frozen=True):
+    concurrency: Annotated[int, Meta(ge=1, le=4096, description="Calls in flight per provider")] = 16
+    timeout_s: Annotated[float, Meta(gt=0, le=604_800, description="Seconds for one attempt")] = 120
+    retries: Annotated[int, Meta(ge=0, description="Further attempts after infrastructure fails")] = 3
+
+
+class Limits(Record, frozen=True):
+    """Caps on a run and all its resumes together."""
+
+    calls: Annotated[int, Meta(ge=0)] | None = None
+    tokens: Annotated[int, Meta(ge=0)] | None = None
+    usd: Annotated[float, Meta(ge=0)] | None = None
+    seconds: Annotated[float, Meta(gt=0)] | None = None

@@ -1,0 +1,49 @@
+"""What Core asks of targets and evaluators. They do no I/O: they name calls, and Core makes them."""
+
+from collections.abc import Callable, Generator, Sequence
+from typing import NamedTuple, Protocol
+
+from omk_runtime.core.ports import Call, Reply, Trace
+from omk_runtime.plan.samples import Sample
+from omk_stats.readings import Observed, Reading, Unobserved
+from omk_stats.records import Record
+
+
+class Output(Record, frozen=True):
+    """What a target delivered for one unit. None is unknown."""
+
+    text: str
+    stop: str = "finished"  # or "truncated", or "refused"
+    trace: Trace | None = None
+    cost_usd: float | None = None  # only where every call reported its cost
+    latency_ms: float | None = None  # of its calls, without queueing or backoff
+
+
+Script = Generator[Call, Reply, Output]
+"""A target's work on one sample: it yields each call, is sent the reply, and returns its output.
+
+The same replies must lead to the same calls. Core drops a script whose call gets no reply.
+"""
+
+Producer = Callable[[Sample], Script]
+
+
+class Question(NamedTuple):
+    """A reading that takes one call."""
+
+    evaluator: str
+    member: str | None
+    replicate: int
+    call: Call
+    read: Callable[[Reply], Observed | Unobserved]
+    failure: str  # the reason code if the call fails
+
+
+class Grader(Protocol):
+    """Between them, `check` and `ask` give each reading of the sample's scheme exactly once."""
+
+    def check(self, sample: Sample, output: Output) -> Sequence[Reading]:
+        """The readings that take no call. Core fills in their `source`."""
+
+    def ask(self, sample: Sample, output: Output) -> Sequence[Question]:
+        """The rest, in an order that depends on the sample alone."""

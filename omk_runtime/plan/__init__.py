@@ -1,0 +1,33 @@
+"""The sealed plan: everything that decides a run's result, as plain data.
+
+A plan and its samples are enough to rebuild every request, so a run verifies without its suite.
+Keys, limits, prices and `run` settings decide no result, and are not here.
+"""
+
+from omk_policy.release import Policy
+from omk_runtime.plan.models import Model
+from omk_runtime.plan.targets import Target
+from omk_stats.design import Design
+from omk_stats.records import Record, digest, fingerprint
+
+
+class Judging(Record, frozen=True):
+    judges: dict[str, Model]  # by member id. The first also answers the LLM assertions
+    length_debias: bool
+    trace: bool  # whether rubric judges see a summary of the trace, where there is one
+
+
+class Plan(Record, frozen=True):
+    design: Design
+    samples: str  # the digest of the samples' fingerprints, in the design's order
+    targets: dict[str, Target]
+    judging: Judging
+    evaluators: dict[str, str]  # the fingerprint of each algorithm and prompt in use
+    policy: Policy
+    seed: int  # of the order of blocks
+
+    def digest(self) -> str:
+        return digest(
+            {name: getattr(self, name) for name in self.__struct_fields__}
+            | {"design": fingerprint(self.design)}
+        )

@@ -1,0 +1,40 @@
+"""A dataset row once it is sealed: templates rendered, files read, assertions checked."""
+
+from typing import Any
+
+from omk_runtime.plan.assertions import Assertion
+from omk_runtime.plan.models import Message
+from omk_runtime.plan.targets import Mock, Workspace
+from omk_stats.records import Record
+
+
+class Task(Record, frozen=True):
+    """All that a target may see of a sample."""
+
+    input: Any  # as the dataset has it: text, chat messages or JSON data
+    messages: tuple[Message, ...]  # the rendered prompt
+    context: str | None = None
+    data: Any = None  # further data for a code target
+    body: Any = None  # a deployed app's request, filled in
+    workspace: Workspace | None = None
+    allowed_tools: tuple[str, ...] | None = None
+    mocks: tuple[Mock, ...] = ()
+
+
+class Rubric(Record, frozen=True):
+    criterion: str
+    weight: float
+
+
+class Sample(Record, frozen=True):
+    id: str
+    task: Task  # what judges see, and every target without a task of its own
+    tasks: dict[str, Task] = {}  # by target
+    recorded: dict[str, str] = {}  # the output of each `column` target, by target
+    expected: Any = None
+    assertions: tuple[Assertion, ...] = ()  # the suite's, then the row's
+    rubric: dict[str, Rubric] = {}
+    columns: dict[str, Any] = {}  # the row's other columns
+
+    def task_for(self, target: str) -> Task:
+        return self.tasks.get(target, self.task)

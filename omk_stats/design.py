@@ -1,0 +1,52 @@
+"""What a run sets out to measure. It holds no text, so all of it stays in memory."""
+
+from typing import Literal
+
+from omk_stats.records import Record
+
+Layer = Literal["fact", "behavior", "excluded-mixed-layer"]
+Ending = Literal["completed", "cancelled", "budget-exhausted", "failed"]
+
+
+class Criterion(Record, frozen=True):
+    """One top-level assertion: one pass or fail per unit."""
+
+    id: str
+    layer: Layer
+    weight: float
+
+
+class Dimension(Record, frozen=True):
+    """One rubric dimension: one score per unit, judge and replicate."""
+
+    id: str
+    weight: float
+
+
+class Scheme(Record, frozen=True):
+    """How a sample is scored. What its scheme does not name is not applicable to it."""
+
+    criteria: tuple[Criterion, ...] = ()
+    dimensions: tuple[Dimension, ...] = ()
+
+
+class Case(Record, frozen=True, array_like=True, gc=False):
+    """A sample, as the analysis sees it."""
+
+    id: str
+    scheme: int  # an index into `Design.schemes`
+    cluster: str  # the smallest id among the samples that are not independent of this one
+
+
+class Design(Record, frozen=True):
+    targets: tuple[str, ...]  # the first is the control
+    cases: tuple[Case, ...]  # sorted by `id_order`
+    schemes: tuple[Scheme, ...]
+    trials: int = 1
+    members: tuple[str, ...] = ()  # the judges
+    replicates: int = 1
+
+
+def id_order(identifier: str) -> bytes:
+    """The sort key of every identifier: UTF-16 code units, as in RFC 8785."""
+    return identifier.encode("utf-16-be")
