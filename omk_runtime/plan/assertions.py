@@ -1,0 +1,299 @@
+"""Assertions, as users write them and as a plan seals them. The docstrings reach editors as hints."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, field
+
+from omk_stats.records import Record
+
+Text = Annotated[str, Meta(min_length=1)]
+Texts = Annotated[tuple[Text, ...], Meta(min_length=1)]
+Amount = Annotated[float, Meta(ge=0)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Score = Annotated[float, Meta(ge=1, le=5)]
+
+
+class Base(Record, frozen=True, kw_only=True, tag_field="type"):
+    weight: Annotated[float, Meta(gt=0)] = 1.0
+    negated: bool = field(default=False, name="not")
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Contains(Base, frozen=True, tag="contains"):
+    """The output contains `value`, in any letter case."""
+
+    value: Text
+
+
+class NotContains(Base, frozen=True, tag="not_contains"):
+    """The output does not contain `value`, in any letter case."""
+
+    value: Text
+
+
+class ContainsAll(Base, frozen=True, tag="contains_all"):
+    """The output contains all of `values`, in any letter case."""
+
+    values: Texts
+
+
+class ContainsAny(Base, frozen=True, tag="contains_any"):
+    """The output contains at least one of `values`, in any letter case."""
+
+    values: Texts
+
+
+class Equals(Base, frozen=True, tag="equals"):
+    """The trimmed output is exactly the trimmed `value`."""
+
+    value: Text
+
+
+class NotEquals(Base, frozen=True, tag="not_equals"):
+    """The trimmed output differs from the trimmed `value`."""
+
+    value: Text
+
+
+class Regex(Base, frozen=True, tag="regex"):
+    """`pattern` matches somewhere in the output. `flags` replaces the default, `i`."""
+
+    pattern: str
+    flags: str = "i"
+
+
+class JsonValid(Base, frozen=True, tag="json_valid"):
+    """The whole output is strict JSON."""
+
+
+class JsonSchema(Base, frozen=True, tag="json_schema"):
+    """The output is strict JSON and satisfies `schema`."""
+
+    schema: dict[str, Any]
+
+
+class RougeNMin(Base, frozen=True, tag="rouge_n_min"):
+    """The output's ROUGE-n recall of `reference` is at least `threshold`."""
+
+    reference: Text
+    n: Annotated[int, Meta(ge=1)] = 1
+    threshold: Share = 0.5
+
+
+class BleuMin(Base, frozen=True, tag="bleu_min"):
+    """The output's BLEU against `reference` is at least `threshold`."""
+
+    reference: Text
+    threshold: Share = 0.5
+
+
+class LevenshteinMax(Base, frozen=True, tag="levenshtein_max"):
+    """The output is at most `value` edits away from `reference`."""
+
+    reference: Text
+    value: Amount
+
+
+class StartsWith(Base, frozen=True, tag="starts_with"):
+    """The untrimmed output starts with `value`, in any letter case."""
+
+    value: Text
+
+
+class EndsWith(Base, frozen=True, tag="ends_with"):
+    """The untrimmed output ends with `value`, in any letter case."""
+
+    value: Text
+
+
+class MinLength(Base, frozen=True, tag="min_length"):
+    """The output has at least `value` characters."""
+
+    value: Amount
+
+
+class MaxLength(Base, frozen=True, tag="max_length"):
+    """The output has at most `value` characters."""
+
+    value: Amount
+
+
+class WordCountMin(Base, frozen=True, tag="word_count_min"):
+    """The output has at least `value` words."""
+
+    value: Amount
+
+
+class WordCountMax(Base, frozen=True, tag="word_count_max"):
+    """The output has at most `value` words."""
+
+    value: Amount
+
+
+class CostMax(Base, frozen=True, tag="cost_max"):
+    """The cost that the provider reported is at most `value` US dollars."""
+
+    value: Amount
+
+
+class LatencyMax(Base, frozen=True, tag="latency_max"):
+    """The target took at most `value` milliseconds."""
+
+    value: Amount
+
+
+class TurnsMin(Base, frozen=True, tag="turns_min"):
+    """The target made at least `value` round trips to its model."""
+
+    value: Amount
+
+
+class TurnsMax(Base, frozen=True, tag="turns_max"):
+    """The target made at most `value` round trips to its model."""
+
+    value: Amount
+
+
+class ToolsCalled(Base, frozen=True, tag="tools_called"):
+    """Every tool in `values` was called."""
+
+    values: Texts
+
+
+class ToolsNotCalled(Base, frozen=True, tag="tools_not_called"):
+    """No tool in `values` was called."""
+
+    values: Texts
+
+
+class ToolsCountMin(Base, frozen=True, tag="tools_count_min"):
+    """There were at least `value` tool calls."""
+
+    value: Amount
+
+
+class ToolsCountMax(Base, frozen=True, tag="tools_count_max"):
+    """There were at most `value` tool calls."""
+
+    value: Amount
+
+
+class ToolOutputContains(Base, frozen=True, tag="tool_output_contains"):
+    """With `value` as `Tool:text`, some call of the tool returned the text."""
+
+    value: Text
+
+
+class ToolInputContains(Base, frozen=True, tag="tool_input_contains"):
+    """With `value` as `Tool:text`, some call of the tool was given the text."""
+
+    value: Text
+
+
+class ToolInputNotContains(Base, frozen=True, tag="tool_input_not_contains"):
+    """With `value` as `Tool:text`, no call of the tool was given the text."""
+
+    value: Text
+
+
+class MockHit(Base, frozen=True, tag="mock_hit"):
+    """With `value` as `Tool:N`, the tool's Nth mock answered at least `threshold` calls."""
+
+    value: Text
+    threshold: Amount = 1.0
+
+
+class ExactMatch(Base, frozen=True, tag="exact_match"):
+    """The JSON at `pointer` in the output or the trace equals `value`."""
+
+    value: Any
+    source: Literal["output", "trace"] = "output"
+    pointer: str = ""
+    layer: Literal["fact", "behavior"] = "fact"
+
+
+class AssertSet(Base, frozen=True, tag="assert-set"):
+    """All, or any, of `children` pass. The set is one criterion."""
+
+    children: Annotated[tuple["Assertion", ...], Meta(min_length=1)]
+    mode: Literal["all", "any"] = "all"
+
+
+class Custom(Base, frozen=True, tag="custom"):
+    """The Python function `fn`, as `file.py:name`, passes it. The other fields are for `fn` to read."""
+
+    fn: Text
+    value: Any = None
+    values: tuple[Any, ...] = ()
+    reference: str | None = None
+    threshold: float | None = None
+    digest: Annotated[str, Meta(description="Of the function's source. omk fills it in.")] = ""
+
+
+class SemanticSimilarity(Base, frozen=True, tag="semantic_similarity"):
+    """A judge scores the output's closeness in meaning to `reference` at least `threshold`."""
+
+    reference: Text
+    threshold: Score = 3.0
+
+
+class Faithfulness(Base, frozen=True, tag="faithfulness"):
+    """A judge finds the output's claims backed by `reference`, or else by the sample's context."""
+
+    reference: Text | None = None
+    threshold: Score = 3.0
+
+
+class AnswerRelevancy(Base, frozen=True, tag="answer_relevancy"):
+    """A judge scores how directly the output answers the prompt at least `threshold`."""
+
+    threshold: Score = 3.0
+
+
+class ContextRecall(Base, frozen=True, tag="context_recall"):
+    """A judge finds the key facts of `reference`, or else of the sample's context, in the output."""
+
+    reference: Text | None = None
+    threshold: Score = 3.0
+
+
+Judged = SemanticSimilarity | Faithfulness | AnswerRelevancy | ContextRecall
+Assertion = (
+    Contains
+    | NotContains
+    | ContainsAll
+    | ContainsAny
+    | Equals
+    | NotEquals
+    | Regex
+    | JsonValid
+    | JsonSchema
+    | RougeNMin
+    | BleuMin
+    | LevenshteinMax
+    | StartsWith
+    | EndsWith
+    | MinLength
+    | MaxLength
+    | WordCountMin
+    | WordCountMax
+    | CostMax
+    | LatencyMax
+    | TurnsMin
+    | TurnsMax
+    | ToolsCalled
+    | ToolsNotCalled
+    | ToolsCountMin
+    | ToolsCountMax
+    | ToolOutputContains
+    | ToolInputContains
+    | ToolInputNotContains
+    | MockHit
+    | ExactMatch
+    | AssertSet
+    | Custom
+    | Judged
+)
