@@ -1,9 +1,11 @@
 """The things that are compared."""
 
-from typing import Any
+from typing import Any, Literal
 
 from omk_runtime.plan.models import Model, Tool
 from omk_stats.records import Record
+
+Reader = Literal["omk", "claude", "codex"]
 
 
 class Mock(Record, frozen=True):
@@ -25,7 +27,7 @@ class Workspace(Record, frozen=True):
 class Code(Record, frozen=True):
     """A Python function of the user's."""
 
-    ref: str  # `file.py:name` relative to the suite, or `module:name`
+    ref: str  # `file.py:name` relative to the suite, `module:name`, or `<name>` for an object
     digest: str  # of its source, and of the local files that it imports
 
 
@@ -33,10 +35,38 @@ class ModelTarget(Record, frozen=True, tag="model", tag_field="kind"):
     model: Model
     system: str | None = None
     tools: tuple[Tool, ...] = ()
+    mocks: tuple[Mock, ...] = ()  # tried after the sample's
+    allowed_tools: tuple[str, ...] | None = None
+    max_turns: int = 10
+    output_schema: dict[str, Any] | None = None
 
 
 class ColumnTarget(Record, frozen=True, tag="column", tag_field="kind"):
     column: str
 
 
-Target = ModelTarget | ColumnTarget
+class CommandTarget(Record, frozen=True, tag="command", tag_field="kind"):
+    argv: tuple[str, ...]
+    files: str  # the digest of the files that `argv` and `files:` name
+    reader: Reader = "omk"
+    model: str | None = None  # a name for the command to use
+    system: str | None = None
+    workspace: Workspace | None = None  # a sample's own replaces it
+
+
+class PythonTarget(Record, frozen=True, tag="python", tag_field="kind"):
+    code: Code
+    files: str | None = None  # the digest of `files:`
+    model: str | None = None
+    system: str | None = None
+    workspace: Workspace | None = None
+
+
+class AppTarget(Record, frozen=True, tag="app", tag_field="kind"):
+    url: str  # without credentials
+    pointer: str = ""
+    headers: dict[str, str] = {}
+    headers_env: dict[str, str] = {}  # the variables' names
+
+
+Target = ModelTarget | ColumnTarget | CommandTarget | PythonTarget | AppTarget

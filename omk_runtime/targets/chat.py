@@ -1,0 +1,94 @@
+"""A model as a target: one call, or a loop in which mocks answer its tool calls."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from omk_runtime.core.ports import Call, Reply, ToolUse, Trace, Turn
+from omk_runtime.core.work import Output, Producer, Script
+from omk_runtime.plan.models import Message, Tool, ToolCall
+from omk_runtime.plan.samples import Sample, Task
+from omk_runtime.plan.targets import ModelTarget
+from omk_runtime.providers import caller
+from omk_runtime.targets.mocks import Mocks
+
+_ONE_TURN = Trace(num_turns=1)
+_ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
+
+
+def chat(name: str, target: ModelTarget) -> Producer:
+    call, schema = caller(target.model), target.output_schema
+    system = (Message("system", target.system),) if target.system else ()
+    has_tools = bool(target.tools or target.mocks or target.allowed_tools)
+
+    def script(sample: Sample) -> Script:
+        task = sample.task_for(name)
+        messages = system + task.messages
+        if has_tools or task.mocks or task.allowed_tools:
+            return (yield from _loop(call, target, task, messages))
+        reply = yield call(messages, (), schema)
+        if reply.tool_calls:  # of tools that `params` or the server offers, which nothing here can answer
+            uses = tuple(ToolUse(each.name, each.arguments, success=False) for each in reply.tool_calls)
+            return _output([reply], _stop(reply), Trace(1, tool_calls=uses))
+        return Output(reply.text, _stop(reply), _ONE_TURN, reply.usage.cost_usd, reply.latency_ms)
+
+    return script
+
+
+def _loop(
+    call: Callable[..., Call], target: ModelTarget, task: Task, messages: tuple[Message, ...]
+) -> Script:
+    tools, mocks = _offered(target, task), Mocks(task.mocks + target.mocks)
+    replies: list[Reply] = []
+    turns: list[Turn] = []
+    uses: list[ToolUse] = []
+    for _ in range(target.max_turns):
+        reply = yield call(messages, tools, target.output_schema)
+        replies.append(reply)
+        turns.append(Turn("assistant", reply.text))
+        stop = _stop(reply)
+        if stop != "finished" or not reply.tool_calls:  # a call that was cut short is never run
+            break
+        messages += (Message("assistant", reply.text, reply.tool_calls, native=reply.native),)
+        for asked in reply.tool_calls:
+            result, success = _run(asked, tools, mocks)
+            uses.append(ToolUse(asked.name, asked.arguments, result, success))
+            turns.append(Turn("tool", result))
+            messages += (Message("tool", result, tool_call_id=asked.id, is_error=not success),)
+    else:
+        stop = "truncated"
+    hits = mocks.hits if task.mocks or target.mocks else None
+    # With no tool call the only turn is the output, and the trace reads as that of a plain call.
+    return _output(replies, stop, Trace(len(replies), tuple(turns) if uses else (), tuple(uses), hits))
+
+
+def _offered(target: ModelTarget, task: Task) -> tuple[Tool, ...]:
+    lists = [names for names in (task.allowed_tools, target.allowed_tools) if names is not None]
+    named = [*(name for names in lists for name in names), *(mock.tool for mock in task.mocks + target.mocks)]
+    tools = target.tools or [Tool(name, "", _ANY_ARGUMENTS) for name in dict.fromkeys(named) if name != "*"]
+    return tuple(tool for tool in tools if all(tool.name in names or "*" in names for names in lists))
+
+
+def _run(asked: ToolCall, tools: Sequence[Tool], mocks: Mocks) -> tuple[str, bool]:
+    if all(tool.name != asked.name for tool in tools):
+        return f"Denied: the tool {asked.name} is not available.", False
+    if not isinstance(asked.arguments, dict):
+        return "Error: the arguments must be a JSON object.", False
+    result = mocks.answer(asked.name, asked.arguments)
+    return ("Denied: this call is not permitted.", False) if result is None else (result, True)
+
+
+def _stop(reply: Reply) -> str:
+    return "finished" if reply.stop == "tool-calls" else reply.stop
+
+
+def _output(replies: Sequence[Reply], stop: str, trace: Trace) -> Output:
+    cost = _total(reply.usage.cost_usd for reply in replies)
+    return Output(replies[-1].text, stop, trace, cost, _total(reply.latency_ms for reply in replies))
+
+
+def _total(parts: Iterable[float | None]) -> float | None:
+    total = 0.0
+    for part in parts:
+        if part is None:
+            return None
+        total += part
+    return total

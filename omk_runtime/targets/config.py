@@ -1,0 +1,220 @@
+"""One entry of the suite's `targets:`, and what it seals to."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Meta
+
+from omk_runtime.errors import InputError, suggest
+from omk_runtime.plan.models import Model, Tool
+from omk_runtime.plan.targets import (
+    AppTarget,
+    ColumnTarget,
+    CommandTarget,
+    ModelTarget,
+    PythonTarget,
+    Reader,
+    Target,
+)
+from omk_runtime.targets.mocks import MockConfig, seal_mock
+from omk_runtime.targets.secrets import key_like
+from omk_runtime.targets.skills import read_skill
+from omk_runtime.targets.sources import argv_files, digest_files, listed_files, read_text, seal_code
+from omk_runtime.targets.workspaces import seal_workspace
+from omk_stats.records import Record
+
+
+def _doc(text: str) -> Meta:
+    return Meta(description=text)
+
+
+class TargetConfig(Record, frozen=True):
+    model: Annotated[str | None, _doc("PROVIDER/NAME; beside `command` or `python`, a name to pass on")] = (
+        None
+    )
+    column: Annotated[str | None, _doc("The dataset column that already holds the outputs")] = None
+    command: Annotated[list[str] | None, _doc("A program and its arguments; no shell reads them")] = None
+    python: Annotated[Any, _doc("`file.py:function` or `module:function`; from Python, a function")] = None
+    url: Annotated[str | None, _doc("A deployed app, which is sent a POST with a JSON body")] = None
+
+    prompt: Annotated[str | list[dict[str, str]] | None, _doc("This target's own prompt template")] = None
+    system: Annotated[str | None, _doc("The system prompt")] = None
+    system_file: Annotated[str | None, _doc("A file that holds the system prompt")] = None
+    skill: Annotated[str | None, _doc("A file, folder, name under skills/, git:REF:PATH or baseline")] = None
+
+    params: Annotated[dict[str, Any], _doc("Sent to the model as they are")] = {}
+    tools: Annotated[list[Tool], _doc("The tools that the model is offered")] = []
+    mocks: Annotated[list[MockConfig], _doc("Scripted tool results, tried after the sample's")] = []
+    allowed_tools: Annotated[list[str] | None, _doc("The only tools that may be called")] = None
+    max_turns: Annotated[int, Meta(ge=1, le=1000, description="Model calls for one output")] = 10
+    output_schema: Annotated[dict[str, Any] | None, _doc("A JSON Schema for structured output")] = None
+
+    reader: Annotated[Reader | None, _doc("The command's protocol; by default, from its name")] = None
+    cwd: Annotated[str | None, _doc("A folder of which each attempt gets a fresh copy")] = None
+    files: Annotated[list[str], _doc("Further files, folders or globs that decide the answers")] = []
+    max_usd: Annotated[float, Meta(ge=0, description="The most that one attempt can cost")] | None = None
+
+    body: Annotated[Any, _doc("The app's request; its text values are templates")] = None
+    pointer: Annotated[str, _doc("A JSON pointer to the output in the app's response")] = ""
+    headers: Annotated[dict[str, str], _doc("Headers that hold no key")] = {}
+    headers_env: Annotated[dict[str, str], _doc("Headers, each with the variable that holds it")] = {}
+    api_key_env: Annotated[str | None, _doc("The variable that holds the app's bearer token")] = None
+
+
+_SYSTEM = ("system", "system_file", "skill")
+_CODE = ("model", "prompt", *_SYSTEM, "cwd", "files", "max_usd")
+_KEYS = {  # `model` is last, since it names the kind only where nothing else does
+    "command": (*_CODE, "reader"),
+    "python": _CODE,
+    "url": ("prompt", "body", "pointer", "headers", "headers_env", "api_key_env", "max_usd"),
+    "column": (),
+    "model": ("prompt", *_SYSTEM, "params", "tools", "mocks", "allowed_tools", "max_turns", "output_schema"),
+}
+_AGENT_FLAGS = {"claude": "-p --output-format stream-json --verbose", "codex": "exec --json"}
+
+
+@contextmanager
+def at(*key: str | int) -> Iterator[None]:
+    """Place each InputError raised inside under `key`."""
+    try:
+        yield
+    except InputError as error:
+        error.key = (*key, *error.key)
+        raise
+
+
+def seal_target(
+    config: TargetConfig, root: Path, seal_model: Callable[[str, dict[str, Any]], Model]
+) -> Target:
+    """Read the target's files, and run none of its code. An InputError's key is within `config`."""
+    kind = _kind(config)
+    if config.column is not None:
+        return ColumnTarget(config.column)
+    if config.url is not None:
+        return _seal_app(config, config.url)
+    system = _system(config, root)
+    if kind == "model":
+        with at("model"):
+            model = seal_model(config.model or "", config.params)
+        return _seal_chat(config, model, system, root)
+    with at("cwd"):
+        workspace = None if config.cwd is None else seal_workspace(config.cwd, root, root)
+    with at("files"):
+        files = listed_files(config.files, root)
+    if config.command is not None:
+        reader = _reader(config, config.command)
+        with at("command"):
+            digest = digest_files(files + argv_files(config.command, root), root)
+        return CommandTarget(tuple(config.command), digest, reader, config.model, system, workspace)
+    with at("python"):
+        code = seal_code(config.python, root)
+    return PythonTarget(code, digest_files(files, root) if files else None, config.model, system, workspace)
+
+
+def provides(target: Target) -> frozenset[str]:
+    """What the target can give or honour. For code, that is what it might report."""
+    match target:
+        case ModelTarget():
+            return frozenset({"trace", "mocks", "cost", "latency"})
+        case CommandTarget(reader="claude" | "codex"):
+            return frozenset({"trace", "latency", "workspace"})
+        case CommandTarget() | PythonTarget():
+            return frozenset({"trace", "cost", "latency", "workspace"})
+        case AppTarget():
+            return frozenset({"latency"})
+        case ColumnTarget():
+            return frozenset()
+
+
+def _kind(config: TargetConfig) -> str:
+    blank = TargetConfig()
+    given = [key for key, value in msgspec.structs.asdict(config).items() if value != getattr(blank, key)]
+    kind = next((kind for kind in _KEYS if kind in given), None)
+    if kind is None:
+        raise InputError("this target names nothing to run", "add model, command, python, url or column")
+    for key in given:
+        if key != kind and key not in _KEYS[kind]:
+            fix = f"remove it; a `{kind}` target takes {', '.join(_KEYS[kind]) or 'no other key'}"
+            raise InputError(f"`{key}` does not go with `{kind}`", fix, key=(key,))
+    if len(both := [key for key in _SYSTEM if key in given]) > 1:
+        cause = f"`{both[0]}` and `{both[1]}` both set the system prompt"
+        raise InputError(cause, "keep one", key=(both[1],))
+    return kind
+
+
+def _system(config: TargetConfig, root: Path) -> str | None:
+    if config.system_file is not None:
+        with at("system_file"):
+            return read_text(root / config.system_file)
+    if config.skill is not None:
+        with at("skill"):
+            return read_skill(config.skill, root)
+    return config.system
+
+
+def _seal_chat(config: TargetConfig, model: Model, system: str | None, root: Path) -> ModelTarget:
+    names = [tool.name for tool in config.tools]
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            raise InputError(f"two tools are named `{name}`", "rename one", key=("tools", index, "name"))
+    used: dict[tuple[str | int, ...], str] = {
+        ("mocks", i, "tool"): m.tool for i, m in enumerate(config.mocks)
+    }
+    used |= {("allowed_tools", i): name for i, name in enumerate(config.allowed_tools or ())}
+    for key, name in used.items():
+        if names and name not in (*names, "*"):
+            raise InputError(f"no tool is named `{name}`", suggest(name, names), key=key)
+    mocks = []
+    for index, mock in enumerate(config.mocks):
+        with at("mocks", index):
+            mocks.append(seal_mock(mock, root))
+    allowed = None if config.allowed_tools is None else tuple(config.allowed_tools)
+    tools = tuple(config.tools)
+    return ModelTarget(model, system, tools, tuple(mocks), allowed, config.max_turns, config.output_schema)
+
+
+def _reader(config: TargetConfig, argv: list[str]) -> Reader:
+    if not argv or not argv[0] or any("\0" in word for word in argv):
+        raise InputError("`command` names no program", "write it as [python, agent.py]", key=("command",))
+    program = Path(argv[0]).name
+    named: dict[str, Reader] = {"claude": "claude", "codex": "codex"}
+    reader = config.reader or named.get(program, "omk")
+    if reader == program and reader in named and not any(word.endswith("-json") for word in argv):
+        fix = f"run it as `{program} {_AGENT_FLAGS[program]}`"
+        raise InputError(f"`{program}` would print no JSON lines", fix, key=("command",))
+    if reader != "omk" and config.model is not None:
+        fix = "name the model in `command`, with --model"
+        raise InputError(f"`{reader}` does not read `model`", fix, key=("model",))
+    return reader
+
+
+def _seal_app(config: TargetConfig, url: str) -> AppTarget:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
+    except ValueError:
+        valid = False
+    if not valid:
+        raise InputError("`url` is not a web address", "write it as https://host/path", key=("url",))
+    if config.pointer[:1] not in ("", "/"):
+        fix = f"write it as /{config.pointer.lstrip('$.').replace('.', '/')}"
+        raise InputError("a JSON pointer starts with a slash", fix, key=("pointer",))
+    for field, headers in ("headers", config.headers), ("headers_env", config.headers_env):
+        for name, value in headers.items():
+            if not re.fullmatch(r"[\w.-]+", name, re.ASCII) or not (value.isascii() and value.isprintable()):
+                raise InputError("this is not a valid header", "use one line of ASCII", key=(field, name))
+    for name in filter(key_like, config.headers):
+        fix = "put the value in an environment variable, and name that under `headers_env`"
+        raise InputError(f"a suite holds no keys, and `{name}` is one", fix, key=("headers", name))
+    variables: dict[tuple[str, ...], str] = {("headers_env", k): v for k, v in config.headers_env.items()}
+    for key, variable in (variables | {("api_key_env",): config.api_key_env or "_"}).items():
+        if not variable.isidentifier():
+            raise InputError("this is not a variable's name", "give the name, not the key itself", key=key)
+    query = "&".join(pair for pair in parts.query.split("&") if not key_like(pair.partition("=")[0]))
+    public = parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query, fragment="").geturl()
+    return AppTarget(public, config.pointer, config.headers, config.headers_env)

@@ -1,0 +1,54 @@
+"""The ports of every target but a model, and of custom assertions."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from omk_runtime.core.ports import Port, Spend
+from omk_runtime.plan.targets import AppTarget, Code, CommandTarget, PythonTarget, Target
+from omk_runtime.targets.config import TargetConfig, at
+from omk_runtime.targets.scripts import function_port, target_port
+from omk_runtime.targets.secrets import Secrets
+from omk_runtime.targets.sources import seal_code
+
+
+def open_ports(
+    targets: Mapping[str, Target],
+    configs: Mapping[str, TargetConfig],
+    functions: Iterable[Code],
+    root: Path,
+    *,
+    objects: Iterable[Callable[..., Any]] = (),
+    keys: Iterable[str] = (),
+) -> dict[str, Port]:
+    """The ports, by `Call.port`. Nothing starts until a port is first acquired.
+
+    `objects` are the function objects that any of `functions` were sealed from. `keys` are secrets
+    to hide besides the values of variables that are named like keys.
+    """
+    from omk_runtime.targets.command import CommandPort
+    from omk_runtime.targets.processes import Host
+    from omk_runtime.targets.python import PythonPort
+
+    names = [name for c in configs.values() for name in (c.api_key_env, *c.headers_env.values()) if name]
+    host = Host(root.absolute(), Secrets(os.environ, [*keys, *(os.environ.get(name, "") for name in names)]))
+    ports: dict[str, Port] = {}
+    for name, target in targets.items():
+        port, config = target_port(name), configs[name]
+        worst = Spend(calls=1, usd=config.max_usd or 0.0)
+        if isinstance(target, CommandTarget):
+            with at("targets", name, "command"):
+                ports[port] = CommandPort(host, target, worst)
+        elif isinstance(target, PythonTarget):
+            with at("targets", name, "python"):
+                ports[port] = PythonPort(host, target.code, config.python, worst, role="target")
+        elif isinstance(target, AppTarget):
+            from omk_runtime.targets.app import AppPort
+
+            with at("targets", name):
+                ports[port] = AppPort(target, config, worst)
+    given = {seal_code(function, root): function for function in objects}
+    for code in set(functions):
+        ports[function_port(code)] = PythonPort(host, code, given.get(code), Spend(), role="assertion")
+    return ports

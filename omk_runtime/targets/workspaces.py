@@ -1,0 +1,70 @@
+"""A folder that code works in: its digest, and a fresh copy for each attempt."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from omk_runtime.errors import InputError
+from omk_runtime.plan.targets import Workspace
+from omk_runtime.targets.sources import GENERATED, digest_file
+from omk_stats.records import digest
+
+MAX_ENTRIES = 200_000
+
+
+def seal_workspace(path: str, base: Path, root: Path) -> Workspace:
+    """Seal the folder at `path`, which is relative to `base`. This reads every file in it."""
+    folder = (base / path).resolve()
+    if not folder.is_dir():
+        raise InputError(f"there is no folder {folder}", f"`cwd` is relative to {base}")
+    entries: list[tuple[str, ...]] = []
+    try:
+        for count, (source, link) in enumerate(_walk(folder, folder)):
+            if count == MAX_ENTRIES:
+                fix = "each attempt copies it, so name a smaller one"
+                raise InputError(f"{folder} holds more than {MAX_ENTRIES:,} files", fix)
+            name = source.relative_to(folder)
+            if ".git" in name.parts:  # copied, but even `git status` rewrites it
+                continue
+            if link or source.is_dir():
+                entries.append((ascii(name.as_posix()), link or "/"))
+            else:
+                mode = "x" if source.stat().st_mode & 0o100 else "-"
+                entries.append((ascii(name.as_posix()), mode, digest_file(source)))
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}", "move it out of `cwd`") from error
+    return Workspace(os.path.relpath(folder, root.resolve()), digest(entries))
+
+
+def copy_workspace(folder: Path, copy: Path, check_cancelled: Callable[[], None]) -> None:
+    folder = folder.resolve()
+    copy.mkdir()
+    for source, link in _walk(folder, folder):
+        check_cancelled()
+        place = copy / source.relative_to(folder)
+        if link:
+            place.symlink_to(link)
+        elif source.is_dir():
+            place.mkdir()
+        else:
+            shutil.copy2(source, place)
+
+
+def _walk(folder: Path, top: Path) -> Iterator[tuple[Path, str | None]]:
+    """Each entry, and its text if it stays a link.
+
+    A link that leaves `top` gives way to what it points at, so that no write reaches an original.
+    """
+    for path in sorted(folder.iterdir()):
+        if path.name in GENERATED:
+            continue
+        if path.is_symlink() and (end := Path(os.path.realpath(path))).is_relative_to(top):
+            yield path, os.path.relpath(end, folder)
+        elif path.is_dir():
+            if top.is_relative_to(path.resolve()):
+                raise InputError(f"{path} links to a folder that holds it", "remove the link")
+            yield path, None
+            yield from _walk(path, top)
+        elif path.is_file():
+            yield path, None
