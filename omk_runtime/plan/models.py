@@ -13,6 +13,10 @@ class Model(Record, frozen=True):
     protocol: Protocol
     base_url: str  # without credentials
     params: dict[str, Any]  # sent as they are, with the output cap under the server's name for it
+    default_cap: bool = False  # the suite set no output cap, and the one in `params` is omk's
+    api_version: str | None = None
+    headers: str | None = None  # the fingerprint of the extra headers that may change an answer
+    json_mode: bool = False  # the server takes no schema, so a schema goes into the prompt
 
 
 class Tool(Record, frozen=True):

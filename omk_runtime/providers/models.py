@@ -1,0 +1,111 @@
+"""From the suite's `provider/name` to a sealed model, and from that to its calls."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit, urlunsplit
+
+import msgspec
+
+from omk_runtime.core.ports import Call
+from omk_runtime.errors import InputError
+from omk_runtime.plan.models import Message, Model, Tool
+from omk_runtime.providers.config import BUILT_IN, Provider, ProviderConfig, known_server, resolve
+from omk_runtime.providers.secrets import holds_secret, public_url
+from omk_runtime.providers.wire import PROTOCOLS
+from omk_runtime.providers.wire.common import canonical
+from omk_stats.records import fingerprint
+
+DEFAULT_CAP = 4096
+_CAP_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_OURS = ("model", "messages", "input", "system", "stream", "background")
+_LABELS = ("user-agent", "http-referer", "x-title", "x-request-id")  # headers that change no answer
+
+
+def seal_model(
+    ref: str, params: Mapping[str, Any], configs: Mapping[str, ProviderConfig], *, capped: bool
+) -> Model:
+    """Seal `provider/name`. `capped` says that a budget needs an output cap. Needs no key."""
+    provider_name, _, name = ref.partition("/")
+    if not provider_name or not name:
+        raise InputError(f"`{ref}` is not of the form provider/model", "write it as in `openai/gpt-5-mini`")
+    provider = resolve(provider_name, configs)
+    for param, value in params.items():
+        if param in _OURS and value is not False:
+            raise InputError(f"omk sets `{param}` itself", "remove it from `params`", key=("params", param))
+        if isinstance(value, float) and not math.isfinite(value):
+            raise InputError(f"`{param}` is {value}", "give a finite number", key=("params", param))
+    sealed = {param: value for param, value in params.items() if param not in _CAP_NAMES}
+    _positive(params, "n")
+    caps = {_positive(params, param) for param in _CAP_NAMES} - {None}
+    if len(caps) > 1:
+        raise InputError("the output cap is set twice", "keep only `max_tokens`", key=("params",))
+    default_cap = not caps and (capped or provider.protocol == "anthropic")
+    if default_cap:
+        thinking = params.get("thinking")
+        budget = _positive(thinking, "budget_tokens") if isinstance(thinking, dict) else None
+        caps = {DEFAULT_CAP + (budget or 0)}
+    if caps:
+        cap_names = {"anthropic": "max_tokens", "openai-responses": "max_output_tokens"}
+        sealed[cap_names.get(provider.protocol) or str(provider.config.cap_param)] = caps.pop()
+    headers = {
+        header.lower(): value
+        for header, value in provider.config.headers.items()
+        if not holds_secret(header, value) and header.lower() not in _LABELS
+    }
+    return Model(
+        provider_name,
+        name,
+        provider.protocol,
+        base_url(provider),
+        sealed,
+        default_cap,
+        provider.config.api_version,
+        fingerprint(headers) if headers else None,
+        bool(provider.config.json_mode),
+    )
+
+
+def _positive(params: Mapping[str, Any], name: str) -> int | None:
+    value = params.get(name)
+    if value is not None and (type(value) is not int or value < 1):
+        raise InputError(f"`{name}` is {value!r}", "give a whole number above 0", key=("params", name))
+    return value
+
+
+def base_url(provider: Provider) -> str:
+    """The provider's address as the plan holds it."""
+    parts = urlsplit(public_url(provider.base_url))
+    return urlunsplit(parts._replace(path=parts.path.rstrip("/")))
+
+
+def output_cap(model: Model) -> int | None:
+    return next((model.params[name] for name in _CAP_NAMES if name in model.params), None)
+
+
+def reports_cost(model: Model) -> bool | None:
+    """None for a server that omk does not know, which may be a gateway that adds the cost."""
+    if server := known_server(model.base_url):
+        return server == "openrouter"
+    return False if model.provider in BUILT_IN and BUILT_IN[model.provider].local else None
+
+
+def port_name(model: Model) -> str:
+    ref = f"{model.provider}/{model.name}"
+    return f"{ref}#{fingerprint(model.params)[:8]}" if model.params else ref
+
+
+def caller(model: Model) -> Callable[..., Call]:
+    """The function `(messages, tools=(), schema=None) -> Call` for this model."""
+    port = port_name(model)
+    identity = fingerprint([model.protocol, model.base_url, model.api_version, model.headers])
+    head = {"model": model.name, **canonical(model.params)}
+    encode = PROTOCOLS[model.protocol].encode
+
+    def call(
+        messages: Sequence[Message], tools: Sequence[Tool] = (), schema: dict[str, Any] | None = None
+    ) -> Call:
+        body = encode(head, messages, tools, canonical(schema), model.json_mode)
+        return Call(port, identity, msgspec.json.encode(body))
+
+    return call

@@ -1,0 +1,70 @@
+"""OpenAI Chat Completions, which most other servers speak too."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from omk_runtime.core.ports import Reply, Stop
+from omk_runtime.plan.models import Message, Tool
+from omk_runtime.providers.wire import common
+from omk_runtime.providers.wire.common import Json, Unfinished
+
+_STOPS: dict[str, Stop] = {"length": "truncated", "model_length": "truncated", "content_filter": "refused"}
+_BROKEN = ("error", "insufficient_system_resource", "aborted", "abort")
+
+
+def encode(
+    head: Json, messages: Sequence[Message], tools: Sequence[Tool], schema: Json | None, json_mode: bool
+) -> Json:
+    body = dict(head)
+    if schema is not None and json_mode:
+        body["response_format"], messages = {"type": "json_object"}, common.asking_for(schema, messages)
+    elif schema is not None:
+        body["response_format"] = {"type": "json_schema", "json_schema": common.schema_format(schema)}
+    if tools:
+        functions = [{"type": "function", "function": common.describe(tool, "parameters")} for tool in tools]
+        body["tools"] = [*head.get("tools", ()), *functions]
+    body["messages"] = [_turn(message) for message in messages]
+    return body
+
+
+def _turn(message: Message) -> Any:
+    if message.native is not None:
+        return common.canonical(message.native)
+    turn: Json = {"role": message.role, "content": message.content}
+    if message.role == "tool":
+        turn["tool_call_id"] = message.tool_call_id
+    if message.tool_calls:
+        turn["tool_calls"] = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": common.as_text(call.arguments)},
+            }
+            for call in message.tool_calls
+        ]
+    return turn
+
+
+def decode(body: Json) -> Reply:
+    choice = body["choices"][0]
+    reason = choice.get("finish_reason") or ""
+    if choice.get("error") or reason in _BROKEN:
+        raise Unfinished(choice.get("error") or f"the reply ended with `{reason}`")
+    stop = _STOPS.get(reason.partition(":")[0], "finished")
+    message = choice["message"] if stop == "finished" else choice.get("message") or {}
+    text = _text(message.get("content"))
+    if refusal := _text(message.get("refusal")):
+        text, stop = text or refusal, "refused"
+    calls = [
+        common.tool_call(call.get("id"), call["function"]["name"], call["function"].get("arguments"), at)
+        for at, call in enumerate(message.get("tool_calls") or ())
+    ]
+    reasoning = _text(message.get("reasoning") or message.get("reasoning_content"))
+    usage = common.openai_usage(body.get("usage"), "prompt_tokens", "completion_tokens")
+    return common.reply(text, reasoning, stop, calls, message, usage)
+
+
+def _text(content: Any) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    return "".join(part["text"] for part in content if part.get("type") == "text")
