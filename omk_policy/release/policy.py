@@ -162,7 +162,7 @@ def _check(choices: Choices) -> None:
     for key in ("non_inferiority", "power"):
         if getattr(choices, key) is not None and choices.design != "paired":
             raise ValueError(
-                f"decision.{key} works on paired differences. Set `decision.design: paired`, or remove `{key}`."
+                f"decision.{key} needs paired differences. Set `decision.design: paired`, or remove `{key}`."
             )
     if choices.power and choices.gates.minimum_comparison_units:
         raise ValueError(
