@@ -13,7 +13,7 @@ from omk_runtime.evaluators.scheme import clip
 from omk_runtime.plan import assertions as a
 from omk_stats.readings import Observed, Status, Unobserved
 
-REGEX_TIMEOUT_S = 1.0
+_EXPLAINED = 20_000  # characters; naming a breach of a schema costs far more than finding that there is one
 
 Finding = tuple[bool, str]  # whether it holds, before `not`; and what was seen
 
@@ -54,6 +54,9 @@ class Subject:
             return observed(assertion, *_find(assertion, self))
         except _Unreadable as unreadable:
             return unreadable.result
+        except (TimeoutError, MemoryError):
+            note = f"a pattern did not finish in {compiled.TIMEOUT_S:g} s; anchor it, or simplify its repeats"
+            return Unobserved("evaluation-failed", "regex-timeout", note=note)
         except (strict_json.TooDeep, RecursionError):
             note = f"the JSON nests more than {strict_json.MAX_DEPTH} levels deep"
             return Unobserved("evaluation-failed", "json-too-deep", note=note)
@@ -84,7 +87,9 @@ def _find(assertion: a.Assertion, subject: Subject) -> Finding:
         case a.WordCountMin() | a.WordCountMax():
             return _within(assertion, len(text.split()), "words")
         case a.Regex():
-            return _regex(assertion, text)
+            pattern = compiled.pattern(assertion.pattern, assertion.flags)
+            found = pattern.search(text, timeout=compiled.TIMEOUT_S)
+            return found is not None, f"matched {clip(found[0], 80)}" if found else ""
         case a.JsonValid() | a.JsonSchema():
             return _json(assertion, text)
         case a.RougeNMin():
@@ -148,15 +153,6 @@ def _within(limit: _Floor | _Ceiling, amount: float, unit: str) -> Finding:
     return passed, f"{unit}: {amount:.9g}"
 
 
-def _regex(assertion: a.Regex, text: str) -> Finding:
-    try:
-        found = compiled.pattern(assertion.pattern, assertion.flags).search(text, timeout=REGEX_TIMEOUT_S)
-    except (TimeoutError, MemoryError):
-        note = f"the pattern did not finish in {REGEX_TIMEOUT_S:g} s; anchor it, or remove nested repeats"
-        raise _Unreadable("evaluation-failed", "regex-timeout", note) from None
-    return found is not None, f"matched {clip(found[0], 80)}" if found else ""
-
-
 def _json(assertion: a.JsonValid | a.JsonSchema, text: str) -> Finding:
     try:
         value = strict_json.parse(text)
@@ -166,22 +162,12 @@ def _json(assertion: a.JsonValid | a.JsonSchema, text: str) -> Finding:
         if isinstance(assertion, a.JsonValid):
             return True, ""
         raise
-    return _satisfies(assertion.schema, value) if isinstance(assertion, a.JsonSchema) else (True, "")
-
-
-def _satisfies(schema: dict[str, Any], value: Any) -> Finding:
-    from jsonschema_rs import ValidationError, ValidationErrorKind
-
-    try:
-        compiled.validator(schema).validate(value)
-    except ValidationError as error:
-        if isinstance(error.kind, ValidationErrorKind.BacktrackLimitExceeded):
-            note = "a `pattern` in the schema backtracks too much; anchor it, or remove nested repeats"
-            raise _Unreadable("evaluation-failed", "regex-timeout", note) from None
-        # Not the library's message: it quotes the whole value, and a stored reading must outlive its wording.
-        rule, place = ("/".join(map(str, path)) for path in (error.schema_path, error.instance_path))
-        return False, clip(f"breaks `{rule}` at /{place}", 200)
-    return True, ""
+    if isinstance(assertion, a.JsonValid):
+        return True, ""
+    schema = compiled.schema(assertion.schema)
+    if schema.accepts(value):
+        return True, ""
+    return False, clip(schema.breach(value), 200) if len(text) <= _EXPLAINED else "breaks the schema"
 
 
 def _edits(assertion: a.LevenshteinMax, text: str) -> Finding:

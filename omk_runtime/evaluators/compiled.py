@@ -1,14 +1,17 @@
 """Users' patterns and JSON Schemas, each compiled once. What does not compile raises InputError."""
 
 import json
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from omk_runtime.errors import InputError, Key, suggest
 
 if TYPE_CHECKING:
-    import jsonschema_rs
     import regex
+
+TIMEOUT_S = 1.0  # of one search
 
 # The keywords of drafts 4 to 2020-12, by where they hold further schemas, and a few of OpenAPI's.
 _NESTED = """additionalItems additionalProperties allOf anyOf contains contentSchema else if items not oneOf
@@ -37,38 +40,80 @@ def pattern(source: str, flags: str) -> "regex.Pattern[str]":
         raise InputError(f"the pattern does not compile: {error}", fix, key=("pattern",)) from error
 
 
-def validator(schema: dict[str, Any]) -> "jsonschema_rs.Validator":
-    return _validator(json.dumps(schema))
+def schema(source: dict[str, Any]) -> "Schema":
+    return _schema(json.dumps(source))
 
 
 @lru_cache(maxsize=256)
-def _validator(text: str) -> "jsonschema_rs.Validator":
-    import jsonschema_rs
-
-    schema = json.loads(text)
-    _prepare(schema, ("schema",))
-    options: dict[str, Any] = {"offline": True, "validate_formats": True, "ignore_unknown_formats": False}
-    try:
-        # Draft 7 is for a schema that names no draft and has a form that 2020-12 dropped.
-        if "$schema" not in schema and not jsonschema_rs.meta.is_valid(schema):
-            return jsonschema_rs.Draft7Validator(schema, **options)
-        return jsonschema_rs.validator_for(schema, **options)
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
-        raise InputError(
-            f"the schema does not compile: {str(error).splitlines()[0]}",
-            "correct it; omk fetches nothing, so what a `$ref` names must be in the schema, under `$defs`",
-            key=("schema", *getattr(error, "instance_path", ())),
-        ) from error
+def _schema(text: str) -> "Schema":
+    return Schema(json.loads(text))
 
 
-def _prepare(schema: Any, key: Key) -> None:
+class Schema:
+    """Patterns run on the validator's linear-time engine or, if they look around, under the timeout."""
+
+    def __init__(self, source: dict[str, Any]) -> None:
+        import jsonschema_rs
+
+        _prepare(source, ("schema",))
+        self._stalled = False
+        try:
+            # Draft 7 is for a schema that names no draft and has a form that 2020-12 dropped.
+            older = "$schema" not in source and not jsonschema_rs.meta.is_valid(source)
+            build: Callable[..., jsonschema_rs.Validator] = partial(
+                jsonschema_rs.Draft7Validator if older else jsonschema_rs.validator_for,
+                offline=True,
+                validate_formats=True,
+                ignore_unknown_formats=False,
+                pattern_options=jsonschema_rs.RegexOptions(),
+            )
+            try:
+                self._validator = build(source)
+            except ValueError:
+                self._validator = build(source, keywords={"pattern": self._timed_pattern})
+        except (ValueError, jsonschema_rs.ReferencingError) as error:
+            raise InputError(
+                f"the schema does not compile: {str(error).splitlines()[0]}",
+                "correct it; omk fetches nothing, so put what a `$ref` names under `$defs`",
+                key=("schema", *getattr(error, "instance_path", ())),
+            ) from error
+
+    def _timed_pattern(self, _parent: object, source: str, _path: object) -> object:
+        search = pattern(f"(?a){source}", "u").search
+
+        def validate(value: object) -> None:
+            try:
+                if isinstance(value, str) and not self._stalled and not search(value, timeout=TIMEOUT_S):
+                    raise ValueError("no match")
+            except (TimeoutError, MemoryError):
+                self._stalled = True  # the validator would take any exception for a mismatch
+
+        return SimpleNamespace(validate=validate)
+
+    def accepts(self, value: Any) -> bool:
+        """Raises TimeoutError."""
+        self._stalled = False
+        valid = self._validator.is_valid(value)
+        if self._stalled:
+            raise TimeoutError
+        return valid
+
+    def breach(self, value: Any) -> str:
+        """The first rule that the value breaks, in words of our own: a stored note outlives a library's."""
+        for error in self._validator.iter_errors(value):
+            rule, place = ("/".join(map(str, path)) for path in (error.schema_path, error.instance_path))
+            return f"breaks `{rule}` at /{place}"
+        return ""
+
+
+def _prepare(node: Any, key: Key) -> None:
     """Spell out `nullable`, and refuse an unknown keyword, which would quietly check nothing."""
-    if isinstance(schema, list):
-        for index, each in enumerate(schema):
+    if isinstance(node, list):
+        for index, each in enumerate(node):
             _prepare(each, (*key, index))
-    if not isinstance(schema, dict):
+    if not isinstance(node, dict):
         return
-    for word, value in schema.items():
+    for word, value in node.items():
         group = _KEYWORDS.get(word)
         if group is None and not word.startswith("x-"):
             cause = f"`{word}` is not a JSON Schema keyword, and one of your own must start with `x-`"
@@ -78,6 +123,6 @@ def _prepare(schema: Any, key: Key) -> None:
         elif group is _NAMED and isinstance(value, dict):
             for name, each in value.items():
                 _prepare(each, (*key, word, name))
-    if schema.get("nullable") is True and "type" in schema:
-        types = schema["type"] if isinstance(schema["type"], list) else [schema["type"]]
-        schema["type"] = types if "null" in types else [*types, "null"]
+    if node.get("nullable") is True and "type" in node:
+        types = node["type"] if isinstance(node["type"], list) else [node["type"]]
+        node["type"] = types if "null" in types else [*types, "null"]

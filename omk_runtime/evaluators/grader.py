@@ -54,7 +54,8 @@ class Grader:
         return questions
 
     def _ask_first_judge(self, name: str, assertion: Judged, sample: Sample, output: Output) -> Question:
-        member, judge = next(iter(self._judging.judges.items()))
+        member = self._members[0]  # the design's order is sealed; a mapping's is not
+        judge = self._judging.judges[member]
         if isinstance(assertion, AnswerRelevancy):
             given = prompts.transcript(sample.task.messages)
         else:

@@ -23,7 +23,7 @@ _STYLE = "Formatting and a confident tone earn nothing: a plain right answer bea
 _LENGTH = "Length earns nothing and costs nothing in itself: the same substance gets the same score."
 
 _REPLY = """\
-Reply with one JSON object and nothing else: no code fence, and no text before or after it. Its keys, in order:
+Reply with one JSON object and nothing else: no code fence, no text before or after it. Its keys, in order:
 "reasoning": a string of at most five sentences, in which you weigh the evidence before you decide
 "score": a whole number from 1 to 5, not in quotes
 "reason": a string of one sentence that says what decided the score"""

@@ -44,7 +44,7 @@ def _check(assertion: a.Assertion, task: Task, level: int) -> None:
         case a.Regex():
             compiled.pattern(assertion.pattern, assertion.flags)
         case a.JsonSchema():
-            compiled.validator(assertion.schema)
+            compiled.schema(assertion.schema)
         case a.ToolOutputContains() | a.ToolInputContains() | a.ToolInputNotContains():
             tool, _, text = assertion.value.partition(":")
             if not (tool.strip() and text.strip()):
