@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-from urllib.parse import urlsplit, urlunsplit
 
 import msgspec
 
 from omk_runtime.core.ports import Call
 from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Message, Model, Tool
-from omk_runtime.providers.config import BUILT_IN, Provider, ProviderConfig, known_server, resolve
+from omk_runtime.providers.config import BUILT_IN, ProviderConfig, known_server, resolve
 from omk_runtime.providers.secrets import holds_secret, public_url
 from omk_runtime.providers.wire import PROTOCOLS
 from omk_runtime.providers.wire.common import canonical
@@ -57,7 +56,7 @@ def seal_model(
         provider_name,
         name,
         provider.protocol,
-        base_url(provider),
+        public_url(provider.base_url),
         sealed,
         default_cap,
         provider.config.api_version,
@@ -71,12 +70,6 @@ def _positive(params: Mapping[str, Any], name: str) -> int | None:
     if value is not None and (type(value) is not int or value < 1):
         raise InputError(f"`{name}` is {value!r}", "give a whole number above 0", key=("params", name))
     return value
-
-
-def base_url(provider: Provider) -> str:
-    """The provider's address as the plan holds it."""
-    parts = urlsplit(public_url(provider.base_url))
-    return urlunsplit(parts._replace(path=parts.path.rstrip("/")))
 
 
 def output_cap(model: Model) -> int | None:

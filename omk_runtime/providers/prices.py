@@ -86,7 +86,7 @@ def _listed(model: Model) -> Price | None:
         _, listing = get_snapshot().find_provider_model(model.name, None, seller, url)
     except (ImportError, LookupError):
         return None
-    context = {name: str(model.params[name]) for name in ("service_tier", "speed") if name in model.params}
+    context = {name: str(value) for name, value in model.params.items() if name in ("service_tier", "speed")}
     # Some prices depend on the hour, and a run may last all day.
     hours = [datetime.now(UTC) + timedelta(hours=hour) for hour in range(24)]
     found = [_from_listing(listing.get_prices(hour, context), model) for hour in hours]

@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Mapping
-from urllib.parse import parse_qsl, unquote, urlsplit, urlunsplit
+from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 from omk_runtime.errors import InputError, Key
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 REDACTED = "[redacted]"
 
-_SECRET_NAME = re.compile(r"(?i)auth|key|token(?!s)|secret|passw|cookie|credential|signature|^(sig|code)$")
+_SECRET_NAME = re.compile(r"(?i)auth|key$|token(?!s)|secret|passw|cookie|credential|signature|^(sig|code)$")
 _SECRET_VALUE = re.compile(r"(?i)\b(bearer|basic) +[\w.~+/=-]{8}|\bsk-[\w-]{4}")
 _VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]\w{0,23}")  # some keys are long identifiers
 _ORDINARY = re.compile(r".{1,7}|[A-Za-z _-]{1,15}|\d{1,15}")
@@ -32,17 +32,23 @@ def holds_secret(name: str, value: str) -> bool:
 
 
 def public_url(url: str) -> str:
-    """The URL without its user, its password and the query parameters that are credentials."""
+    """The URL without its user, its password and whatever else in it is a credential."""
     parts = urlsplit(url)
-    query = [pair for pair in parts.query.split("&") if not holds_secret(*pair.partition("=")[::2])]
-    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "&".join(query), ""))
+    path = "/".join("-" if _SECRET_VALUE.match(step) else step for step in parts.path.split("/"))
+    query = "&".join(pair for pair in parts.query.split("&") if not _secret_pair(pair))
+    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], path.rstrip("/"), query, ""))
+
+
+def _secret_pair(pair: str) -> bool:
+    name, _, value = pair.partition("=")
+    return holds_secret(name, value) or (len(value) > 20 and not VARIABLE.search(value))
 
 
 def _url_secrets(url: str) -> list[str]:
     parts = urlsplit(url)
-    query = parse_qsl(parts.query.replace("+", "%2B"))
-    found = [unquote(parts.password or parts.username or ""), *(v for k, v in query if holds_secret(k, v))]
-    return [secret for secret in found if secret]
+    found = [parts.password or parts.username, *filter(_SECRET_VALUE.match, parts.path.split("/"))]
+    found += [pair.partition("=")[2] for pair in parts.query.split("&") if _secret_pair(pair)]
+    return [unquote(secret) for secret in found if secret]
 
 
 def is_secret(key_path: Key, value: object) -> bool:
@@ -89,11 +95,15 @@ class Secrets:
     def add_url(self, url: str) -> None:
         self.add(*_url_secrets(url))
 
-    def expand(self, template: str, key: Key) -> str:
+    def expand(self, template: str, key: Key, *, url: bool = False) -> str:
         """Fill in each `${NAME}` from the environment. Its value is a secret from then on."""
-        values = {name: read_variable(name, key) for name in VARIABLE.findall(template)}
-        self.add(*values.values())
-        return VARIABLE.sub(lambda found: values[found[1]], template)
+
+        def fill(found: re.Match[str]) -> str:
+            self.add(value := read_variable(found[1], key))
+            is_data = "?" in template[: found.start()] or "@" in template[found.end() :].partition("/")[0]
+            return quote(value, safe="") if url and is_data else value
+
+        return VARIABLE.sub(fill, template)
 
     def scrub_reply(self, text: str) -> str:
         """For text that is graded: a key that could be an ordinary word, such as `test`, is left alone."""

@@ -1,0 +1,252 @@
+"""HTTP for ports: connections through a company's network, and what went wrong, without its secrets.
+
+    endpoint = Endpoint(url, headers=headers, root=root, key=("targets", name))
+    connection = endpoint.connect()          # in `acquire`
+    answer = await connection.send(body)     # in `call`; then `endpoint.failure(answer)` unless `answer.ok`
+    await connection.release()               # in `release`
+
+`httpx.AsyncClient` costs CPU in proportion to its concurrency, so each lease has a transport of its own.
+"""
+
+import base64
+import ipaddress
+import os
+import re
+import ssl
+import urllib.request
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx
+
+from omk_runtime.core.ports import Failure
+from omk_runtime.errors import InputError, Key
+from omk_runtime.providers.config import check_url
+from omk_runtime.providers.failures import by_status
+from omk_runtime.providers.secrets import VARIABLE, Secrets, holds_secret
+
+MAX_RESPONSE_BYTES = 32 << 20
+CONNECT_TIMEOUT_S = 5
+
+_ONLY_CONNECT = {"timeout": {"connect": CONNECT_TIMEOUT_S}}  # the run's `timeout_s` is the one other limit
+# Many servers drop a connection after 5 idle seconds, and a request that crosses the close is lost.
+_ONE_CONNECTION = httpx.Limits(max_connections=1, keepalive_expiry=4)
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_HEADERS = {
+    "content-type": "application/json",
+    "accept": "application/json, */*",
+    "accept-encoding": "identity",
+    "user-agent": "omk",
+}
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: httpx.Headers
+    text: str  # keys are scrubbed from it
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+
+class Pool:
+    """The idle connections to one origin. The last one used is the first one reused, so few stay open."""
+
+    def __init__(self, tls: ssl.SSLContext, proxy: httpx.Proxy | None) -> None:
+        self.tls, self.proxy = tls, proxy
+        self.idle: list[httpx.AsyncHTTPTransport] = []
+
+    def take(self) -> httpx.AsyncHTTPTransport:
+        if self.idle:
+            return self.idle.pop()
+        return httpx.AsyncHTTPTransport(self.tls, proxy=self.proxy, limits=_ONE_CONNECTION)
+
+
+Pools = dict[tuple[str, str | None, str | None], Pool]
+
+
+class Endpoint:
+    """One URL and how to reach it. `url`, `proxy` and header values may hold `${VARIABLE}`.
+
+    A bad setting raises InputError under `key`. Endpoints that are given one `pools` share connections.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        root: Path,
+        key: Key,
+        method: str = "POST",
+        headers: Mapping[str, str] | None = None,
+        proxy: str | None = None,
+        ca_file: str | None = None,
+        url_field: str = "url",
+        secrets: Secrets | None = None,
+        pools: Pools | None = None,
+    ) -> None:
+        self.method, self.secrets = method, secrets or Secrets()
+        self.setting = ".".join(map(str, key))  # where messages send the user
+        address = self._url(url, f"`{url_field}`", (*key, url_field))
+        self.url = address.copy_with(username=None, password=None)
+        self.origin = f"{address.scheme}://{address.netloc.decode()}"
+        self.headers = httpx.Headers({"host": address.netloc.decode(), **_HEADERS})
+        if address.userinfo:
+            self.headers["authorization"] = f"Basic {_basic(address)}"
+        for name, template in (headers or {}).items():
+            place = (*key, "headers", name)
+            value = self.secrets.expand(template, place).strip()
+            check_header(name, value, place)
+            if holds_secret(name, value) and not VARIABLE.search(template):
+                self.secrets.add(value, value.rpartition(" ")[2])
+            self.headers[name] = value
+
+        what = "`proxy`" if proxy else "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY"
+        proxy = _proxy_from_environment(self.url) if proxy is None else proxy
+        via = self._url(proxy, what, (*key, "proxy"), scheme="http://") if proxy else None
+        self._route = self.origin + (f" through the proxy {via.netloc.decode()}" if via else "")
+        pools = {} if pools is None else pools
+        if (route := (self.origin, proxy, ca_file)) not in pools:
+            tls_proxy = via is not None and via.scheme == "https"
+            tls = _tls(address.scheme == "https" or tls_proxy, ca_file, root, (*key, "ca_file"))
+            pools[route] = Pool(
+                tls, httpx.Proxy(via, ssl_context=tls if tls_proxy else None) if via else None
+            )
+        self.pool = pools[route]
+
+    def _url(self, template: str, what: str, key: Key, scheme: str = "") -> httpx.URL:
+        text = self.secrets.expand(template, key, url=True)
+        text = text if "://" in text else scheme + text
+        check_url(text, what, key)
+        self.secrets.add_url(text)
+        try:
+            url = httpx.URL(text)
+        except (httpx.InvalidURL, UnicodeError):
+            raise InputError(f"{what} holds a character that no URL may", "remove it", key=key) from None
+        if url.userinfo:
+            self.secrets.add(_basic(url))
+        return url
+
+    def connect(self) -> "Connection":
+        """The socket itself is opened by the first `send`."""
+        return Connection(self)
+
+    async def aclose(self) -> None:
+        while self.pool.idle:
+            await self.pool.idle.pop().aclose()
+
+    def failure(self, answer: Answer) -> Failure:
+        """Sort an answer that is not `ok` by its status alone."""
+        return by_status(answer.status, answer.headers, self.secrets.scrub(answer.text), self.setting)
+
+    def broken(self, error: Exception) -> Failure:
+        """Sort an error of the network."""
+        chain: list[BaseException] = [error]
+        while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+            chain.append(cause)
+        tls = next((each for each in chain if isinstance(each, ssl.SSLError)), None)
+        detail = self.secrets.scrub(next(filter(None, map(str, chain)), type(error).__name__))
+        if isinstance(tls, ssl.SSLCertVerificationError):
+            return Failure(
+                "fatal",
+                f"the certificate of {self._route} does not verify: {tls.verify_message}. If your company "
+                f"has its own authority, name its PEM file in `{self.setting}.ca_file` or in SSL_CERT_FILE.",
+            )
+        if tls and tls.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+            return Failure("fatal", f"{self._route} does not speak TLS. Should its URL begin with http://?")
+        if isinstance(error, httpx.ProxyError) and detail.startswith("4"):
+            fix = f"Check the user and password in HTTPS_PROXY or `{self.setting}.proxy`, or set NO_PROXY."
+            return Failure("fatal", f"cannot reach {self._route}, which answered {detail}. {fix}")
+        if isinstance(error, httpx.ConnectTimeout):
+            detail = f"no connection within {CONNECT_TIMEOUT_S} s"
+        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+            fix = f"Check that it is running, and its address under `{self.setting}`."
+            return Failure("unreachable", f"cannot connect to {self._route}: {detail}. {fix}")
+        return Failure("transient", f"the connection to {self._route} broke: {detail}", billed=True)
+
+
+class Connection:
+    """One transport, for one request. After an error or a cancellation it is closed, not reused."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint, self._transport, self._sound = endpoint, endpoint.pool.take(), True
+
+    async def send(self, body: bytes, headers: httpx.Headers | None = None) -> Answer | Failure:
+        """Send once, and follow no redirect. `headers` replace the endpoint's."""
+        endpoint, self._sound = self._endpoint, False
+        request = httpx.Request(
+            endpoint.method,
+            endpoint.url,
+            headers=endpoint.headers if headers is None else headers,
+            stream=httpx.ByteStream(body),
+            extensions=_ONLY_CONNECT,
+        )
+        request.headers["content-length"] = str(len(body))
+        received = bytearray()
+        try:
+            response = await self._transport.handle_async_request(request)
+            assert isinstance(response.stream, httpx.AsyncByteStream)
+            encoded = "content-encoding" in response.headers
+            async for chunk in response.aiter_bytes() if encoded else response.stream:
+                received += chunk
+                if len(received) > MAX_RESPONSE_BYTES:
+                    message = f"{endpoint.origin} sent more than the limit of {MAX_RESPONSE_BYTES >> 20} MiB"
+                    return Failure("rejected", message, billed=True)
+            await response.stream.aclose()
+        except (httpx.RequestError, OSError) as error:
+            return endpoint.broken(error)
+        self._sound = True
+        text = endpoint.secrets.scrub_reply(received.decode("utf-8-sig", "replace"))
+        return Answer(response.status_code, response.headers, text)
+
+    async def release(self) -> None:
+        if self._sound:
+            self._endpoint.pool.idle.append(self._transport)
+        else:
+            await self._transport.aclose()
+
+
+def check_header(name: str, value: str, key: Key) -> None:
+    if not _HEADER_NAME.fullmatch(name) or name.lower() in ("content-length", "transfer-encoding"):
+        raise InputError(f"{name!r} cannot be set as a header", "correct its name, or remove it", key=key)
+    if bad := re.search(r"[^ -~]", value):
+        cause = f"character {bad.start() + 1} of the header `{name}` is U+{ord(bad[0]):04X}"
+        raise InputError(cause, "a header holds one line of ASCII: copy its value again", key=key)
+
+
+def _basic(url: httpx.URL) -> str:
+    return base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
+
+
+def _proxy_from_environment(url: httpx.URL) -> str | None:
+    proxies = urllib.request.getproxies_environment()
+    exempt = [
+        entry.strip().rpartition("://")[2].removeprefix("*.") for entry in proxies.get("no", "").split(",")
+    ]
+    port = url.port or (443 if url.scheme == "https" else 80)
+    for entry in filter(None, exempt):
+        name = entry.lower().lstrip(".")
+        if entry == "*" or any(f".{host}".endswith(f".{name}") for host in (url.host, f"{url.host}:{port}")):
+            return None
+        with suppress(ValueError):
+            if ipaddress.ip_address(url.host) in ipaddress.ip_network(entry.strip("[]"), strict=False):
+                return None
+    return proxies.get(url.scheme) or proxies.get("all")
+
+
+def _tls(used: bool, ca_file: str | None, root: Path, key: Key) -> ssl.SSLContext:
+    what = f"SSL_CERT_FILE ({os.environ.get('SSL_CERT_FILE')})"
+    try:
+        # Loading the public authorities takes longer than a hundred calls, so plain HTTP goes without.
+        context = httpx.create_ssl_context() if used else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if ca_file:
+            what = ca_file
+            context.load_verify_locations(root / Path(ca_file).expanduser())
+    except OSError as error:
+        reason = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
+        fix = "name a file that has a line -----BEGIN CERTIFICATE-----"
+        raise InputError(f"cannot read {what}: {reason}", fix, key=key) from None
+    return context

@@ -1,0 +1,163 @@
+"""The port that calls a model."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx
+from msgspec.structs import replace
+
+from omk_runtime.core.ports import Failure, Lane, Port, Reply, Spend
+from omk_runtime.errors import InputError
+from omk_runtime.plan.models import Model
+from omk_runtime.providers import failures, prices
+from omk_runtime.providers.config import Provider, ProviderConfig, resolve
+from omk_runtime.providers.http import Answer, Connection, Endpoint, Pools
+from omk_runtime.providers.keys import Grant, Keys
+from omk_runtime.providers.models import output_cap, port_name
+from omk_runtime.providers.prices import Price
+from omk_runtime.providers.secrets import Secrets, public_url
+from omk_runtime.providers.wire import MALFORMED, PROTOCOLS
+from omk_runtime.providers.wire.common import Unfinished, as_text, dollars
+from omk_runtime.text import load_json
+
+
+def open_ports(
+    models: Iterable[Model], configs: Mapping[str, ProviderConfig], listed: Mapping[str, Price], root: Path
+) -> dict[str, Port]:
+    ports: dict[str, ModelPort] = {}
+    keys: dict[str, Keys] = {}
+    pools: Pools = {}
+    secrets = Secrets()
+    for name, model in {port_name(model): model for model in models}.items():
+        provider = resolve(model.provider, configs)
+        config, key = provider.config, ("providers", provider.name)
+        if (address := public_url(provider.base_url)) != model.base_url:
+            cause = f"the plan calls {model.base_url}, but `{provider.name}` is now {address}"
+            raise InputError(cause, "restore that address, or start a new run", key=(*key, "base_url"))
+        if provider.name not in keys:
+            keys[provider.name] = Keys(provider, secrets, root)
+        version = {"anthropic-version": model.api_version or ""} if model.protocol == "anthropic" else {}
+        endpoint = Endpoint(
+            _url(provider, model),
+            root=root,
+            key=key,
+            headers=version | config.headers,
+            proxy=config.proxy,
+            ca_file=config.ca_file,
+            url_field="base_url",
+            secrets=secrets,
+            pools=pools,
+        )
+        lane = Lane(endpoint.origin, config.requests_per_minute, config.tokens_per_minute)
+        ports[name] = ModelPort(model, prices.price_of(model, listed), lane, endpoint, keys[provider.name])
+    for port in ports.values():  # providers on one server share a lane, and so its tightest limits
+        shared = [other.lane for other in ports.values() if other.lane.name == port.lane.name]
+        requests = min(filter(None, (lane.requests_per_minute for lane in shared)), default=None)
+        tokens = min(filter(None, (lane.tokens_per_minute for lane in shared)), default=None)
+        port.lane = Lane(port.lane.name, requests, tokens)
+    return dict(ports)
+
+
+def _url(provider: Provider, model: Model) -> str:
+    base, _, query = provider.base_url.partition("?")
+    path = PROTOCOLS[model.protocol].path
+    base = base.rstrip("/").removesuffix(path)  # people paste the whole URL
+    if model.protocol == "anthropic":
+        base = base.removesuffix("/v1")
+    elif provider.azure and not base.endswith("/v1"):
+        if "/openai/deployments/" not in base:
+            deployment = f"/deployments/{quote(model.name, safe='')}" if model.protocol == "openai" else ""
+            versioned = model.api_version or "api-version=" in query
+            base = base.removesuffix("/openai") + "/openai" + (deployment if versioned else "/v1")
+        if model.api_version and "api-version=" not in query:
+            query = f"{query}&api-version={quote(model.api_version)}".lstrip("&")
+    return base + path + (query and f"?{query}")
+
+
+class ModelPort:
+    runs_code = False
+
+    def __init__(self, model: Model, price: Price | None, lane: Lane, endpoint: Endpoint, keys: Keys) -> None:
+        self.lane, self.keys = lane, keys
+        self._model, self._price, self._endpoint = model, price, endpoint
+        self._decode = PROTOCOLS[model.protocol].decode
+        self._grant: Grant | None = None
+        self._headers = endpoint.headers
+
+    def worst_case(self, request: bytes) -> Spend:
+        return prices.worst_case(self._model, self._price, request)
+
+    async def acquire(self, request: bytes) -> "ModelLease | Failure":
+        grant = await self.keys.grant()
+        if isinstance(grant, Failure):
+            return grant
+        if grant is not self._grant:
+            self._grant, self._headers = grant, self._endpoint.headers.copy()
+            self._headers.update(grant.headers)
+        return ModelLease(self, self._endpoint.connect(), request, grant, self._headers)
+
+    async def aclose(self) -> None:
+        await self._endpoint.aclose()
+
+    def read(self, answer: Answer) -> Reply | Failure:
+        if not answer.ok:
+            return self._error(answer, answer.text)
+        try:
+            body = load_json(answer.text)
+            if body.get("error"):
+                return self._error(answer, as_text(body["error"]))
+            return self._complete(self._decode(body), answer)
+        except Unfinished as unfinished:
+            return self._error(answer, as_text(unfinished.error))
+        except MALFORMED:
+            model, said = self._model, self._endpoint.secrets.scrub(answer.text)[:200]
+            message = (
+                f"{model.provider}/{model.name}: HTTP {answer.status}, but no `{model.protocol}` reply: "
+                f"{said!r}. Check `base_url` and `protocol` under `{self._endpoint.setting}`."
+            )
+            return Failure("transient", message, billed=True)
+
+    def _error(self, answer: Answer, text: str) -> Reply | Failure:
+        text = self._endpoint.secrets.scrub(text)
+        return failures.from_provider(answer.status, answer.headers, text, self._model, self.keys.fix)
+
+    def _complete(self, reply: Reply, answer: Answer) -> Reply:
+        """Add what the body alone does not tell."""
+        usage = reply.usage
+        if usage.cost_usd is None:
+            if (cost := dollars(answer.headers.get("x-litellm-response-cost"))) is not None:
+                reply = replace(reply, usage=replace(usage, cost_usd=cost))
+            elif self._price:
+                reply = replace(
+                    reply, usage=replace(usage, estimated_usd=prices.estimate(self._price, usage))
+                )
+        if self._model.protocol == "openai-responses" and reply.stop == "finished":
+            cap = output_cap(self._model)  # llama.cpp calls a cut response `completed`
+            if cap and (usage.output_tokens or 0) >= cap:
+                reply = replace(reply, stop="truncated")
+        return reply
+
+
+@dataclass(slots=True)
+class ModelLease:
+    port: ModelPort
+    connection: Connection
+    request: bytes = field(repr=False)
+    grant: Grant
+    headers: httpx.Headers = field(repr=False)
+
+    async def call(self) -> Reply | Failure:
+        answer = await self.connection.send(self.request, self.headers)
+        if isinstance(answer, Failure):
+            return answer
+        outcome = self.port.read(answer)
+        if answer.ok:
+            self.grant.on_trial = False
+        elif answer.status == 401 and isinstance(outcome, Failure) and self.port.keys.refuse(self.grant):
+            return replace(outcome, cause="transient", wait_s=0)
+        return outcome
+
+    async def release(self) -> None:
+        await self.connection.release()
