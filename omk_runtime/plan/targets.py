@@ -65,8 +65,8 @@ class PythonTarget(Record, frozen=True, tag="python", tag_field="kind"):
 class AppTarget(Record, frozen=True, tag="app", tag_field="kind"):
     url: str  # without credentials
     pointer: str = ""
-    headers: dict[str, str] = {}
-    headers_env: dict[str, str] = {}  # the variables' names
+    headers: dict[str, str] = {}  # as written, and without credentials
+    variables: str | None = None  # the fingerprint of the two once their variables are filled in
 
 
 Target = ModelTarget | ColumnTarget | CommandTarget | PythonTarget | AppTarget

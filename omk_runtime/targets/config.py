@@ -1,11 +1,9 @@
 """One entry of the suite's `targets:`, and what it seals to."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta
@@ -21,12 +19,14 @@ from omk_runtime.plan.targets import (
     Reader,
     Target,
 )
+from omk_runtime.providers import is_secret, reports_cost
+from omk_runtime.providers.config import check_url
+from omk_runtime.providers.secrets import Secrets, holds_secret, public_url
 from omk_runtime.targets.mocks import MockConfig, seal_mock
-from omk_runtime.targets.secrets import key_like
 from omk_runtime.targets.skills import read_skill
 from omk_runtime.targets.sources import argv_files, digest_files, listed_files, read_text, seal_code
 from omk_runtime.targets.workspaces import seal_workspace
-from omk_stats.records import Record
+from omk_stats.records import Record, fingerprint
 
 
 def _doc(text: str) -> Meta:
@@ -61,9 +61,9 @@ class TargetConfig(Record, frozen=True):
 
     body: Annotated[Any, _doc("The app's request; its text values are templates")] = None
     pointer: Annotated[str, _doc("A JSON pointer to the output in the app's response")] = ""
-    headers: Annotated[dict[str, str], _doc("Headers that hold no key")] = {}
-    headers_env: Annotated[dict[str, str], _doc("Headers, each with the variable that holds it")] = {}
-    api_key_env: Annotated[str | None, _doc("The variable that holds the app's bearer token")] = None
+    headers: Annotated[dict[str, str], _doc("Sent to the app; ${NAME} is an environment variable")] = {}
+    proxy: Annotated[str | None, _doc("The proxy for the app, in place of HTTPS_PROXY")] = None
+    ca_file: Annotated[str | None, _doc("A PEM file of further certificate authorities")] = None
 
 
 _SYSTEM = ("system", "system_file", "skill")
@@ -71,7 +71,7 @@ _CODE = ("model", "prompt", *_SYSTEM, "cwd", "files", "max_usd")
 _KEYS = {  # `model` is last, since it names the kind only where nothing else does
     "command": (*_CODE, "reader"),
     "python": _CODE,
-    "url": ("prompt", "body", "pointer", "headers", "headers_env", "api_key_env", "max_usd"),
+    "url": ("prompt", "body", "pointer", "headers", "proxy", "ca_file", "max_usd"),
     "column": (),
     "model": ("prompt", *_SYSTEM, "params", "tools", "mocks", "allowed_tools", "max_turns", "output_schema"),
 }
@@ -99,8 +99,11 @@ def seal_target(
         return _seal_app(config, config.url)
     system = _system(config, root)
     if kind == "model":
-        with at("model"):
+        try:
             model = seal_model(config.model or "", config.params)
+        except InputError as error:
+            error.key = error.key or ("model",)
+            raise
         return _seal_chat(config, model, system, root)
     with at("cwd"):
         workspace = None if config.cwd is None else seal_workspace(config.cwd, root, root)
@@ -120,7 +123,8 @@ def provides(target: Target) -> frozenset[str]:
     """What the target can give or honour. For code, that is what it might report."""
     match target:
         case ModelTarget():
-            return frozenset({"trace", "mocks", "cost", "latency"})
+            cost = () if reports_cost(target.model) is False else ("cost",)
+            return frozenset({"trace", "mocks", "latency", *cost})
         case CommandTarget(reader="claude" | "codex"):
             return frozenset({"trace", "latency", "workspace"})
         case CommandTarget() | PythonTarget():
@@ -194,27 +198,22 @@ def _reader(config: TargetConfig, argv: list[str]) -> Reader:
 
 
 def _seal_app(config: TargetConfig, url: str) -> AppTarget:
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
-    except ValueError:
-        valid = False
-    if not valid:
-        raise InputError("`url` is not a web address", "write it as https://host/path", key=("url",))
+    """Credentials stay out of the plan. Other variables decide who answers, so their digest goes in."""
     if config.pointer[:1] not in ("", "/"):
         fix = f"write it as /{config.pointer.lstrip('$.').replace('.', '/')}"
         raise InputError("a JSON pointer starts with a slash", fix, key=("pointer",))
-    for field, headers in ("headers", config.headers), ("headers_env", config.headers_env):
-        for name, value in headers.items():
-            if not re.fullmatch(r"[\w.-]+", name, re.ASCII) or not (value.isascii() and value.isprintable()):
-                raise InputError("this is not a valid header", "use one line of ASCII", key=(field, name))
-    for name in filter(key_like, config.headers):
-        fix = "put the value in an environment variable, and name that under `headers_env`"
-        raise InputError(f"a suite holds no keys, and `{name}` is one", fix, key=("headers", name))
-    variables: dict[tuple[str, ...], str] = {("headers_env", k): v for k, v in config.headers_env.items()}
-    for key, variable in (variables | {("api_key_env",): config.api_key_env or "_"}).items():
-        if not variable.isidentifier():
-            raise InputError("this is not a variable's name", "give the name, not the key itself", key=key)
-    query = "&".join(pair for pair in parts.query.split("&") if not key_like(pair.partition("=")[0]))
-    public = parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query, fragment="").geturl()
-    return AppTarget(public, config.pointer, config.headers, config.headers_env)
+    for name, value in config.headers.items():
+        if is_secret(("headers", name), value):
+            fix = "put it in an environment variable, and write ${NAME} in its place"
+            raise InputError(f"a suite holds no keys, and `{name}` is one", fix, key=("headers", name))
+    expand = Secrets().expand
+    try:
+        written = public_url(url)
+        address = public_url(expand(written, ("url",)))
+    except ValueError:
+        written = address = ""
+    check_url(address, "`url`", ("url",))
+    headers = {name: value for name, value in config.headers.items() if not holds_secret(name, value)}
+    values = {name: expand(value, ("headers", name)) for name, value in headers.items()}
+    variables = None if (address, values) == (written, headers) else fingerprint([address, values])
+    return AppTarget(written, config.pointer, headers, variables)

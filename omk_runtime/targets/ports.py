@@ -9,7 +9,7 @@ from omk_runtime.core.ports import Port, Spend
 from omk_runtime.plan.targets import AppTarget, Code, CommandTarget, PythonTarget, Target
 from omk_runtime.targets.config import TargetConfig, at
 from omk_runtime.targets.scripts import function_port, target_port
-from omk_runtime.targets.secrets import Secrets
+from omk_runtime.targets.secrets import environment_secrets
 from omk_runtime.targets.sources import seal_code
 
 
@@ -31,8 +31,7 @@ def open_ports(
     from omk_runtime.targets.processes import Host
     from omk_runtime.targets.python import PythonPort
 
-    names = [name for c in configs.values() for name in (c.api_key_env, *c.headers_env.values()) if name]
-    host = Host(root.absolute(), Secrets(os.environ, [*keys, *(os.environ.get(name, "") for name in names)]))
+    host = Host(root.absolute(), environment_secrets(os.environ, keys))
     ports: dict[str, Port] = {}
     for name, target in targets.items():
         port, config = target_port(name), configs[name]
@@ -46,8 +45,7 @@ def open_ports(
         elif isinstance(target, AppTarget):
             from omk_runtime.targets.app import AppPort
 
-            with at("targets", name):
-                ports[port] = AppPort(target, config, worst)
+            ports[port] = AppPort(name, config, root, worst)
     given = {seal_code(function, root): function for function in objects}
     for code in set(functions):
         ports[function_port(code)] = PythonPort(host, code, given.get(code), Spend(), role="assertion")

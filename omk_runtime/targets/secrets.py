@@ -1,55 +1,39 @@
 """User code inherits the environment. What it prints of the keys there is never stored."""
 
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import msgspec
 
 from omk_runtime.core.ports import Failure, Reply
+from omk_runtime.providers.secrets import Secrets
 
-Answer = TypeVar("Answer", bound=Reply | Failure)
-
-_KEY = re.compile(
-    r"(key|token|secret|password|passwd|credential|authorization|cookie|signature)(s|[-_]?\d+)?$"
-    r"|(^|[-_])(auth|pass|pat|sig|code)$|secret[-_]|(key|token)[-_](?!.*(file|path|dir|id|name|url)$)",
+_KEY_NAME = re.compile(
+    r"(key|token|secret|password|passwd|credential|authorization|cookie)(s|_?\d+)?$|(^|_)(auth|pass|pat)$"
+    r"|(secret|password|api_?key|token)_(?!.*(file|path|dir|id|name|url|model)$)",
     re.IGNORECASE,
 )
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
 
-def key_like(name: str) -> bool:
-    """Whether a variable, header or query parameter of this name would hold a key."""
-    return _KEY.search(name) is not None
+def environment_secrets(environ: Mapping[str, str], known: Iterable[str]) -> Secrets:
+    found = [value.strip() for name, value in environ.items() if _KEY_NAME.search(name)]
+    found += [password for value in environ.values() for password in _URL_PASSWORD.findall(value)]
+    secrets = Secrets()
+    secrets.add(*known, *(value for value in found if len(value) >= 6))  # shorter ones are flags and counts
+    return secrets
 
 
-class Secrets:
-    def __init__(self, environ: Mapping[str, str], known: Iterable[str] = ()) -> None:
-        found = {value.strip() for name, value in environ.items() if key_like(name)} | set(known)
-        found |= {password for value in environ.values() for password in _URL_PASSWORD.findall(value)}
-        self._all = sorted((value for value in found if len(value) >= 6), key=len, reverse=True)
-        # A stand-in key such as `ollama` is also a word, and hiding it would change an output's grade.
-        self._unlike_words = [
-            value for value in self._all if len(value) >= 16 or not (value.isalpha() or value.isdigit())
-        ]
-
-    def text(self, text: str) -> str:
-        return str(_hide(text, self._all))
-
-    def scrub(self, answer: Answer) -> Answer:
-        if isinstance(answer, Failure):
-            return msgspec.structs.replace(answer, message=self.text(answer.message))
-        if not self._unlike_words:
-            return answer
-        return msgspec.convert(_hide(msgspec.to_builtins(answer), self._unlike_words), type(answer))
+def scrub(answer: Reply | Failure, secrets: Secrets) -> Reply | Failure:
+    if isinstance(answer, Failure):
+        return msgspec.structs.replace(answer, message=secrets.scrub(answer.message))
+    return msgspec.convert(_each_text(msgspec.to_builtins(answer), secrets.scrub_reply), Reply)
 
 
-def _hide(value: Any, secrets: list[str]) -> Any:
-    if isinstance(value, str):
-        for secret in secrets:
-            value = value.replace(secret, "[redacted]")
-    elif isinstance(value, list | tuple):
-        return [_hide(item, secrets) for item in value]
-    elif isinstance(value, dict):
-        return {_hide(key, secrets): _hide(item, secrets) for key, item in value.items()}
-    return value
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, list | tuple):
+        return [_each_text(item, change) for item in value]
+    if isinstance(value, dict):
+        return {change(key): _each_text(item, change) for key, item in value.items()}
+    return change(value) if isinstance(value, str) else value

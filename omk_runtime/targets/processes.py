@@ -1,0 +1,161 @@
+"""Child processes that leave nothing behind, and the folders that they work in."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+from typing import Any
+
+import trio
+
+from omk_runtime.core.ports import Failure, Lane
+from omk_runtime.plan.targets import Workspace
+from omk_runtime.providers.secrets import Secrets
+from omk_runtime.targets import reaper
+from omk_runtime.targets.workspaces import copy_workspace
+
+LANE = Lane("local code")
+MAX_OUTPUT = 10 * 2**20
+_GRACE_S = 0.2  # between SIGTERM and SIGKILL
+_PIPE_BYTES = 2**20  # no pipe holds more
+
+
+class Host:
+    """What the code ports of one run share: a scratch folder, and the reaper that clears it."""
+
+    def __init__(self, root: Path, secrets: Secrets) -> None:
+        self.root, self.secrets = root, secrets
+        self._variable = f"OMK_CHILD_{os.urandom(8).hex()}"
+        self._numbers = itertools.count()
+        self._reaper: subprocess.Popen[bytes] | None = None
+        self._scratch = Path()
+        self._children = 0
+
+    async def spawn(self, argv: Sequence[str], cwd: Path) -> "Child":
+        """Start a child in a session of its own. Raises OSError. If cancelled, nothing has started."""
+        self._open()
+        number = str(next(self._numbers))
+        env = os.environ | {self._variable: number, "PWD": str(cwd)}
+        process = await trio.lowlevel.open_process(
+            argv, cwd=cwd, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True
+        )
+        child = Child(self, process, f"{process.pid} {self._variable}={number}")
+        self.track(child, alive=True)
+        return child
+
+    def track(self, child: "Child", *, alive: bool) -> None:
+        self._children += 1 if alive else -1
+        assert self._reaper and self._reaper.stdin
+        with suppress(BrokenPipeError):
+            self._reaper.stdin.write(f"{'+' if alive else '-'} {child.name}\n".encode())
+
+    async def copy(self, workspace: Workspace | None) -> Path | Failure | None:
+        """A fresh copy of the workspace, if there is one. If cancelled, nothing is left of it."""
+        if workspace is None:
+            return None
+        copy, done = None, False
+        try:
+            self._open()
+            copy, folder = self._scratch / str(next(self._numbers)), self.root / workspace.path
+            await trio.to_thread.run_sync(copy_workspace, folder, copy, trio.from_thread.check_cancelled)
+            done = True
+        except OSError as error:
+            return Failure("fatal", f"cannot copy the folder {workspace.path}: {error}")
+        finally:
+            if not done:
+                await self.discard(copy)
+        return copy
+
+    async def discard(self, copy: Path | None) -> None:
+        if copy is not None:
+            with trio.move_on_after(0.5, shield=True):  # a large one goes on being removed meanwhile
+                await trio.to_thread.run_sync(reaper.remove, copy, abandon_on_cancel=True)
+
+    async def close_if_idle(self) -> None:
+        if self._reaper is not None and not self._children:
+            process, self._reaper = self._reaper, None
+            with trio.move_on_after(2, shield=True):
+                await trio.to_thread.run_sync(process.communicate, abandon_on_cancel=True)
+
+    def _open(self) -> None:
+        if self._reaper is None:
+            self._scratch = Path(tempfile.mkdtemp(prefix="omk-"))
+            argv = [sys.executable, "-I", "-S", reaper.__file__, self._variable, str(self._scratch)]
+            self._reaper = subprocess.Popen(
+                argv, bufsize=0, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
+            )
+
+
+class Child:
+    def __init__(self, host: Host, process: trio.Process, name: str) -> None:
+        self.host, self.process, self.name = host, process, name
+        self.out, self.err = bytearray(), bytearray()
+
+    async def exchange(self, data: bytes, *, one_line: bool, limit: int = MAX_OUTPUT) -> None:
+        """Send `data`, and gather `out` until the child exits, passes `limit`, or ends `one_line`."""
+        stdin, stdout, stderr = self.process.stdin, self.process.stdout, self.process.stderr
+        assert stdin and stdout and stderr
+
+        async def send() -> None:
+            with suppress(trio.BrokenResourceError):  # a child need not read its input
+                await stdin.send_all(data)
+            if not one_line:
+                await stdin.aclose()
+
+        async def read_out() -> None:
+            async for chunk in stdout:
+                self.out += chunk
+                if len(self.out) > limit or (one_line and chunk.endswith(b"\n")):
+                    nursery.cancel_scope.cancel()
+
+        async def read_err() -> None:
+            async for chunk in stderr:
+                self.err += chunk
+                del self.err[:-65536]
+
+        async with trio.open_nursery() as nursery:
+            for task in send, read_out, read_err:
+                nursery.start_soon(task)
+            await self.process.wait()
+            nursery.cancel_scope.cancel()
+        # The pipes may never close, if a grandchild holds them. All that the child wrote is there by now.
+        self.out += _waiting(stdout)
+        self.err += _waiting(stderr)
+
+    def describe_exit(self) -> str:
+        code = self.process.returncode or 0
+        ending = f"exited with status {code}" if code >= 0 else f"was killed by signal {-code}"
+        return ending + self.last_words()
+
+    def last_words(self) -> str:
+        # Scrub before cutting, or the cut could leave half a key.
+        words = self.host.secrets.scrub((self.err or self.out[-65536:]).decode(errors="replace")).strip()
+        return f":\n{words[-2000:]}" if words else ""
+
+    async def end(self) -> None:
+        """End the child's whole process group, even under cancellation. Call it once."""
+        process = self.process
+        if process.returncode is None:
+            reaper.signal_group(process.pid, signal.SIGTERM)
+            with trio.move_on_after(_GRACE_S, shield=True):
+                await process.wait()
+        reaper.signal_group(process.pid, signal.SIGKILL)
+        self.host.track(self, alive=False)
+        with trio.move_on_after(2, shield=True):
+            for stream in process.stdin, process.stdout, process.stderr:
+                assert stream
+                await stream.aclose()
+            await process.wait()
+
+
+def _waiting(stream: Any) -> bytes:
+    try:
+        return os.read(stream.fileno(), _PIPE_BYTES)
+    except BlockingIOError:
+        return b""

@@ -1,0 +1,167 @@
+"""A Python function as a port: a pool of worker processes, each making one call at a time."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import trio
+
+from omk_runtime.core.ports import Failure, Lease, Reply, Spend
+from omk_runtime.plan.targets import Code
+from omk_runtime.targets.mocks import as_text
+from omk_runtime.targets.processes import LANE, MAX_OUTPUT, Child, Host
+from omk_runtime.targets.readers import crashed, is_result, read_result
+from omk_runtime.targets.scripts import Job
+from omk_runtime.targets.secrets import scrub
+from omk_runtime.targets.sources import import_folders
+from omk_runtime.text import load_json
+
+# -P keeps the worker's own folder, with its app.py, off the path.
+_WORKER = [sys.executable, "-P", "-u", str(Path(__file__).with_name("worker.py"))]
+_FIELDS = ["model", "system", "prompt", "context", "messages", "data"]
+
+
+class PythonPort:
+    lane = LANE
+    runs_code = True
+
+    def __init__(
+        self, host: Host, code: Code, function: Any, worst: Spend, role: Literal["target", "assertion"]
+    ) -> None:
+        self.host, self.ref, self.role, self._worst = host, code.ref, role, worst
+        self.idle: list[Child] = []
+        setup = _setup(code, function, host.root) | {"fields": _FIELDS if role == "target" else None}
+        self._setup = msgspec.json.encode(setup) + b"\n"
+        # Workers start a few at a time, so a quick function is served by the first few and needs no more.
+        self._starting = trio.Semaphore(max(4, os.cpu_count() or 1))
+
+    def worst_case(self, request: bytes) -> Spend:
+        return self._worst
+
+    async def acquire(self, request: bytes) -> Lease | Failure:
+        job = msgspec.json.decode(request, type=Job)
+        copy = await self.host.copy(job.workspace)
+        if isinstance(copy, Failure):
+            return copy
+        attempt = _Attempt(self, msgspec.json.encode([copy and str(copy), job.payload]) + b"\n", copy)
+        try:
+            failure = await self._staff(attempt)
+        except BaseException:
+            await attempt.release()
+            raise
+        if failure:
+            await attempt.release()
+        return failure or attempt
+
+    async def _staff(self, attempt: "_Attempt") -> Failure | None:
+        """Give the attempt a worker that has loaded the function."""
+        if await self._reuse(attempt):
+            return None
+        async with self._starting:
+            if await self._reuse(attempt):
+                return None
+            try:
+                attempt.worker = await self.host.spawn(_WORKER, self.host.root)
+            except OSError as error:
+                return Failure("transient", f"cannot start a worker: {error.strerror}; lower run.concurrency")
+            status, problem = await _ask(attempt.worker, self._setup)
+        if status != "ok":
+            return Failure("fatal", _cut(self.host.secrets.scrub(f"cannot load {self.ref}: {problem}")))
+        attempt.reusable = True
+        return None
+
+    async def _reuse(self, attempt: "_Attempt") -> bool:
+        while self.idle:
+            worker = self.idle.pop()
+            if worker.process.returncode is None:
+                attempt.worker, attempt.reusable = worker, True
+                return True
+            await worker.end()
+        return False
+
+    async def aclose(self) -> None:
+        idle, self.idle = self.idle, []
+        with trio.CancelScope(shield=True):
+            async with trio.open_nursery() as nursery:
+                for worker in idle:
+                    nursery.start_soon(_retire, worker)
+            await self.host.close_if_idle()
+
+
+@dataclass
+class _Attempt:
+    port: PythonPort
+    line: bytes
+    copy: Path | None
+    worker: Child | None = None
+    reusable: bool = False  # whether the worker is waiting for a call
+
+    async def call(self) -> Reply | Failure:
+        port, worker = self.port, self.worker
+        assert worker
+        self.reusable = False
+        status, value = await _ask(worker, self.line)
+        self.reusable = status != "lost"
+        if status != "ok":
+            message = _cut(port.host.secrets.scrub(f"{port.ref}: {value}"))
+            return crashed(message) if port.role == "target" else Failure("rejected", message)
+        answer: Reply | Failure
+        if port.role == "assertion":
+            answer = Reply(msgspec.json.encode(value).decode())
+        elif value is None:
+            answer = crashed(f"{port.ref} returned None; return text or JSON data")
+        else:
+            answer = read_result(value) if is_result(value) else Reply(as_text(value))
+        return scrub(answer, port.host.secrets)
+
+    async def release(self) -> None:
+        if self.worker is not None and self.reusable:
+            self.port.idle.append(self.worker)
+        elif self.worker is not None:
+            await self.worker.end()
+        await self.port.host.discard(self.copy)
+
+
+async def _ask(child: Child, line: bytes) -> tuple[str, Any]:
+    """The worker's answer, or `lost` and why it will give none."""
+    await child.exchange(line, one_line=True)
+    if len(child.out) > MAX_OUTPUT:
+        return "lost", f"it returned more than {MAX_OUTPUT >> 20} MiB"
+    try:
+        status, value = load_json(bytes(child.out))
+    except (ValueError, RecursionError):
+        return "lost", f"its process {child.describe_exit()}"
+    child.out.clear()
+    child.err.clear()
+    return status, value
+
+
+async def _retire(child: Child) -> None:
+    """At the end of its input a worker exits by itself, and so flushes the user's files and logs."""
+    with trio.move_on_after(0.3):
+        await child.exchange(b"", one_line=False)
+    await child.end()
+
+
+def _cut(message: str) -> str:
+    return message if len(message) <= 3000 else f"{message[:1000]}\n...\n{message[-2000:]}"
+
+
+def _setup(code: Code, function: Any, root: Path) -> dict[str, Any]:
+    where, _, name = code.ref.rpartition(":")
+    file, folders, pickled = None, [root], None
+    if code.ref.startswith("<"):
+        from omk_runtime.targets.objects import pickle_object
+
+        pickled = pickle_object(function).hex()
+    elif where.endswith(".py"):
+        file = (root / where).resolve()
+        folders = import_folders(file, root)
+        where = ".".join(file.relative_to(folders[0]).with_suffix("").parts).removesuffix(".__init__")
+    local = [str(folder) for folder in folders]
+    path = local + [str(Path(entry).absolute()) for entry in sys.path]
+    file_name = file and str(file)
+    return {"module": where, "name": name, "file": file_name, "pickle": pickled, "local": local, "path": path}

@@ -1,0 +1,164 @@
+"""The process that runs a user's function. It is run as a script, and imports nothing of omk's.
+
+It reads lines of JSON: first the function to load, then a call on each. Its answer to each is one
+line, `[status, value]`, where the status is `ok` or `error`.
+"""
+
+import importlib
+import importlib.util
+import json
+import os
+import sys
+from collections.abc import Awaitable, Callable, Iterable
+from functools import cache, reduce
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
+from typing import Any
+
+
+def is_local(file: str, folders: Iterable[str]) -> bool:
+    return file.startswith(tuple(folders)) and f"{os.sep}lib{os.sep}python3" not in file
+
+
+def distrust_bytecode(folders: list[str]) -> None:
+    """Python's cache misses an edit that keeps a file's size and second. The digest does not."""
+    cached = SourceFileLoader.get_code
+
+    def get_code(self: SourceFileLoader, name: str) -> Any:
+        fresh = is_local(self.path, folders)
+        return self.source_to_code(self.get_data(self.path), self.path) if fresh else cached(self, name)
+
+    SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+
+
+def load(setup: dict[str, Any]) -> Any:
+    distrust_bytecode(setup["local"])
+    sys.path[:] = dict.fromkeys(setup["path"] + sys.path)
+    if setup["pickle"]:
+        import pickle
+
+        return pickle.loads(bytes.fromhex(setup["pickle"]))
+    name, file = setup["module"], setup["file"]
+    if file and (name in sys.modules or not name.replace(".", "_").isidentifier()):
+        spec = importlib.util.spec_from_file_location("_omk_function", file)
+        assert spec and spec.loader
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    else:
+        module = importlib.import_module(name)
+    return reduce(getattr, setup["name"].split("."), module)
+
+
+def keywords(function: Callable[..., Any], offered: list[str]) -> list[str]:
+    """Which of the offered fields the function asks for after its first parameter."""
+    import inspect
+
+    signature = inspect.signature(function)
+    parameters = list(signature.parameters.values())
+    if any(each.kind is each.VAR_KEYWORD for each in parameters):
+        names = [name for name in offered if name != parameters[0].name]
+    else:
+        names = [each.name for each in parameters[1:] if each.name in offered]
+    try:
+        signature.bind(None, **dict.fromkeys(names))
+    except TypeError as error:
+        raise TypeError(f"{error}; it is passed the input, and by name any of {', '.join(offered)}") from None
+    return names
+
+
+def uses_trio(function: Any, folders: Iterable[str]) -> bool:
+    """Look for one of the two libraries in the function, then in its module, then in local modules."""
+    while not hasattr(function, "__code__") or hasattr(function, "__wrapped__"):
+        inner = getattr(function, "__wrapped__", None) or getattr(function, "func", None)
+        if inner is None:
+            function = type(function).__call__
+            break
+        function = inner
+    space = getattr(function, "__globals__", {})
+    names = function.__code__.co_names if hasattr(function, "__code__") else ()
+    own = [space.get(name, sys.modules.get(name)) for name in names]
+    own += [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
+    local = [
+        value
+        for module in list(sys.modules.values())
+        if is_local(str(getattr(module, "__file__", "")), folders)
+        for value in vars(module).values()
+    ]
+    for values in own, list(space.values()), local:
+        homes = [v.__name__ if isinstance(v, ModuleType) else getattr(v, "__module__", "") for v in values]
+        if len(found := {str(home).partition(".")[0] for home in homes} & {"trio", "asyncio"}) == 1:
+            return "trio" in found
+    return False
+
+
+@cache
+def asyncio_runner() -> Any:
+    """One loop for all calls, so that a client made at import keeps working."""
+    import asyncio
+
+    return asyncio.Runner()
+
+
+async def wait(result: Awaitable[Any]) -> Any:
+    return await result
+
+
+def refuse(value: object) -> None:
+    raise TypeError(f"it holds a value of type {type(value).__name__}")
+
+
+def explain(error: BaseException) -> str:
+    import traceback
+
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [f for f in report.stack if f.filename != __file__ and "importlib" not in f.filename]
+    return "".join([*report.format_exception_only(), *report.stack.format()]).rstrip()
+
+
+def main() -> None:
+    # The protocol moves to descriptors of its own, where no print, C library or child can reach it.
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+
+    def answer(status: str, value: Any) -> None:
+        try:
+            line = json.dumps([status, value], ensure_ascii=False, allow_nan=False, default=refuse)
+        except (TypeError, ValueError, RecursionError) as error:
+            line = json.dumps(["error", f"the return value is neither text nor JSON data: {error}"])
+        answers.write(line.encode(errors="backslashreplace") + b"\n")
+        answers.flush()
+
+    setup, root = json.loads(requests.readline()), os.getcwd()  # noqa: PTH109
+    try:
+        function = load(setup)
+        if not callable(function):
+            raise TypeError(f"{setup['name']} is not a function")
+        names = keywords(function, setup["fields"]) if setup["fields"] else None
+    except BaseException as error:
+        return answer("error", explain(error))
+    answer("ok", None)
+    on_trio = None
+    for line in requests:
+        cwd, given = json.loads(line)
+        try:
+            os.chdir(cwd or root)
+            if names is None:
+                result = function(*given)
+            else:
+                result = function(given["input"], **{name: given[name] for name in names})
+            if isinstance(result, Awaitable):
+                on_trio = uses_trio(function, setup["local"]) if on_trio is None else on_trio
+                if on_trio:
+                    result = importlib.import_module("trio").run(wait, result)
+                else:
+                    result = asyncio_runner().run(wait(result))
+        except BaseException as error:
+            answer("error", explain(error))
+        else:
+            answer("ok", result)
+    return None
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,123 @@
+import json
+import os
+import textwrap
+import threading
+from contextlib import asynccontextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import msgspec
+import pytest
+import trio
+
+from omk_runtime import providers
+from omk_runtime.core.ports import Failure
+from omk_runtime.plan.models import Message
+from omk_runtime.plan.samples import Sample, Task
+from omk_runtime.targets import TargetConfig, open_ports, producer, seal_target
+
+
+class Bench:
+    """One target in a folder of its own, with as little of Core as it takes to drive it."""
+
+    def __init__(self, root):
+        self.root, self.providers = root, {}
+
+    def write(self, name, text):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def seal(self, **keys):
+        def model(ref, params):
+            return providers.seal_model(ref, params, self.providers, capped=False)
+
+        return seal_target(msgspec.convert(keys, TargetConfig), self.root, model)
+
+    @asynccontextmanager
+    async def open(self, **keys):
+        self.target = target = self.seal(**keys)
+        self.ports = open_ports({"t": target}, {"t": msgspec.convert(keys, TargetConfig)}, (), self.root)
+        if isinstance(getattr(target, "model", None), msgspec.Struct):
+            self.ports |= providers.open_ports([target.model], self.providers, {}, self.root)
+        try:
+            yield self
+        finally:
+            for port in self.ports.values():
+                await port.aclose()
+
+    async def attempt(self, call):
+        lease = await self.ports[call.port].acquire(call.request)
+        if isinstance(lease, Failure):
+            return lease
+        try:
+            self.reply = await lease.call()
+            return self.reply
+        finally:
+            with trio.fail_after(5, shield=True):
+                await lease.release()
+
+    async def ask(self, text="hi", **task):
+        task = Task(**{"input": text, "messages": (Message("user", str(text)),)} | task)
+        script, reply = producer("t", self.target)(Sample("s", task)), None
+        while not isinstance(reply, Failure):
+            try:
+                call = script.send(reply)
+            except StopIteration as done:
+                return done.value
+            reply = await self.attempt(call)
+        return reply
+
+    async def once(self, text="hi", **keys):
+        async with self.open(**keys):
+            return await self.ask(text)
+
+    async def pids(self, count):
+        """Wait until the code under test has written this many process ids to `pids`."""
+        path = self.root / "pids"
+        with trio.fail_after(30):
+            while not path.exists() or len(path.read_text().split()) < count:
+                await trio.sleep(0.01)
+        return path.read_text().split()
+
+    async def all_end(self, pids):
+        with trio.fail_after(10):
+            while True:
+                ps = ["ps", "-o", "stat=", "-p", ",".join(pids)]
+                states = (await trio.run_process(ps, capture_stdout=True, check=False)).stdout.split()
+                if all(state.startswith(b"Z") for state in states):
+                    return True
+                await trio.sleep(0.02)
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A loopback server that gives its scripted `replies` in turn, and keeps its `requests`."""
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            http.requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            http.path, http.headers = self.path, self.headers
+            reply = http.replies.pop(0)
+            status, body = reply if isinstance(reply, tuple) else (200, reply)
+            body = (body if isinstance(body, str) else json.dumps(body)).encode()
+            self.send_response(status)
+            self.send_header("content-length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *args):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
+        http.url, http.replies, http.requests = f"http://127.0.0.1:{http.server_port}", [], []
+        threading.Thread(target=http.serve_forever, args=(0.01,)).start()
+        yield http
+        http.shutdown()
