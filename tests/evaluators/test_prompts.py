@@ -7,12 +7,12 @@ from omk_runtime.core.ports import ToolUse, Trace, Turn
 from omk_runtime.evaluators.prompts import PROMPTS, summary
 
 FROZEN = {
-    "rubric-debias-on": "b2b82750fb0f2175",
-    "rubric-debias-off": "91f08ca955071d98",
-    "semantic_similarity": "80b885b5cd756f1c",
-    "faithfulness": "1f202b01f7860e5a",
-    "answer_relevancy": "3a1382513a53a780",
-    "context_recall": "775df06bfbb55b76",
+    "rubric-debias-on": "0b2a46d5afd43e9d",
+    "rubric-debias-off": "22f84ad687766c00",
+    "semantic_similarity": "fcab84897206170a",
+    "faithfulness": "5e7ef5a2a25b83ba",
+    "answer_relevancy": "ae7b13bdad9fdaee",
+    "context_recall": "70a90497f2629e59",
 }
 
 
