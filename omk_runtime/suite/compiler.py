@@ -1,16 +1,35 @@
-"""From a suite's files to a sealed plan."""
+"""From a suite's files to a sealed plan, one row at a time."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from omk_runtime.errors import InputError
-from omk_runtime.plan import Plan
+from omk_policy.release import Policy, seal
+from omk_runtime.errors import InputError, Key
+from omk_runtime.evaluators import fingerprints
+from omk_runtime.plan import Judging, Plan
 from omk_runtime.plan.models import Model
-from omk_runtime.plan.targets import Code
-from omk_runtime.suite.config import Config
+from omk_runtime.plan.samples import Sample
+from omk_runtime.plan.targets import Code, ColumnTarget, ModelTarget, Target
+from omk_runtime.providers import price_of, seal_model
+from omk_runtime.suite.census import Census
+from omk_runtime.suite.config import Config, JudgeConfig
+from omk_runtime.suite.dataset import FIELDS, Dataset, in_row
+from omk_runtime.suite.rows import Row
+from omk_runtime.suite.scoring import Scoring
+from omk_runtime.suite.source import Source
 from omk_runtime.suite.spool import Spool
+from omk_runtime.suite.tasks import Tasks
+from omk_runtime.suite.typed import build, within
+from omk_runtime.suite.upstream import PREAMBLE
+from omk_runtime.suite.values import as_text, column_name, plain
+from omk_runtime.targets import seal_target
+from omk_stats.design import Design
+from omk_stats.records import digest
+
+_MISSPELT = {"assertion": "assertions", "assert": "assertions", "rubrics": "rubric", "cluster_id": "cluster"}
 
 
 @dataclass(frozen=True)
@@ -20,12 +39,16 @@ class Suite:
     config: Config
     root: Path
     notes: tuple[str, ...]  # to tell the user before a run
-    models: tuple[Model, ...]  # of targets and judges
     functions: tuple[Code, ...]  # of custom assertions
+    _source: Source
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        return tuple(self.plan.models())
 
     def locate(self, error: InputError) -> InputError:
         """Fill in the file and line of `error.key`, a path within omk.yaml."""
-        raise NotImplementedError
+        return self._source.locate(error)
 
     def close(self) -> None:
         self.samples.close()
@@ -34,5 +57,185 @@ class Suite:
 def load(
     source: Path | Mapping[str, Any], overrides: Sequence[str] = (), *, root: Path | None = None
 ) -> Suite:
-    """Read, check and seal a suite. It calls nothing, and raises InputError for what the user must fix."""
-    raise NotImplementedError
+    """Read, check and seal a suite. It calls nothing, and raises InputError for what the user must fix.
+
+    Paths are relative to `root`: by default the suite file's folder, or else the working directory.
+    """
+    written = Source(source, overrides)
+    samples = Spool()
+    try:
+        with written.located():
+            return _Compiler(written, root or (source.parent if isinstance(source, Path) else Path())).run(
+                samples
+            )
+    except BaseException:
+        samples.close()
+        raise
+
+
+class _Compiler:
+    def __init__(self, source: Source, root: Path) -> None:
+        self.source, self.root = source, root
+        self.notes: dict[str, None] = {}
+        self.config: Config = build(source.tree, Config)
+        self.targets = {name: self.target(name) for name in self.config.targets}
+        self.judges = self.members()
+        self.dataset = Dataset(self.config, source, root, self.note)
+        self.tasks = Tasks(source, self.targets, self.dataset, root.absolute(), self.note)
+        self.scoring = Scoring(self.config, source, self.targets, root.absolute(), self.note)
+        self.recorded = {
+            name: column_name(target.column)
+            for name, target in self.targets.items()
+            if isinstance(target, ColumnTarget)
+        }
+        self.dataset.needed |= {column: ("targets", name, "column") for name, column in self.recorded.items()}
+        self.dataset.needed |= self.tasks.uses | self.scoring.uses
+        self.claimed = {*FIELDS, PREAMBLE, *self.dataset.mapped.values(), *self.recorded.values()}
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
+
+    def run(self, samples: Spool) -> Suite:
+        config, scoring = self.config, self.scoring
+        cases, schemes, samples_digest = self.read(samples).close()
+        if not cases:
+            raise InputError("the dataset has no rows", "add some", key=("dataset",))
+        self.tasks.check_systems()
+        # A judge that is never asked needs no key and no price.
+        judges = dict(list(self.judges.items())[: None if scoring.has_rubric else scoring.asks_judge])
+        if idle := [name for name in self.judges if name not in judges]:
+            self.note(f"no sample has a rubric, so nothing is asked of {', '.join(idle)}")
+        self.check_budget(judges)
+        design = Design(
+            tuple(self.targets), cases, schemes, config.trials, tuple(judges), config.judge_repeats
+        )
+        judging = Judging(judges, config.judging.length_debias, config.judging.trace)
+        evaluators = fingerprints(scoring.types, scoring.has_rubric, judging)
+        plan = Plan(
+            design, samples_digest, self.targets, judging, evaluators, self.policy(design), config.seed
+        )
+        functions = tuple(sorted(scoring.functions, key=lambda code: (code.ref, code.digest)))
+        return Suite(plan, samples, config, self.root.absolute(), tuple(self.notes), functions, self.source)
+
+    def read(self, samples: Spool) -> Census:
+        census = Census()
+        gaps: dict[str, str] = {}  # the first row that leaves each template variable empty
+        variables = (self.tasks.uses | self.scoring.uses).keys() - {"context"}
+        for position, row in enumerate(self.dataset, 1):
+            try:
+                row.fields["id"] = _label(row, "id") or str(position)
+                sample = self.sample(row)
+                census.add(sample, _label(row, "cluster"), row.place)
+            except InputError as error:
+                raise in_row(error, row.place) from None
+            samples.add(sample)
+            for name in variables:
+                if row.fields.get(name, "") == "":
+                    gaps.setdefault(name, row.place)
+        for name, place in sorted(gaps.items()):
+            self.note(f"a template names `{name}`, which is empty in some rows, first at {place}")
+        for name, field in _MISSPELT.items():
+            if name in self.dataset.columns and field not in self.dataset.columns:
+                self.note(f"`{name}` is not read as `{field}`; to use it, add `columns: {{{field}: {name}}}`")
+        return census
+
+    def sample(self, row: Row) -> Sample:
+        fields = row.fields
+        for name, column in self.recorded.items():
+            if column not in fields:
+                cause = f"this row has no `{column}`, the output of the target `{name}`"
+                raise InputError(cause, "fill it in or remove the row; an empty text counts as an output")
+        task, own = self.tasks.of(row)
+        return Sample(
+            id=fields["id"],
+            task=task,
+            tasks=own,
+            recorded={name: as_text(fields[column]) for name, column in self.recorded.items()},
+            expected=None if fields.get("expected", "") == "" else plain(fields["expected"]),
+            assertions=self.scoring.assertions(row, task),
+            rubric=self.scoring.rubric(row),
+            columns={
+                name: plain(value)
+                for name, value in fields.items()
+                if name not in self.claimed and value != ""
+            },
+        )
+
+    def target(self, name: str) -> Target:
+        key = ("targets", name)
+        with self.source.located(*key):
+            if not name.strip():
+                raise InputError("a target's name is blank", "give it a name")
+            target = seal_target(self.config.targets[name], self.root.absolute(), partial(self.model, key))
+            _check_digest(target)
+        return ColumnTarget(column_name(target.column)) if isinstance(target, ColumnTarget) else target
+
+    def members(self) -> dict[str, Model]:
+        members: dict[str, Model] = {}
+        for index, given in enumerate(self.config.judges):
+            judge = JudgeConfig(given) if isinstance(given, str) else given
+            model = self.model(("judges", index), judge.model, judge.params)
+            with within("judges", index):
+                _check_digest(model)
+            if model in members.values():
+                self.note(
+                    f"`{judge.model}` is a judge twice, and its agreement with itself is no second opinion"
+                )
+            members[f"{judge.model}#{index + 1}" if judge.model in members else judge.model] = model
+        return members
+
+    def model(self, key: Key, ref: str, params: dict[str, Any]) -> Model:
+        budget = self.config.budget
+        try:
+            return seal_model(
+                ref, params, self.config.providers, capped=(budget.usd, budget.tokens) != (None, None)
+            )
+        except InputError as error:
+            if error.key[:1] != ("providers",):
+                error.key = (*key, *(error.key or ("model",)))
+            raise self.source.locate(error) from None
+
+    def check_budget(self, judges: dict[str, Model]) -> None:
+        if self.config.budget.usd is None:
+            return
+        priced: dict[Key, Model] = {("judges", at): model for at, model in enumerate(judges.values())}
+        for name, target in self.targets.items():
+            if isinstance(target, ModelTarget):
+                priced["targets", name, "model"] = target.model
+            elif not isinstance(target, ColumnTarget) and self.config.targets[name].max_usd is None:
+                cause = f"`budget.usd` cannot be kept, since an attempt of `{name}` could cost any amount"
+                raise InputError(
+                    cause, "give the target `max_usd`, the most that one attempt costs", key=("targets", name)
+                )
+        for key, model in priced.items():
+            if price_of(model, self.config.prices) is None:
+                ref = f"{model.provider}/{model.name}"
+                fix = f"add `prices: {{{ref}: {{input: 1, output: 4}}}}`, in USD per million tokens"
+                raise InputError(f"`budget.usd` cannot be kept, since `{ref}` has no price", fix, key=key)
+
+    def policy(self, design: Design) -> Policy:
+        with within("decision"):
+            try:
+                policy = seal(self.config.decision, design)
+            except ValueError as error:
+                cause, _, fix = str(error).partition(". ")
+                field = cause.removeprefix("decision.").replace(":", " ").split()[0]
+                raise InputError(cause, fix, key=(field,)) from error
+            _check_digest(policy)
+        return policy
+
+
+def _label(row: Row, field: str) -> str:
+    label = row.fields.get(field, "")
+    if not isinstance(label, str):
+        raise InputError("this is not a name", "write text or a number", key=(field,))
+    return label.strip()
+
+
+def _check_digest(value: object) -> None:
+    try:
+        digest(value)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"this cannot be sealed: {error}", "use JSON data, with whole numbers below 2^53"
+        ) from error

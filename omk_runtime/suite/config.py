@@ -1,25 +1,110 @@
-"""omk.yaml, as types."""
+"""omk.yaml, as types. The descriptions reach editors through the JSON Schema."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from msgspec import Meta
 
 from omk_policy.release import Choices
 from omk_runtime.core.settings import Limits, Settings
+from omk_runtime.plan.assertions import Assertion
 from omk_runtime.providers import Price, ProviderConfig
 from omk_runtime.targets import TargetConfig
 from omk_stats.records import Record
 
 
+def _doc(text: str, **limits: Any) -> Meta:
+    return Meta(description=text, **limits)
+
+
+class DatasetFile(Record, frozen=True):
+    path: Annotated[str, _doc("A CSV, TSV, xlsx, JSON, JSONL or YAML file")]
+    sheet: Annotated[str | None, _doc("The sheet of a workbook")] = None
+    encoding: Annotated[str | None, _doc("Of a text file that is not UTF-8: cp1252, utf-16, ...")] = None
+
+
+class Columns(Record, frozen=True):
+    """For each field of a sample, the column that holds it, where that has another name."""
+
+    id: str | None = None
+    input: str | None = None
+    expected: str | None = None
+    context: str | None = None
+    assertions: str | None = None
+    rubric: str | None = None
+    cluster: str | None = None
+    cwd: str | None = None
+    mocks: str | None = None
+    allowed_tools: str | None = None
+    data: str | None = None
+
+
+class DimensionConfig(Record, frozen=True):
+    criterion: Annotated[str, _doc("What the judge scores from 1 to 5")]
+    weight: Annotated[float, _doc("Weights sum to 1; those left out share the rest", gt=0, le=1)] | None = (
+        None
+    )
+
+
+RubricConfig = str | dict[str, str | DimensionConfig]
+
+
+class JudgeConfig(Record, frozen=True):
+    model: Annotated[str, _doc("PROVIDER/NAME")]
+    params: Annotated[dict[str, Any], _doc("Sent to the model as they are")] = {}
+
+
+class JudgingConfig(Record, frozen=True):
+    length_debias: Annotated[bool, _doc("Whether rubric judges are told to disregard length")] = True
+    trace: Annotated[bool, _doc("Whether rubric judges see a summary of the tool calls")] = True
+
+
 class Config(Record, frozen=True):
-    targets: dict[str, TargetConfig]
-    providers: dict[str, ProviderConfig] = {}
-    prices: dict[str, Price] = {}
+    """An omk suite. Paths are relative to its file."""
+
+    dataset: Annotated[str | DatasetFile | tuple[dict[str, Any], ...], _doc("A file of rows, or the rows")]
+    targets: Annotated[
+        dict[str, TargetConfig], _doc("What is compared; the first is the control", min_length=1)
+    ]
+    columns: Columns = Columns()
+    prompt: Annotated[
+        str | list[dict[str, str]] | None,
+        _doc("A template, or chat messages; by default the input and context"),
+    ] = None
+    providers: Annotated[dict[str, ProviderConfig], _doc("Servers besides the built-in ones")] = {}
+    assertions: Annotated[
+        tuple[dict[str, Any], ...], _doc("For every sample; text values are templates")
+    ] = ()
+    rubric: Annotated[RubricConfig | None, _doc("A criterion, or named ones; a sample's own replaces it")] = (
+        None
+    )
+    judges: Annotated[tuple[str | JudgeConfig, ...], _doc("The first also answers the LLM assertions")] = ()
+    judging: JudgingConfig = JudgingConfig()
+    trials: Annotated[int, _doc("Outputs for each sample and target", ge=1, le=10_000)] = 1
+    judge_repeats: Annotated[int, _doc("Scores from each judge for each dimension", ge=1, le=1000)] = 1
+    seed: Annotated[int, _doc("Of the order in which samples run", ge=0, lt=2**32)] = 0
     run: Settings = Settings()
     budget: Limits = Limits()
+    prices: Annotated[dict[str, Price], _doc("By PROVIDER/NAME, in USD per million tokens")] = {}
     decision: Choices = Choices()
 
 
 def json_schema() -> dict[str, Any]:
     """The JSON Schema of omk.yaml, for editors."""
-    return msgspec.json.schema(Config)
+    (_, assertion), defined = msgspec.json.schema_components([Config, Assertion])
+    suite = defined.pop("Config")
+    suite["properties"]["assertions"]["items"] = assertion
+    template = {"type": "string", "pattern": r"\{[{%]"}
+    for choice in assertion["anyOf"]:
+        fields = defined[choice["$ref"].rpartition("/")[2]]["properties"]
+        for name, field in fields.items():
+            if field.get("type") == "string" and name == "value":  # omk reads an unquoted 42 as text here
+                field["type"] = ["string", "number", "boolean"]
+            elif field.get("type") in ("number", "integer", "boolean", "array", "object"):
+                fields[name] = {"anyOf": [field, template]}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **suite,
+        "title": "omk.yaml",
+        "$defs": defined,
+    }

@@ -1,0 +1,74 @@
+"""Opening the user's files, and the limits on what they hold."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from omk_runtime.errors import InputError
+
+MAX_ROW = 32_000_000  # characters in one row, or in a prompt file, with YAML aliases written out
+MAX_DEPTH = 64  # lists and mappings within each other
+
+
+def too_large(place: str) -> InputError:
+    return InputError(
+        f"this is longer than the limit of {MAX_ROW:,} characters",
+        "shorten it, or look for a quote or bracket that is never closed",
+        place=place,
+    )
+
+
+def too_deep(place: str = "") -> InputError:
+    return InputError(
+        f"this is nested deeper than the limit of {MAX_DEPTH} levels", "flatten it", place=place
+    )
+
+
+def unreadable(path: Path, error: OSError | ValueError) -> InputError:
+    """It has no place, so that the caller can give the line that refers to the file."""
+    why = error.strerror if isinstance(error, OSError) else error
+    return InputError(
+        f"cannot read {path}: {why}", "correct the path; in a suite it is relative to the suite file"
+    )
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
+    """Open a file as text in which every line ends in `\\n`."""
+    try:
+        file = path.open(encoding=encoding or "utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise unreadable(path, error) from error
+    except LookupError as error:
+        raise InputError(
+            f"`{encoding}` is no text encoding", "use a name such as cp1252 or utf-16"
+        ) from error
+    with file:
+        try:
+            yield file
+        except UnicodeError as error:
+            raise InputError(
+                f"the file is not {encoding or 'UTF-8'} text",
+                "save it as UTF-8 (in Excel, `CSV UTF-8`); or, for a dataset, name its encoding, as in "
+                f"`dataset: {{path: {path.name}, encoding: cp1252}}` (`utf-16` for Excel's `Unicode Text`)",
+                place=f"{path}{_line_of(error, path, file)}",
+            ) from error
+
+
+def _line_of(error: UnicodeError, path: Path, file: TextIO) -> str:
+    if not isinstance(error, UnicodeDecodeError) or not file.seekable():
+        return ""
+    left, line = file.buffer.tell() - len(error.object) + error.start, 1
+    with path.open("rb") as raw:
+        while left > 0 and (chunk := raw.read(min(left, 1 << 20))):
+            left, line = left - len(chunk), line + chunk.count(b"\n")
+    return f":{line}"
+
+
+def read_text(path: Path) -> str:
+    with open_text(path) as file:
+        text = file.read(MAX_ROW + 1)
+    if len(text) > MAX_ROW:
+        raise too_large(str(path))
+    return text

@@ -1,0 +1,172 @@
+"""How a row is scored: its assertions and rubric, checked against what the targets and judges can give."""
+
+import math
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from omk_runtime.errors import InputError
+from omk_runtime.evaluators import leaves, needs, seal_assertion
+from omk_runtime.plan.assertions import Assertion, Custom
+from omk_runtime.plan.samples import Rubric, Task
+from omk_runtime.plan.targets import Code, ModelTarget, Target
+from omk_runtime.providers import reports_cost
+from omk_runtime.suite.config import Config, DimensionConfig, RubricConfig
+from omk_runtime.suite.rows import Row
+from omk_runtime.suite.source import Source
+from omk_runtime.suite.templates import Template
+from omk_runtime.suite.typed import build, json_text, within
+from omk_runtime.suite.upstream import Note
+from omk_runtime.targets import provides, seal_code
+
+_LACKS = {
+    "trace": "gives no trace",
+    "mocks": "takes no mocks",
+    "cost": "reports no cost",
+    "latency": "has no latency",
+}
+_ADD_JUDGE = "add `judges: [PROVIDER/MODEL]` to the suite, or pass --judge"
+
+
+class Scoring:
+    def __init__(
+        self, config: Config, source: Source, targets: dict[str, Target], root: Path, note: Note
+    ) -> None:
+        self._source, self._targets, self._note, self._judges = source, targets, note, config.judges
+        self._code = cache(lambda ref: seal_code(ref, root))
+        self._gives = {
+            name: provides(target) - {"cost"}
+            if isinstance(target, ModelTarget) and reports_cost(target.model) is False
+            else provides(target)
+            for name, target in targets.items()
+        }
+        self.types: set[str] = set()  # of the assertions in use
+        self.functions: set[Code] = set()
+        self.asks_judge = self.has_rubric = False
+
+        written = source.tree.get("assertions") or []
+        self._assertions = [Template(one, ("assertions", at), "assertion") for at, one in enumerate(written)]
+        self._fixed: dict[int, Assertion] = {}  # those that name no column
+        self._rubric = Template(source.tree.get("rubric"), ("rubric",))
+        self.uses = {name: key for one in [*self._assertions, self._rubric] for name, key in one.uses.items()}
+
+    def assertions(self, row: Row, task: Task) -> tuple[Assertion, ...]:
+        sealed = []
+        for index, template in enumerate(self._assertions):
+            if (assertion := self._fixed.get(index)) is None:
+                with self._source.located(row=row.place):
+                    written = template.render(row.fields)
+                with self._source.located("assertions", index, row=row.place if template.uses else ""):
+                    assertion = self._build(written)
+                if not template.uses:
+                    self._fixed[index] = assertion
+            with self._source.located("assertions", index, row=row.place):
+                sealed.append(self._seal(assertion, task))
+        if own := row.fields.get("assertions"):
+            with within("assertions"):
+                own = json_text(own) if isinstance(own, str) else own
+                if isinstance(own, str):
+                    raise InputError(
+                        "this is not a list", 'write it as in [{"type": "contains", "value": "Paris"}]'
+                    )
+                for index, written in enumerate(own if isinstance(own, list) else [own]):
+                    with within(index):
+                        sealed.append(self._seal(self._build(written), task))
+        return tuple(sealed)
+
+    def rubric(self, row: Row) -> dict[str, Rubric]:
+        if (own := row.fields.get("rubric")) and not (isinstance(own, str) and own.isspace()):
+            with within("rubric"):
+                named = isinstance(own, str) and own.lstrip("{ \n").startswith('"') and own.lstrip()[0] == "{"
+                return self._weigh(json_text(own) if named else own)
+        if self._source.tree.get("rubric") is None:
+            return {}
+        with self._source.located(row=row.place):
+            written = self._rubric.render(row.fields)
+        with self._source.located("rubric", row=row.place if self._rubric.uses else ""):
+            return self._weigh(written)
+
+    def _build(self, written: Any) -> Assertion:
+        if isinstance(written, dict) and callable(written.get("fn")):  # from a suite built in Python
+            code = self._code(written["fn"])
+            written = written | {"fn": code.ref, "digest": code.digest}
+        elif isinstance(written, dict) and "digest" in written:
+            raise InputError("omk fills in `digest` itself", "remove it", key=("digest",))
+        assertion: Assertion = build(written, Assertion)
+        return assertion
+
+    def _seal(self, assertion: Assertion, task: Task) -> Assertion:
+        wanted = needs(assertion)
+        if wanted:
+            self._check_needs(assertion, task)
+        if "mocks" in wanted:  # `Tool:N` counts on from the sample's mocks into each target's
+            for target in self._targets.values():
+                mocked = replace(task, mocks=task.mocks + getattr(target, "mocks", ()))
+                seal_assertion(assertion, mocked, str)
+        else:
+            digest = assertion.digest if isinstance(assertion, Custom) else ""
+            assertion = seal_assertion(assertion, task, lambda ref: digest or self._code(ref).digest)
+        if isinstance(assertion, Custom):
+            self.functions.add(Code(assertion.fn, assertion.digest))
+        self.types.update(leaf.type for leaf in leaves(assertion))
+        return assertion
+
+    def _check_needs(self, assertion: Assertion, task: Task) -> None:
+        for leaf in leaves(assertion):
+            wanted = needs(leaf)
+            if "judge" in wanted and not self._judges:
+                raise InputError(f"`{leaf.type}` needs a judge, and there is none", _ADD_JUDGE)
+            self.asks_judge |= "judge" in wanted
+            for name, target in self._targets.items():
+                for need, lack in _LACKS.items():
+                    if need in wanted and need not in self._gives[name]:
+                        cause = f"`{leaf.type}` cannot be checked, since the target `{name}` {lack}"
+                        raise InputError(
+                            cause, "remove the assertion, or use a target that has what it needs"
+                        )
+                if (
+                    leaf.type.startswith("tool")
+                    and isinstance(target, ModelTarget)
+                    and not (
+                        target.tools
+                        or target.mocks
+                        or target.allowed_tools
+                        or task.mocks
+                        or task.allowed_tools
+                    )
+                ):
+                    self._note(
+                        f"samples assert on tool calls, but `{name}` has no tools and will make none; "
+                        "give it `tools` and `mocks`, or use an agent as a `command` target"
+                    )
+
+    def _weigh(self, written: Any) -> dict[str, Rubric]:
+        rubric = build(written, RubricConfig)
+        named = {"quality": rubric} if isinstance(rubric, str) else rubric
+        given = {name: DimensionConfig(one) if isinstance(one, str) else one for name, one in named.items()}
+        if not given:
+            return {}
+        if not self._judges:
+            raise InputError("a rubric needs a judge, and there is none", _ADD_JUDGE)
+        if "criterion" in given:
+            raise InputError(
+                "this dimension has no name", "write it as in `correct: {criterion: ..., weight: 1}`"
+            )
+        for name, one in given.items():
+            if not (name.strip() and one.criterion.strip()):
+                raise InputError(
+                    "a dimension's name or criterion is blank", "say what the judge should score", key=(name,)
+                )
+        total = math.fsum(one.weight or 0 for one in given.values())
+        unset = sum(one.weight is None for one in given.values())
+        if total > 1 - 1e-9 if unset else abs(total - 1) > 1e-9:
+            cause = f"the weights sum to {total:.10g}" + ", which leaves nothing for those not given" * bool(
+                unset
+            )
+            raise InputError(
+                cause, "make them sum to 1, or leave them all out to weigh the dimensions equally"
+            )
+        self.has_rubric = True
+        return {name: Rubric(one.criterion, one.weight or (1 - total) / unset) for name, one in given.items()}

@@ -1,0 +1,124 @@
+"""A suite as it was written, with its overrides, and where each of its keys came from."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from omk_runtime.errors import InputError, Key
+from omk_runtime.suite.files import MAX_DEPTH, read_text
+from omk_runtime.suite.typed import build, dotted
+from omk_runtime.suite.values import Bare, spelled
+
+T = TypeVar("T")
+_PART = re.compile(r'"([^"]*)"|([^.\[\]]+)')
+
+
+class Source:
+    def __init__(self, given: Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> None:
+        self._places: dict[Key, str] = {}
+        self.rows: list[Any] = []  # of a dataset that is not a file
+        self.tree: dict[str, Any] = self._read(given) if isinstance(given, Path) else self._adopt(given)
+        for override in overrides:
+            self._set(override)
+        if isinstance(self.tree.get("dataset"), list):
+            self.rows, self.tree["dataset"] = self.tree["dataset"] or self.rows, []
+        else:
+            self.rows = []
+
+    def place(self, key: Key) -> str:
+        """Where the key was written or, failing that, the nearest key above it."""
+        return next(filter(None, (self._places.get(key[:size]) for size in range(len(key), -1, -1))), "")
+
+    def locate(self, error: InputError) -> InputError:
+        if not error.place:
+            error.place = ": ".join(filter(None, [self.place(error.key), dotted(error.key)]))
+        return error
+
+    @contextmanager
+    def located(self, *key: str | int, row: str = "") -> Iterator[None]:
+        """An error raised inside that has no place is about a value under `key`, as filled in from `row`."""
+        try:
+            yield
+        except InputError as error:
+            if not error.place:
+                error.key = (*key, *error.key)
+                error.cause += f", for the row at {row}" if row else ""
+                self.locate(error)
+            raise
+
+    def _read(self, path: Path) -> dict[str, Any]:
+        from omk_runtime.suite.yaml_file import YamlReader
+
+        try:
+            reader = YamlReader(read_text(path), str(path))
+        except InputError as error:
+            error.fix = (
+                "save it as UTF-8" if error.place else "name the suite's file, or write one with `omk init`"
+            )
+            raise
+        tree = reader.document()
+        self._places = {key: f"{path}:{line}" for key, line in reader.lines.items()}
+        if not isinstance(tree, dict):
+            fix = "write each as `key: value`; a suite starts with `dataset:` and `targets:`"
+            raise InputError("the file holds no mapping of keys to values", fix, place=f"{path}:1")
+        return {name: value for name, value in tree.items() if not name.startswith(("x-", "$schema"))}
+
+    def _adopt(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        tree = {}
+        for name, value in given.items():
+            if name == "dataset" and isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+                self.rows, value = list(value), []  # each is copied only when it is read
+            with self.located(name):
+                tree[str(name)] = spelled(value, functions=True)
+        return tree
+
+    def _set(self, override: str) -> None:
+        path, equals, text = override.partition("=")
+        parts = [quoted or bare for quoted, bare in _PART.findall(spelled(path).strip())]
+        place = f"--set {path}"
+        if not equals or not 0 < len(parts) < MAX_DEPTH:
+            raise InputError(
+                "this is not KEY=VALUE", "write it as in `--set decision.alpha=0.01`", place=place
+            )
+        node: Any = self.tree
+        key: Key = ()
+        while True:
+            name: str | int
+            if isinstance(node, list):
+                if not parts[0].isdecimal() or (name := int(parts.pop(0))) >= len(node):
+                    fix = "count its items from 0, or set the whole list, as in [a, b]"
+                    raise InputError(f"`{dotted(key)}` is a list of {len(node)}", fix, place=place)
+            else:  # a key that is already there may hold dots, as `gpt-4.1` does
+                size = next((n for n in range(len(parts), 1, -1) if ".".join(parts[:n]) in node), 1)
+                name, parts = ".".join(parts[:size]), parts[size:]
+                if node.setdefault(name, None) is None:
+                    self._places[*key, name] = place
+            key = (*key, name)
+            if not parts:
+                break
+            if not isinstance(node[name], dict | list | None):
+                raise InputError(
+                    f"`{dotted(key)}` has no keys", "set it whole, as in {key: value}", place=place
+                )
+            node[name] = node[name].copy() if node[name] else {}  # a YAML alias may share it
+            node = node[name]
+        node[name] = _parse(spelled(text), place)
+        self._places = {old: at for old, at in self._places.items() if old[: len(key)] != key} | {key: place}
+
+
+def _parse(text: str, place: str) -> Any:
+    if text.startswith(("[", "{", '"', "'")) and not text.startswith(("{{", "{%")):
+        from omk_runtime.suite.yaml_file import YamlReader
+
+        return YamlReader(text, place).document()
+    return None if text in ("", "null") else Bare(text)
+
+
+def override(settings: Mapping[str, Any], overrides: Sequence[str], kind: type[T]) -> T:
+    """Apply `--set` to part of a suite, such as the `run` and `budget` of a resume, and read it as `kind`."""
+    source = Source(settings, overrides)
+    with source.located():
+        result: T = build(source.tree, kind)
+    return result

@@ -1,0 +1,121 @@
+"""CSV and TSV, and finding the table in what a spreadsheet saves."""
+
+import csv
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from statistics import median_low
+from typing import TextIO
+
+from omk_runtime.errors import InputError
+from omk_runtime.suite.files import MAX_ROW, too_large
+from omk_runtime.suite.values import column_name
+
+_TOP = 30  # the header is among this many rows, empty ones apart
+
+Line = tuple[int, list[str]]
+Rows = Iterator[tuple[int, dict[str, str]]]
+
+
+def csv_rows(file: TextIO, name: str, known: Collection[str], usual: str) -> Rows:
+    """Each row and the line on which it starts. Among separators that fit equally well, `usual` wins."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
+    lines = _lines(file, name)
+    head, size = [], 0
+    for line in lines:
+        head.append(line)
+        if (size := size + len(line)) > 100_000 and (len(head) > _TOP or size > MAX_ROW):
+            break
+    separators = dict.fromkeys(usual + ",;\t|")
+    if head and (stated := re.fullmatch(r'"?sep=([^"\n])"?[,;\t]*\n', head[0], re.IGNORECASE)):
+        separators, head[0] = {stated[1]: None}, "\n"
+
+    def top(separator: str) -> list[Line]:
+        return list(islice(_filled(enumerate(csv.reader(head, delimiter=separator))), _TOP))
+
+    separator = max(separators, key=lambda one: _header(top(one), known)[0])
+    if not (rows := top(separator)):
+        return
+    header = rows[_header(rows, known)[1]][1]
+    spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])  # typed as `id, input`
+    yield from records(_split(chain(head, lines), name, separator, spaced), name, known)
+
+
+def _lines(file: TextIO, name: str) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_ROW + 1), ""), 1):
+        if len(line) > MAX_ROW:
+            raise too_large(f"{name}:{number}")
+        if line != "\x1a":  # the end of a file, under DOS
+            yield line
+
+
+def _split(lines: Iterable[str], name: str, separator: str, spaced: bool) -> Iterator[Line]:
+    start, size = 1, 0
+
+    def counted() -> Iterator[str]:
+        nonlocal size
+        for line in lines:
+            if (size := size + len(line)) > MAX_ROW:
+                raise too_large(f"{name}:{start}")
+            yield line
+
+    reader = csv.reader(counted(), delimiter=separator, skipinitialspace=spaced, strict=True)
+    try:
+        for cells in reader:
+            yield start, cells
+            start, size = reader.line_num + 1, 0
+    except csv.Error as error:
+        raise InputError(
+            f"a quoted cell in this row does not end where it should ({error})",
+            'put the whole cell in quotes and double each quote inside it, as in "say ""hi"""',
+            place=f"{name}:{start}",
+        ) from error
+
+
+def _filled(rows: Iterable[Line]) -> Iterator[Line]:
+    return (row for row in rows if any(cell and not cell.isspace() for cell in row[1]))
+
+
+def _width(cells: Sequence[str]) -> int:
+    return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
+
+
+def _header(top: Sequence[Line], known: Collection[str]) -> tuple[tuple[int, bool, bool, int], int]:
+    """How well the rows read as a table, and which is the header.
+
+    That is the first with the most known names or, if none has any, the first that is as wide as most.
+    """
+    if not top:
+        return (-1, False, False, 0), 0
+    hits = [len({column_name(cell) for cell in cells if len(cell) < 200} & {*known}) for _, cells in top]
+    widths = [_width(cells) for _, cells in top]
+    usual = median_low(widths[len(widths) // 2 :])
+    at = hits.index(max(hits)) if any(hits) else next(i for i, width in enumerate(widths) if width >= usual)
+    return (hits[at], widths[at] > 1, max(widths[at:]) <= len(top[at][1]), widths[at]), at
+
+
+def records(rows: Iterable[Line], name: str, known: Collection[str]) -> Rows:
+    rows = _filled(rows)
+    if not (top := list(islice(rows, _TOP))):
+        return
+    at = _header(top, known)[1]
+    line, header = top[at]
+    names: dict[str, int] = {}
+    for index, column in enumerate(map(column_name, header)):
+        if column and names.setdefault(column, index) != index:
+            cause = f"columns {names[column] + 1} and {index + 1} are both named `{column}`"
+            raise InputError(cause, "rename or remove one", place=f"{name}:{line}")
+    for line, cells in chain(top[at + 1 :], rows):
+        if len(cells) > len(header) and _width(cells) > len(header):
+            raise InputError(
+                f"this row has {_width(cells)} cells, and the header on line {top[at][0]} has {len(header)}",
+                "put a cell that holds the separator in double quotes, or name the extra column",
+                place=f"{name}:{line}",
+            )
+        if cells != header and cells != ["```"]:  # left by joining two exports, or by copying from Markdown
+            yield line, {column: cells[index] for column, index in names.items() if index < len(cells)}
+
+
+def likeness(rows: Iterable[Line], known: Collection[str]) -> tuple[int, bool]:
+    """How much the rows look like the wanted table. Below (0, False) they are empty."""
+    return _header(list(islice(_filled(rows), _TOP)), known)[0][:2]

@@ -1,0 +1,192 @@
+"""What each target is given of a row."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from omk_runtime.errors import InputError, Key
+from omk_runtime.plan.models import Message
+from omk_runtime.plan.samples import Task
+from omk_runtime.plan.targets import ColumnTarget, ModelTarget, Target
+from omk_runtime.suite.dataset import Dataset
+from omk_runtime.suite.messages import is_chat, read_messages
+from omk_runtime.suite.rows import Row
+from omk_runtime.suite.source import Source
+from omk_runtime.suite.templates import Template
+from omk_runtime.suite.typed import build, within
+from omk_runtime.suite.upstream import PREAMBLE, Note
+from omk_runtime.suite.values import as_text, column_name, plain
+from omk_runtime.targets import MockConfig, provides, seal_mock, seal_workspace
+
+_INPUT = re.compile(r"\s*\{\{\s*input\s*\}\}\s*")
+_VARIABLE = re.compile(r"\{\{-?\s*(\w+)")
+
+
+class Prompt:
+    def __init__(self, source: Any, key: Key, note: Note) -> None:
+        written = [{"role": "user", "content": source}] if isinstance(source, str) else source
+        with within(*key):
+            self._written = read_messages(written)
+        self._templates = [
+            Template(message.content, key if isinstance(source, str) else (*key, index, "content"))
+            for index, message in enumerate(self._written)
+        ]
+        self.uses = {name: at for template in self._templates for name, at in template.uses.items()}
+        if not self.uses:
+            if found := re.search(r"\{(\w+)\}", as_text(source)):
+                raise InputError(f"`{found[0]}` is not filled in", f"write {{{found[0]}}}", key=key)
+            note("a `prompt` names no column, so it is the same for every sample; write {{ input }} in it")
+
+    def render(self, fields: Mapping[str, Any], chat: tuple[Message, ...]) -> tuple[Message, ...]:
+        """An input that is a conversation takes the place of a message that is just `{{ input }}`."""
+        messages: list[Message] = []
+        for message, template in zip(self._written, self._templates, strict=True):
+            spliced = chat and _INPUT.fullmatch(message.content)
+            messages += chat if spliced else [replace(message, content=template.render(fields))]
+        return tuple(messages)
+
+
+class Tasks:
+    def __init__(
+        self, source: Source, targets: dict[str, Target], dataset: Dataset, root: Path, note: Note
+    ) -> None:
+        self._source, self._dataset, self._note = source, dataset, note
+        self._live = {
+            name: target for name, target in targets.items() if not isinstance(target, ColumnTarget)
+        }
+        self._workspace = cache(lambda cwd: seal_workspace(cwd, dataset.folder, root))
+        shared, written = source.tree.get("prompt"), source.tree["targets"]
+        self._prompt = None if shared is None else Prompt(shared, ("prompt",), note)
+        self._prompts, self._bodies = {}, {}
+        for name in targets:
+            if (prompt := written[name].get("prompt")) is not None:
+                self._prompts[name] = Prompt(prompt, ("targets", name, "prompt"), note)
+            if (body := written[name].get("body")) is not None:
+                self._bodies[name] = Template(body, ("targets", name, "body"), "data")
+        templates: list[Prompt | Template | None] = [
+            self._prompt,
+            *self._prompts.values(),
+            *self._bodies.values(),
+        ]
+        self.uses = {name: key for one in templates if one for name, key in one.uses.items()}
+        for name, key in self.uses.items():
+            if name in dataset.hidden:
+                cause = f"`{name}` is used to grade the output, so no target may see it"
+                raise InputError(cause, "remove it from the template", key=key)
+
+    def of(self, row: Row) -> tuple[Task, dict[str, Task]]:
+        """The task that judges and most targets see, and those of targets that have their own."""
+        fields, given = row.fields, row.fields.get("input", "")
+        if as_text(given).strip() == "" and (not self._prompt or "input" in self._prompt.uses):
+            fix = (
+                "fill it in"
+                if "input" in self._dataset.columns
+                else "name its column, as in `columns: {input: question}`"
+            )
+            raise InputError("this row has no `input`", f"{fix}. The columns are: {self._dataset.listing()}")
+        with within("input"):
+            chat = read_messages(given) if is_chat(given) else ()
+        context = as_text(fields.get("context", "")) or None
+
+        def prompted(prompt: Prompt | None) -> tuple[Message, ...]:
+            if prompt:
+                with self._source.located(row=row.place):
+                    messages = prompt.render(fields, chat)
+            else:
+                messages = chat or (Message("user", as_text(given)),)
+                messages = _around(messages, "", f"\n\n```\n{context}\n```") if context else messages
+            if not any(message.content.strip() for message in messages):
+                raise InputError("the prompt for this row is empty", "fill in the columns that it names")
+            return _around(messages, fields[PREAMBLE] + "\n\n", "") if fields.get(PREAMBLE) else messages
+
+        messages = prompted(self._prompt)
+        seen = msgspec.json.decode(msgspec.json.encode(chat)) if chat else plain(given)
+        data = fields.get("data", "")
+        task = Task(
+            messages[-1].content if seen == "" else seen,
+            messages,
+            context,
+            None if data == "" else plain(data),
+        )
+        if (
+            data != ""
+            and "data" not in self.uses
+            and any(isinstance(one, ModelTarget) for one in self._live.values())
+        ):
+            self._note("a model target is not sent a sample's `data`, unless its prompt names {{ data }}")
+        task = self._equip(task, fields)
+        own = {name: replace(task, messages=prompted(prompt)) for name, prompt in self._prompts.items()}
+        for name, body in self._bodies.items():
+            with self._source.located(row=row.place):
+                own[name] = replace(
+                    own.get(name, task), body=plain(body.render(fields | {"input": seen} if chat else fields))
+                )
+        return task, {name: one for name, one in own.items() if one != task}
+
+    def check_systems(self) -> None:
+        """Refuse a system prompt that looks meant as a template. Call it once all rows are read."""
+        for name, target in self._live.items():
+            for field in {"system", "system_file"} & self._source.tree["targets"][name].keys():
+                for variable in _VARIABLE.findall(getattr(target, "system", None) or ""):
+                    if column_name(variable) in self._dataset.columns:
+                        raise InputError(
+                            f"{{{{ {variable} }}}} is not filled in here: a system prompt is sent as written",
+                            "use `prompt`: a list of messages, the first with `role: system`",
+                            key=("targets", name, field),
+                        )
+
+    def _equip(self, task: Task, fields: Mapping[str, Any]) -> Task:
+        if cwd := fields.get("cwd"):
+            with within("cwd"):
+                unable = self._lacking("workspace")
+                if len(unable) < len(self._live):
+                    if unable:
+                        cause = f"the target `{unable[0]}` cannot work in a folder, and other targets would"
+                        raise InputError(
+                            cause, "compare like with like, or move `cwd` to the targets that take it"
+                        )
+                    task = replace(task, workspace=self._workspace(build(cwd, str)))
+                elif unable:  # all arms go without, so the comparison is still fair
+                    self._note(
+                        f"samples have a `cwd`, but no target ({', '.join(unable)}) can read files, so all "
+                        "answer without them; a `command` or `python` target gets a copy of the folder"
+                    )
+        for field in "mocks", "allowed_tools":
+            if (
+                fields.get(field, "") != ""
+                and (field != "mocks" or fields[field])
+                and (unable := self._lacking("mocks"))
+            ):
+                cause = (
+                    f"the target `{unable[0]}` runs its own tools, which omk can neither mock nor restrict"
+                )
+                raise InputError(cause, f"use a `model` target, or remove `{field}`", key=(field,))
+        if fields.get("allowed_tools", "") != "":
+            with within("allowed_tools"):
+                task = replace(task, allowed_tools=build(fields["allowed_tools"], tuple[str, ...]))
+        if fields.get("mocks"):
+            with within("mocks"):
+                for index, mock in enumerate(build(fields["mocks"], tuple[MockConfig, ...])):
+                    with within(index):
+                        task = replace(task, mocks=(*task.mocks, seal_mock(mock, self._dataset.folder)))
+        return task
+
+    def _lacking(self, feature: str) -> list[str]:
+        return [name for name, target in self._live.items() if feature not in provides(target)]
+
+
+def _around(messages: tuple[Message, ...], before: str, after: str) -> tuple[Message, ...]:
+    """Add to the last thing that the user says."""
+    at = max((index for index, message in enumerate(messages) if message.role == "user"), default=-1)
+    if at < 0:
+        return (*messages, Message("user", (before + after).strip()))
+    return (
+        *messages[:at],
+        replace(messages[at], content=before + messages[at].content + after),
+        *messages[at + 1 :],
+    )
