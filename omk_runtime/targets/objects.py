@@ -16,6 +16,11 @@ from omk_runtime.targets.sources import digest_files, is_local, module_files, wi
 from omk_stats.records import digest
 
 _BOOKKEEPING = {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "__module__", "_abc_impl"}
+# pydantic derives these from a class's fields and methods, and puts addresses in them.
+_BOOKKEEPING |= {
+    f"__pydantic_{name}__"
+    for name in ("core_schema", "validator", "serializer", "decorators", "parent_namespace")
+}
 
 
 def pickle_object(function: Callable[..., Any]) -> bytes:

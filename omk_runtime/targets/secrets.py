@@ -28,7 +28,10 @@ def environment_secrets(environ: Mapping[str, str], known: Iterable[str]) -> Sec
 def scrub(answer: Reply | Failure, secrets: Secrets) -> Reply | Failure:
     if isinstance(answer, Failure):
         return msgspec.structs.replace(answer, message=secrets.scrub(answer.message))
-    return msgspec.convert(_each_text(msgspec.to_builtins(answer), secrets.scrub_reply), Reply)
+    try:
+        return msgspec.convert(_each_text(msgspec.to_builtins(answer), secrets.scrub_reply), Reply)
+    except RecursionError:
+        return Failure("crashed", "the trace is nested too deeply to store", billed=True)
 
 
 def _each_text(value: Any, change: Callable[[str], str]) -> Any:

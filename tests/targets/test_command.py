@@ -10,6 +10,7 @@ from omk_runtime.plan.models import Message
 from omk_runtime.targets import seal_workspace
 from omk_runtime.targets.readers import read_output
 
+DEEP = "[" * 600 + "]" * 600
 STUBBORN = """
     trap '' TERM
     sleep 300 & echo $! >> pids
@@ -177,3 +178,9 @@ async def test_codex_lines_and_a_plain_prompt(bench):
     assert output.trace.tool_calls == (ToolUse("command_execution", {"command": "ls"}, "a"),)
     failed = {"type": "turn.failed", "error": {"message": "quota"}}
     assert "quota" in read_output("codex", lines(*events, failed)).message
+
+
+async def test_a_deeply_nested_trace_is_an_outcome_and_not_an_exception(bench):
+    result = '{"output": "x", "toolCalls": [{"tool": "t", "input": ' + DEEP + "}]}"
+    answer = await bench.once(command=["echo", result])
+    assert getattr(answer, "text", None) == "x" or "too deeply" in answer.message
