@@ -43,7 +43,7 @@ class Gates(Record, frozen=True):
     )
 
 
-class PowerPlan(Record, frozen=True):
+class PowerPlan(Record, frozen=True, omit_defaults=False):
     """Derives `gates.minimum_comparison_units` from the effect that the suite is meant to detect."""
 
     effect: Annotated[float, Meta(ge=1e-4, le=4, description="The smallest difference to detect.")]
