@@ -34,12 +34,7 @@ _ONLY_CONNECT = {"timeout": {"connect": CONNECT_TIMEOUT_S}}  # the run's `timeou
 # Many servers drop a connection after 5 idle seconds, and a request that crosses the close is lost.
 _ONE_CONNECTION = httpx.Limits(max_connections=1, keepalive_expiry=4)
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_HEADERS = {
-    "content-type": "application/json",
-    "accept": "application/json, */*",
-    "accept-encoding": "identity",
-    "user-agent": "omk",
-}
+_HEADERS = {"content-type": "application/json", "accept": "application/json, */*", "user-agent": "omk"}
 
 
 class Answer(NamedTuple):

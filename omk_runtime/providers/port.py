@@ -117,7 +117,8 @@ class ModelPort:
                 f"{model.provider}/{model.name}: HTTP {answer.status}, but no `{model.protocol}` reply: "
                 f"{said!r}. Check `base_url` and `protocol` under `{self._endpoint.setting}`."
             )
-            return Failure("transient", message, billed=True)
+            # A web page means that the provider was never reached: a wrong path, or a sign-in page.
+            return Failure("unreachable" if said.lstrip()[:1] == "<" else "transient", message, billed=True)
 
     def _error(self, answer: Answer, text: str) -> Reply | Failure:
         text = self._endpoint.secrets.scrub(text)

@@ -58,7 +58,7 @@ CASES = [
     (200, {"choices": [{"finish_reason": "error", "message": {"content": "part"}}]}, "transient", "`error`"),
     (200, {"status": "failed", "error": {"code": "rate_limit_exceeded"}}, "rate-limited", ""),
     (200, {"choices": []}, "transient", "`protocol`"),
-    (200, "<html>Sign in</html>", "transient", "Sign in"),
+    (200, "<html>Sign in</html>", "unreachable", "Sign in"),
     (200, "[" * 5000, "transient", "`base_url`"),
 ]
 

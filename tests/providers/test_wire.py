@@ -121,6 +121,7 @@ def test_only_the_content_is_the_answer():
         responses.decode({"output": items}),
     ):
         assert reply == Reply(paris, reasoning="maybe Lyon")
+    assert said(content=f"<think>maybe Lyon</think>{paris}", reasoning_content="maybe Lyon").text == paris
 
 
 @pytest.mark.parametrize(

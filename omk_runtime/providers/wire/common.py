@@ -145,8 +145,8 @@ def reply(
     text: str, reasoning: str, stop: Stop, calls: Sequence[ToolCall], native: Any, usage: Usage
 ) -> Reply:
     raw = None
-    if not reasoning and (parts := split_thinking(text)):
-        raw, (reasoning, text) = text, parts
+    if (not reasoning or _OPENING.match(text)) and (parts := split_thinking(text)):
+        raw, reasoning, text = text, reasoning or parts[0], parts[1]
     if calls and stop == "finished":  # a call in a cut or refused turn must not run
         return Reply(text, "tool-calls", reasoning, raw, tuple(calls), native, usage=usage)
     return Reply(text, stop, reasoning, raw, usage=usage)
