@@ -1,4 +1,4 @@
-"""Bounds on the mean of bounded differences, by betting (Waudby-Smith and Ramdas 2024).
+"""Bounds on a mean difference, by betting (Waudby-Smith and Ramdas, arXiv:2010.09686).
 
 To refute "the mean is at most m", a gambler stakes a share of her wealth on each difference being above
 m. If the claim is true her expected wealth cannot grow, so by Markov's inequality she multiplies it by
@@ -16,7 +16,7 @@ REACH = HIGHEST - LOWEST  # no difference is further from 0
 GRID = 10_000  # bounds are rounded outward to four decimals
 
 
-def stakes(units: int, level: float) -> list[float]:
+def stakes(units: float, level: float) -> list[float]:
     """From nearly all in, down to the best stake for two unrelated coin flips, in steps of a third."""
     least = 2 * math.sqrt(math.log(2 / level) / units)
     shares = [0.95]
@@ -25,7 +25,7 @@ def stakes(units: int, level: float) -> list[float]:
     return shares
 
 
-def log_wealth(counts: Mapping[float, int], claim: float, shares: Sequence[float]) -> float:
+def log_wealth(counts: Mapping[float, float], claim: float, shares: Sequence[float]) -> float:
     """The log of the wealth, from 1, after betting against `claim` on each difference in `counts`."""
     gains = [((value - claim) / (claim + REACH), count) for value, count in counts.items()]
     logs = [math.fsum([count * math.log1p(share * gain) for gain, count in gains]) for share in shares]
@@ -33,9 +33,9 @@ def log_wealth(counts: Mapping[float, int], claim: float, shares: Sequence[float
     return most + math.log(math.fsum(math.exp(log - most) for log in logs) / len(logs))
 
 
-def lower_bound(counts: Mapping[float, int], level: float) -> float:
+def lower_bound(counts: Mapping[float, float], level: float) -> float:
     """The mean is below this with a chance of at most level/2. `counts` tallies the differences."""
-    shares, goal, end = stakes(sum(counts.values()), level), math.log(2 / level), round(REACH * GRID)
+    shares, goal, end = stakes(math.fsum(counts.values()), level), math.log(2 / level), round(REACH * GRID)
     claims = range(1 - end, end + 1)  # wealth falls as the claim rises
     refuted = bisect_left(
         claims, True, key=lambda m: round(log_wealth(counts, m / GRID, shares) - goal, 9) < 0
@@ -43,5 +43,5 @@ def lower_bound(counts: Mapping[float, int], level: float) -> float:
     return (refuted - end) / GRID
 
 
-def bounds(counts: Mapping[float, int], level: float) -> tuple[float, float]:
+def bounds(counts: Mapping[float, float], level: float) -> tuple[float, float]:
     return lower_bound(counts, level), 0.0 - lower_bound({-value: n for value, n in counts.items()}, level)

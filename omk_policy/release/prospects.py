@@ -54,7 +54,9 @@ def outlook(policy: Policy, design: Design, effect: float | None = None, sd: flo
 
     def least_effect(n: int) -> float:
         if method.margin is not None:
-            typical = lower_bound({-spread: n - n // 2, spread: n // 2}, level)
+            # For a given spread, the bound is widest if it all comes from a few outright wins and losses.
+            flips = n * (spread / REACH) * (spread / REACH)
+            typical = lower_bound({-REACH: flips / 2, 0.0: n - flips, REACH: flips / 2}, level)
             return z(power) * spread / math.sqrt(n) - typical
         if out_of_reach(policy, n, level):
             return math.inf
