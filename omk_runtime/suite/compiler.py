@@ -23,7 +23,7 @@ from omk_runtime.suite.source import Source
 from omk_runtime.suite.spool import Spool
 from omk_runtime.suite.tasks import Tasks
 from omk_runtime.suite.typed import build, within
-from omk_runtime.suite.upstream import PREAMBLE
+from omk_runtime.suite.upstream import FLAT, PREAMBLE
 from omk_runtime.suite.values import as_text, column_name, plain
 from omk_runtime.targets import seal_target
 from omk_stats.design import Design
@@ -146,6 +146,9 @@ class _Compiler:
                 cause = f"this row has no `{column}`, the output of the target `{name}`"
                 raise InputError(cause, "fill it in or remove the row; an empty text counts as an output")
         task, own = self.tasks.of(row)
+        claimed = self.claimed | {
+            name for name, field in FLAT.items() if fields.get(name) == fields.get(field)
+        }
         return Sample(
             id=fields["id"],
             task=task,
@@ -155,9 +158,7 @@ class _Compiler:
             assertions=self.scoring.assertions(row, task),
             rubric=self.scoring.rubric(row),
             columns={
-                name: plain(value)
-                for name, value in fields.items()
-                if name not in self.claimed and value != ""
+                name: plain(value) for name, value in fields.items() if name not in claimed and value != ""
             },
         )
 

@@ -77,7 +77,7 @@ class Dataset:
         with self._source.located("dataset"):
             if self._file:
                 path, envelope = self._root / self._file.path, dict[str, Any]()
-                known = [*self.needed, "id", "input", "expected", "sample_id", "prompt"]
+                known = [*self.needed, "id", "input", "expected", *upstream.FLAT]
                 options: Mapping[str, Any] = {"encoding": self._file.encoding, "sheet": self._file.sheet}
                 yield from read_rows(path, known, envelope=envelope, **options)
                 upstream.check_envelope(envelope, path, self._note)

@@ -80,18 +80,19 @@ def _width(cells: Sequence[str]) -> int:
     return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
 
 
-def _header(top: Sequence[Line], known: Collection[str]) -> tuple[tuple[int, bool, bool, int], int]:
+def _header(top: Sequence[Line], known: Collection[str]) -> tuple[tuple[int, bool, int, int], int]:
     """How well the rows read as a table, and which is the header.
 
     That is the first with the most known names or, if none has any, the first that is as wide as most.
     """
     if not top:
-        return (-1, False, False, 0), 0
+        return (-1, False, 0, 0), 0
     hits = [len({column_name(cell) for cell in cells if len(cell) < 200} & {*known}) for _, cells in top]
     widths = [_width(cells) for _, cells in top]
     usual = median_low(widths[len(widths) // 2 :])
     at = hits.index(max(hits)) if any(hits) else next(i for i, width in enumerate(widths) if width >= usual)
-    return (hits[at], widths[at] > 1, max(widths[at:]) <= len(top[at][1]), widths[at]), at
+    regular = sum(len(cells) == len(top[at][1]) for _, cells in top[at:])
+    return (hits[at], widths[at] > 1, regular, widths[at]), at
 
 
 def records(rows: Iterable[Line], name: str, known: Collection[str]) -> Rows:

@@ -68,6 +68,8 @@ class _Text:
                 tree.body[0].nodes if len(tree.body) == 1 and isinstance(tree.body[0], nodes.Output) else []
             )
             self._whole = mode != "text" and len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData)
+            # The commonest template is one column, and Jinja would cost more than the rest of the row.
+            self._column = self._whole and mode != "json" and isinstance(parts[0], nodes.Name)
             if self._whole:
                 tree.body = [nodes.Assign(nodes.Name("value", "store"), parts[0], lineno=1)]
             elif mode == "pattern":
@@ -88,6 +90,9 @@ class _Text:
             ) from error
 
     def render(self, fields: Mapping[str, Any]) -> Any:
+        if self._column and self.columns:
+            [column] = self.columns.values()
+            return fields.get(column, "")
         values = {name: _view(fields.get(column, "")) for name, column in self.columns.items()}
         try:
             if self._whole:

@@ -10,6 +10,7 @@ from omk_runtime.suite.typed import build, within
 from omk_runtime.suite.values import as_text, column_name
 from omk_stats.records import Record
 
+FLAT = {"sample_id": "id", "prompt": "input"}  # the names in the first three generations
 PREAMBLE = "the preamble"  # a field that no column can be mistaken for
 Note = Callable[[str], None]
 
@@ -42,8 +43,8 @@ def translate(row: Row, note: Note) -> dict[str, Any]:
     fields = row.fields
     if "sampleid" in fields and isinstance(fields.get("input"), dict) and "inputKind" in fields["input"]:
         fields = _nested(row.source, note)
-    elif "sample_id" in fields and "prompt" in fields and "input" not in fields:
-        fields = fields | {"id": fields["sample_id"], "input": fields["prompt"]}
+    elif fields.keys() >= FLAT.keys() and "input" not in fields:
+        fields = fields | {field: fields[name] for name, field in FLAT.items()}
         if dimensions := fields.pop("dimensions", None):
             fields["rubric"] = dimensions
     else:

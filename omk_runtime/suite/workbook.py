@@ -33,7 +33,7 @@ def xlsx_rows(path: Path, known: Collection[str], sheet: str | None) -> Rows:
             if sheet is not None and sheet not in book.sheet_names:
                 raise InputError(f"{path} has no sheet `{sheet}`", suggest(sheet, book.sheet_names))
             visible = [one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
-            grids = {name: _grid(book.get_sheet_by_name(name)) for name in ([sheet] if sheet else visible)}
+            grids = {name: _grid(book, name) for name in ([sheet] if sheet else visible)}
     except OSError as error:
         raise unreadable(path, error) from error
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
@@ -91,7 +91,8 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters.upper())))
 
 
-def _grid(sheet: Any) -> list[list[Any]]:
+def _grid(book: CalamineWorkbook, name: str) -> list[list[Any]]:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
     grid: list[list[Any]] = sheet.to_python(skip_empty_area=False)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         with suppress(IndexError):
