@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint soak
 
 demo: .venv/.omk  ## Replay a recorded run of a real model. Needs no key
-	$(BIN)/omk run examples/capitals/omk.yaml --replay examples/capitals/recording.jsonl --fail-on never
+	$(BIN)/omk run examples/short-answers/omk.yaml --replay examples/short-answers/recording.jsonl --fail-on never
 
 test: .venv/.dev
 	$(BIN)/pytest
+
+soak: .venv/.dev  ## The simulation of Core, at 10,000 schedules
+	OMK_SCHEDULES=10000 $(BIN)/pytest tests/chaos/test_simulation.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ Keys, limits, prices and `run` settings decide no result, and are not here.
 
 from omk_policy.release import Policy
 from omk_runtime.plan.models import Model
-from omk_runtime.plan.targets import Target
+from omk_runtime.plan.targets import ModelTarget, Target
 from omk_stats.design import Design
 from omk_stats.records import Record, digest, fingerprint
 
@@ -25,6 +25,10 @@ class Plan(Record, frozen=True):
     evaluators: dict[str, str]  # the fingerprint of each algorithm and prompt in use
     policy: Policy
     seed: int  # of the order of blocks
+
+    def models(self) -> list[Model]:
+        targets = [target.model for target in self.targets.values() if isinstance(target, ModelTarget)]
+        return [*targets, *self.judging.judges.values()]
 
     def digest(self) -> str:
         return digest(

@@ -1,0 +1,3 @@
+from omk_runtime.cli import main
+
+main()

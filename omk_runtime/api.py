@@ -1,0 +1,132 @@
+"""The functions behind `omk_runtime`'s front door."""
+
+import asyncio
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from omk_runtime import suite as suites
+from omk_runtime.core.pipeline import Pipeline
+from omk_runtime.runs import launch
+from omk_runtime.runs import verify as verifying
+from omk_runtime.runs.result import Result, read_result
+from omk_runtime.runs.verify import Mismatch
+from omk_runtime.store.folder import RUNS, find_run
+from omk_runtime.store.runfile import RunFile
+from omk_runtime.suite import Suite
+
+__all__ = ["Mismatch", "Result", "Suite", "load", "read", "resume", "run", "run_async", "verify"]
+
+SuiteLike = Suite | Mapping[str, Any] | Path | str
+RunLike = Result | Path | str
+
+
+def load(source: Mapping[str, Any] | Path | str = "omk.yaml", overrides: Sequence[str] = ()) -> Suite:
+    """Check and seal a suite: a file, or a mapping with the keys of omk.yaml. Raises InputError."""
+    return suites.load(source if isinstance(source, Mapping) else Path(source), overrides)
+
+
+def run(
+    suite: SuiteLike = "omk.yaml",
+    *,
+    reuse: RunLike | None = None,
+    replay: RunLike | None = None,
+    folder: Path | str = RUNS,
+) -> Result:
+    """Run a suite, and store the run in `folder`. After KeyboardInterrupt, the run can be resumed."""
+    with _start(suite, reuse, replay, folder) as ready:
+        return _wait(ready)
+
+
+async def run_async(
+    suite: SuiteLike = "omk.yaml",
+    *,
+    reuse: RunLike | None = None,
+    replay: RunLike | None = None,
+    folder: Path | str = RUNS,
+) -> Result:
+    """`run`, under trio or asyncio. If cancelled, it first stores the run, which can then be resumed."""
+    with _start(suite, reuse, replay, folder) as ready:
+        if trio.lowlevel.in_trio_task():
+            return await ready.go()
+        with _in_thread(ready) as running:
+            return await asyncio.shield(asyncio.wrap_future(running))
+
+
+def resume(
+    run: RunLike = "latest", suite: SuiteLike | None = None, *, overrides: Sequence[str] = ()
+) -> Result:
+    """Continue a run. One whose suite was built in Python needs that `suite` again."""
+    path = find_run(_name(run))
+    if suite is None:
+        with launch.resume(path, overrides) as ready:
+            return _wait(ready)
+    with _loaded(suite, overrides) as sealed, launch.resume(path, suite=sealed) as ready:
+        return _wait(ready)
+
+
+def read(run: RunLike = "latest") -> Result:
+    """The result of a stored run."""
+    with RunFile.open(find_run(_name(run))) as file:
+        return read_result(file)
+
+
+def verify(run: RunLike = "latest") -> Result:
+    """Recompute a stored run offline, and return its result. Raises Mismatch."""
+    with RunFile.open(find_run(_name(run))) as file, ThreadPoolExecutor(1) as pool:
+        pool.submit(verifying.verify, file).result()  # the caller's thread may be running an event loop
+        return read_result(file)
+
+
+def _name(run: RunLike) -> Path | str:
+    return run.path if isinstance(run, Result) else run
+
+
+@contextmanager
+def _loaded(suite: SuiteLike, overrides: Sequence[str] = ()) -> Iterator[Suite]:
+    sealed = suite if isinstance(suite, Suite) else load(suite, overrides)
+    try:
+        yield sealed
+    finally:
+        if sealed is not suite:
+            sealed.close()
+
+
+@contextmanager
+def _start(
+    suite: SuiteLike, reuse: RunLike | None, replay: RunLike | None, folder: Path | str
+) -> Iterator[launch.Launch]:
+    with (
+        _loaded(suite) as sealed,
+        launch.start(
+            sealed, reuse=_name(reuse or ""), replay=_name(replay or ""), folder=Path(folder)
+        ) as ready,
+    ):
+        yield ready
+
+
+def _wait(ready: launch.Launch) -> Result:
+    with _in_thread(ready) as running:
+        return running.result()
+
+
+@contextmanager
+def _in_thread(ready: launch.Launch) -> Iterator[Future[Result]]:
+    """A thread of its own leaves the caller's event loop and signal handlers as they are."""
+    leaving = threading.Event()
+
+    async def halt_if_left(pipeline: Pipeline) -> None:
+        while not leaving.is_set():
+            await trio.sleep(0.05)
+        pipeline.halt.stop("cancelled", "its caller cancelled it")
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            yield pool.submit(trio.run, ready.go, halt_if_left)
+        finally:
+            leaving.set()

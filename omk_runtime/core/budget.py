@@ -1,0 +1,128 @@
+"""A budget is a reservation: an attempt commits its worst case first, and settles once."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import trio
+
+from omk_runtime.core.ports import Failure, Reply, Spend
+from omk_runtime.core.settings import Limits
+
+NOTHING = Spend()
+ROUNDING_USD = 1e-12  # so that three calls at 0.1 fit a cap of 0.3
+
+Admission = Literal["granted", "wait", "refused"]
+
+
+@dataclass(eq=False, slots=True)
+class Hold:
+    """What is set aside for a block, so that a block which starts can also finish."""
+
+    left: Spend = NOTHING
+
+
+class Ledger:
+    """The accounts. An attempt never waits for a hold, only for other attempts, so none can deadlock."""
+
+    def __init__(self, limits: Limits, spent: Spend = NOTHING) -> None:
+        self.limits = limits
+        self.spent = spent
+        self.reserved = NOTHING
+        self.held = NOTHING
+        self._attempts = 0
+        self._holds: set[Hold] = set()
+
+    def passed(self, need: Spend, committed: Spend) -> str | None:
+        """The limit that `need` would pass on top of `committed`."""
+        limits = self.limits
+        if need.calls and limits.calls is not None and committed.calls + need.calls > limits.calls:
+            return "calls"
+        if need.tokens and limits.tokens is not None and committed.tokens + need.tokens > limits.tokens:
+            return "tokens"
+        if need.usd and limits.usd is not None and committed.usd + need.usd > limits.usd + ROUNDING_USD:
+            return "usd"
+        return None
+
+    def hold(self, hold: Hold) -> Admission:
+        if self.passed(hold.left, self.spent + self.reserved + self.held):
+            return "wait" if self._attempts or self._holds else "refused"
+        self._holds.add(hold)
+        self.held += hold.left
+        return "granted"
+
+    def drop(self, hold: Hold) -> None:
+        self._holds.remove(hold)
+        self.held = _less(self.held, hold.left) if self._holds else NOTHING
+
+    def reserve(self, need: Spend, hold: Hold) -> Admission:
+        if self.passed(need, self.spent + self.reserved):
+            return "refused" if self.passed(need, self.spent) else "wait"
+        self._attempts += 1
+        self.reserved += need
+        if hold in self._holds:
+            left = _less(hold.left, need)
+            self.held, hold.left = _less(self.held, hold.left) + left, left
+        return "granted"
+
+    def settle(self, need: Spend, charge: Spend) -> None:
+        self._attempts -= 1
+        self.reserved = _less(self.reserved, need) if self._attempts else NOTHING
+        self.spent += charge
+
+
+class Budget:
+    """The ledger, with a clock and the waiting."""
+
+    def __init__(self, limits: Limits, spent: Spend, elapsed_s: float) -> None:
+        self.ledger = Ledger(limits, spent)
+        self.limited = limits != Limits()
+        self.exhausted: str | None = None  # the first limit that refused something
+        self._began = trio.current_time() - elapsed_s
+        self.deadline = self._began + (limits.seconds or math.inf)
+        self._waiting = trio.lowlevel.ParkingLot()
+
+    def elapsed_s(self) -> float:
+        return round(trio.current_time() - self._began, 3)
+
+    async def hold(self, hold: Hold) -> bool:
+        if hold.left.calls and trio.current_time() >= self.deadline:
+            self.exhausted = self.exhausted or "seconds"
+            return False
+        while (admission := self.ledger.hold(hold)) == "wait":
+            await self._waiting.park()
+        return admission == "granted" or self._refuse(hold.left)
+
+    def drop(self, hold: Hold) -> None:
+        self.ledger.drop(hold)
+        self._waiting.unpark_all()
+
+    async def reserve(self, need: Spend, hold: Hold) -> bool:
+        while (admission := self.ledger.reserve(need, hold)) == "wait":
+            await self._waiting.park()
+        return admission == "granted" or self._refuse(need)
+
+    def settle(self, need: Spend, charge: Spend) -> None:
+        self.ledger.settle(need, charge)
+        if self._waiting:
+            self._waiting.unpark_all()
+
+    def _refuse(self, need: Spend) -> bool:
+        self.exhausted = self.exhausted or self.ledger.passed(need, self.ledger.spent)
+        return False
+
+
+def charge_for(outcome: Reply | Failure, need: Spend) -> Spend:
+    """What an attempt that reserved `need` is charged. What is unknown is charged at its worst case."""
+    if isinstance(outcome, Failure):
+        return need if outcome.billed or outcome.cause == "crashed" else Spend(need.calls)
+    usage = outcome.usage
+    tokens = need.tokens
+    if usage.input_tokens is not None and usage.output_tokens is not None:
+        tokens = usage.input_tokens + usage.output_tokens
+    usd = usage.estimated_usd if usage.cost_usd is None else usage.cost_usd
+    return Spend(need.calls, tokens, need.usd if usd is None else usd)
+
+
+def _less(a: Spend, b: Spend) -> Spend:
+    return Spend(max(a.calls - b.calls, 0), max(a.tokens - b.tokens, 0), max(a.usd - b.usd, 0.0))

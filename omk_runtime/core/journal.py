@@ -1,0 +1,62 @@
+"""The store actor, and the bounded channel to it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Literal, NamedTuple, Protocol
+
+import msgspec
+import trio
+
+from omk_runtime.core.halt import Halt
+
+BACKLOG = 256
+
+Table = Literal["attempts", "answers", "outputs", "units"]
+
+encode = msgspec.json.Encoder().encode
+
+
+class Entry(NamedTuple):
+    table: Table
+    sample: str
+    body: bytes
+
+
+class StoreError(Exception):
+    """A commit failed, as on a full disk. What was committed before it is safe."""
+
+
+class Sink(Protocol):
+    def commit(self, entries: Sequence[Entry]) -> None:
+        """Keep all of `entries`, or none and raise StoreError."""
+
+
+class Journal:
+    def __init__(self) -> None:
+        self._send, self._receive = trio.open_memory_channel[tuple[Entry, trio.Event | None]](BACKLOG)
+
+    async def write(self, table: Table, sample: str, record: object, done: trio.Event | None = None) -> None:
+        """Queue a record. `done` is set once it and all before it are committed, or the run is halted."""
+        item = Entry(table, sample, encode(record)), done
+        try:
+            self._send.send_nowait(item)
+        except trio.WouldBlock:
+            await self._send.send(item)
+
+    def close(self) -> None:
+        self._send.close()
+
+    async def serve(self, sink: Sink, halt: Halt) -> None:
+        """Commit whatever has queued up, as one transaction, until the journal is closed."""
+        async for first in self._receive:
+            batch = [first]
+            with suppress(trio.WouldBlock, trio.EndOfChannel):
+                while True:
+                    batch.append(self._receive.receive_nowait())
+            try:
+                sink.commit([entry for entry, _ in batch])
+            except StoreError as error:
+                halt.stop("failed", str(error), grace_s=0)
+            for _, done in batch:
+                if done is not None:
+                    done.set()

@@ -1,0 +1,97 @@
+"""Opens the plan's blocks in their seeded order, a bounded window of them at a time."""
+
+import hashlib
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import trio
+
+from omk_runtime.core.answers import Keys
+from omk_runtime.core.budget import NOTHING, Hold
+from omk_runtime.core.records import Coordinate
+from omk_runtime.core.supervisor import Block, Supervisor
+from omk_runtime.core.units import Job, together
+from omk_runtime.core.work import Grader, Producer
+from omk_runtime.plan import Plan
+from omk_runtime.plan.samples import Sample
+from omk_stats.design import Case
+from omk_stats.readings import Unit
+
+
+class Work(NamedTuple):
+    """A plan, with the code that carries it out."""
+
+    plan: Plan
+    samples: Mapping[str, Sample]
+    producers: Mapping[str, Producer]
+    grader: Grader
+
+    def blocks(self) -> Iterator[tuple[Case, list[Job]]]:
+        """One block per sample and trial. Adding samples leaves the order of the others as it was."""
+        design, keys = self.plan.design, Keys()
+
+        def draw(case: Case) -> bytes:
+            return hashlib.sha256(f"{self.plan.seed} {case.cluster}".encode()).digest()
+
+        for case in sorted(design.cases, key=draw):
+            sample = self.samples[case.id]
+            for trial in range(design.trials):
+                yield (
+                    case,
+                    [
+                        Job(Coordinate(name, case.id, trial), sample, self.producers[name], self.grader, keys)
+                        for name in design.targets
+                    ],
+                )
+
+
+class Scheduler:
+    def __init__(
+        self, work: Work, supervisor: Supervisor, window: int, report: Callable[[Unit], Awaitable[None]]
+    ) -> None:
+        self.opened = 0
+        self.errors: list[Exception] = []
+        self._work, self._supervisor, self._report = work, supervisor, report
+        self._window = trio.Semaphore(window)
+
+    async def run(self, limit: int | None) -> None:
+        """Run blocks until the plan ends, `limit` are open, the budget refuses one or the run halts."""
+        async with trio.open_nursery() as nursery:
+            try:
+                for case, jobs in self._work.blocks():
+                    await self._window.acquire()
+                    if self.opened == limit or (hold := await self._admit(jobs)) is None:
+                        break
+                    nursery.start_soon(self._block, case, jobs, Block(self.opened, hold))
+                    self.opened += 1
+            except Exception as error:
+                self._fail(error)
+
+    async def _admit(self, jobs: list[Job]) -> Hold | None:
+        supervisor, hold = self._supervisor, Hold()
+        if supervisor.budget.limited and supervisor.recall.live:
+            calls = (each.call for job in jobs for each in job.foresee(supervisor.recall) if not each.stored)
+            hold.left = sum(map(supervisor.quotes.worst_case, calls), NOTHING)
+        if await supervisor.budget.hold(hold) and supervisor.halt.ending is None:
+            return hold
+        return None
+
+    async def _block(self, case: Case, jobs: list[Job], block: Block) -> None:
+        design = self._work.plan.design
+
+        async def unit(job: Job) -> None:
+            await self._report(await job.run(self._supervisor, block, design, design.schemes[case.scheme]))
+
+        try:
+            await together([partial(unit, job) for job in jobs])
+        except Exception as error:
+            self._fail(error)
+        finally:
+            self._supervisor.budget.drop(block.hold)
+            self._window.release()
+
+    def _fail(self, error: Exception) -> None:
+        """A bug halts the run instead of tearing it down, so replies in flight are still stored."""
+        self.errors.append(error)
+        self._supervisor.halt.stop("failed", "an internal failure")

@@ -1,0 +1,206 @@
+"""The one supervisor, for targets, judges and custom assertions alike.
+
+recall → slot → pace → reserve → commit → acquire → call (timeout) → release → settle → record
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import trio
+from msgspec.structs import replace
+
+from omk_runtime.core.answers import Recall
+from omk_runtime.core.budget import NOTHING, Budget, Hold, charge_for
+from omk_runtime.core.gate import LONGEST_WAIT_S, Gate
+from omk_runtime.core.halt import Halt
+from omk_runtime.core.journal import Journal
+from omk_runtime.core.ports import Call, Failure, Lease, Port, Reply, Spend
+from omk_runtime.core.quotes import Quotes
+from omk_runtime.core.records import Answer, Attempt, Coordinate
+from omk_runtime.core.settings import Settings
+from omk_runtime.core.tally import Tally
+from omk_stats.readings import Fault
+
+DRAIN_S = 3.0  # when one call shows that the run must stop, the others in flight are already paid for
+ACQUIRE_S = 120.0  # a worker's imports are not its function's time
+RELEASE_S = 30.0
+NEVER_REACHED = 3  # attempts on a lane that has not replied at all
+
+UNFINISHED = ("cancelled", "censored", "unrecorded")
+
+
+class Block(NamedTuple):
+    position: int  # in the plan's order
+    hold: Hold
+
+
+@dataclass(slots=True)
+class _Try:
+    """How far an attempt got. It stays true wherever the attempt is cancelled."""
+
+    scope: trio.CancelScope
+    outcome: Reply | Failure | None = None
+    number: int | None = None
+    charge: Spend = NOTHING
+    started: float = 0.0
+
+
+class Supervisor:
+    def __init__(
+        self,
+        ports: Mapping[str, Port],
+        settings: Settings,
+        recall: Recall,
+        budget: Budget,
+        journal: Journal,
+        halt: Halt,
+        tally: Tally,
+    ) -> None:
+        self.recall, self.budget, self.journal, self.halt = recall, budget, journal, halt
+        self.gates = {port.lane.name: Gate(port.lane, settings.concurrency) for port in ports.values()}
+        self.quotes = Quotes(ports)
+        self.unfinished: list[Answer] = []
+        self._ports, self._settings, self._tally = ports, settings, tally
+
+    async def answer(self, at: Coordinate, key: str, call: Call, block: Block) -> Answer:
+        """The final answer to one call, recorded. A halt ends it with a `cancelled` outcome."""
+        stored, own = self.recall.find(key)
+        if stored and self.recall.stands(stored):
+            answer = stored
+            if not own:
+                answer = await self._record(Answer(at, key, stored.outcome, stored.faults, reused=True))
+        elif self.recall.live:
+            answer = await self._retry(at, key, call, block, stored.faults if stored else ())
+        else:
+            answer = await self._record(Answer(at, key, Failure("unrecorded", "no stored answer matches")))
+        if isinstance(answer.outcome, Failure) and answer.outcome.cause in UNFINISHED:
+            self.unfinished.append(answer)
+        return answer
+
+    async def _record(self, answer: Answer) -> Answer:
+        self._tally.add(answer)
+        await self.journal.write("answers", answer.at.sample, answer)
+        return answer
+
+    async def _retry(
+        self, at: Coordinate, key: str, call: Call, block: Block, faults: tuple[Fault, ...]
+    ) -> Answer:
+        port = self._ports[call.port]
+        gate = self.gates[port.lane.name]
+        replies_before, failures = gate.replies, 0
+        delay_s: float | None = 0.0
+        while delay_s is not None:
+            attempt = await self._attempt(at, call, block, gate, delay_s)
+            outcome = attempt.outcome or self._cut_off()
+            if isinstance(outcome, Reply):
+                gate.replied()
+                delay_s = None
+            else:
+                if port.runs_code and (outcome.cause == "crashed" or outcome.cause == "timed-out"):
+                    faults = tuple(sorted({*faults, outcome.cause}))
+                failures += outcome.cause != "rate-limited"
+                delay_s = self._backoff(outcome, gate, attempt.started, failures, replies_before)
+                if delay_s:
+                    delay_s *= 1 + int(key[:2], 16) / 1024  # spreads out calls that failed together
+            elapsed_s = self.budget.elapsed_s()
+            answer = Answer(at, key, outcome, faults, attempt.number, attempt.charge, elapsed_s=elapsed_s)
+            await self._record(answer)
+        return answer
+
+    def _backoff(
+        self, failure: Failure, gate: Gate, started: float, failures: int, replies_before: int
+    ) -> float | None:
+        """Seconds until the next attempt, if there is one. Halts the run where every call would fail."""
+        wait_s = failure.wait_s or 0.0
+        if failure.cause == "fatal":
+            stop: str | None = failure.message
+        elif failure.cause == "rejected" or failure.cause in UNFINISHED:
+            return None
+        elif wait_s > LONGEST_WAIT_S:
+            stop = f"the provider asks for a wait of {wait_s:,.0f} s: {failure.message}"
+        elif failure.cause == "rate-limited":
+            if not (stop := gate.refused(failure, started)):
+                return 0.0
+        elif failures > self._settings.retries or (
+            failure.cause == "unreachable" and not gate.replies and failures >= NEVER_REACHED
+        ):
+            stop = gate.lost(failure, replies_before)
+        else:
+            return max(wait_s, min(0.25 * 2.0 ** min(failures, 16), 8.0))
+        if stop is not None:
+            self.halt.stop("failed", stop, DRAIN_S)
+        return None
+
+    async def _attempt(self, at: Coordinate, call: Call, block: Block, gate: Gate, delay_s: float) -> _Try:
+        attempt = _Try(self.halt.watch(self.budget.deadline))
+        try:
+            with attempt.scope:
+                if delay_s:
+                    await trio.sleep(delay_s)
+                # Evaluators go first, so that open blocks finish before new ones start.
+                await gate.enter(block.position if at.evaluator is None else -1)
+                try:
+                    await self._admit(attempt, at, call, block.hold, gate)
+                finally:
+                    gate.leave()
+                    self.quotes.checked(call)
+        finally:
+            self.halt.forget(attempt.scope)
+        return attempt
+
+    async def _admit(self, attempt: _Try, at: Coordinate, call: Call, hold: Hold, gate: Gate) -> None:
+        if self.budget.ledger.limits.usd is not None:
+            await self.quotes.check(call)
+        need = self.quotes.worst_case(call)
+        attempt.started = await gate.turn(need.tokens)
+        if not await self.budget.reserve(need, hold):
+            attempt.outcome = Failure("censored", f"budget.{self.budget.exhausted} cannot cover it")
+            return
+        try:
+            attempt.number = self._tally.attempts = self._tally.attempts + 1
+            committed = trio.Event()
+            record = Attempt(attempt.number, at, need, self.budget.elapsed_s())
+            await self.journal.write("attempts", at.sample, record, committed)
+            await committed.wait()
+            await self._use(attempt, self._ports[call.port], call, need)
+        finally:
+            self.quotes.learn(call, need, attempt.charge)
+            gate.pace.refund(need.tokens - attempt.charge.tokens)
+            self.budget.settle(need, attempt.charge)
+
+    async def _use(self, attempt: _Try, port: Port, call: Call, need: Spend) -> None:
+        lease = await self._acquire(port, call)
+        if isinstance(lease, Failure):
+            attempt.outcome = lease
+            return
+        try:
+            await trio.lowlevel.checkpoint_if_cancelled()
+            self.halt.calling.add(attempt.scope)
+            attempt.charge = need
+            attempt.outcome = await self._call(lease)
+            attempt.charge = charge_for(attempt.outcome, need)
+        finally:
+            with trio.fail_after(RELEASE_S, shield=True):
+                await lease.release()
+
+    async def _acquire(self, port: Port, call: Call) -> Lease | Failure:
+        limit_s = max(ACQUIRE_S, self._settings.timeout_s)
+        with trio.move_on_after(limit_s):
+            return await port.acquire(call.request)
+        return Failure("timed-out", f"not ready to be called within {limit_s:g} s")
+
+    async def _call(self, lease: Lease) -> Reply | Failure:
+        limit_s, began = self._settings.timeout_s, trio.current_time()
+        with trio.move_on_at(began + limit_s):
+            outcome = await lease.call()
+            if isinstance(outcome, Failure):
+                return outcome
+            return replace(outcome, latency_ms=round((trio.current_time() - began) * 1000, 1))
+        return Failure("timed-out", f"no reply within run.timeout_s ({limit_s:g} s)", billed=True)
+
+    def _cut_off(self) -> Failure:
+        if self.halt.ending:
+            return Failure("cancelled", "the run was stopped")
+        self.budget.exhausted = self.budget.exhausted or "seconds"
+        return Failure("censored", "budget.seconds ran out")

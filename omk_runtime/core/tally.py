@@ -1,0 +1,78 @@
+"""What a run has used, over all its resumes."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from omk_runtime.core.ports import Failure, Spend
+from omk_runtime.core.records import Answer, Attempt, Coordinate
+
+
+class Account(msgspec.Struct, forbid_unknown_fields=True):
+    """The calls of one party. Reused answers cost nothing. A total is None if any part is unknown."""
+
+    calls: int = 0
+    reused: int = 0
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cost_usd: float | None = 0.0  # of the replies
+    cost_basis: Literal["reported", "estimated"] | None = None  # "estimated" if any part of it is
+    failures: dict[str, int] = {}  # attempts, by cause
+
+    def add(self, answer: Answer) -> None:
+        outcome = answer.outcome
+        self.reused += answer.reused
+        self.calls += answer.charge.calls
+        if isinstance(outcome, Failure):
+            if answer.attempt is not None:
+                self.failures[outcome.cause] = self.failures.get(outcome.cause, 0) + 1
+        elif answer.charge.calls:
+            usage = outcome.usage
+            self.input_tokens = _plus(self.input_tokens, usage.input_tokens)
+            self.output_tokens = _plus(self.output_tokens, usage.output_tokens)
+            usd = usage.estimated_usd if usage.cost_usd is None else usage.cost_usd
+            if usd is None or self.cost_usd is None:
+                self.cost_usd = self.cost_basis = None
+            else:
+                self.cost_usd = round(self.cost_usd + usd, 12)
+                self.cost_basis = "estimated" if usage.cost_usd is None else self.cost_basis or "reported"
+
+
+class Tally(msgspec.Struct, forbid_unknown_fields=True):
+    total: Account = msgspec.field(default_factory=Account)
+    targets: dict[str, Account] = {}
+    evaluators: dict[str, Account] = {}  # by the target whose output they read
+    charged: Spend = Spend()  # against the budget: what is unknown counts at its worst case
+    attempts: int = 0
+    elapsed_s: float = 0.0
+
+    def add(self, answer: Answer) -> None:
+        self.total.add(answer)
+        self._account(answer.at).add(answer)
+        self.charged += answer.charge
+        self.elapsed_s = max(self.elapsed_s, answer.elapsed_s)
+
+    def _account(self, at: Coordinate) -> Account:
+        accounts = self.targets if at.evaluator is None else self.evaluators
+        return accounts.get(at.target) or accounts.setdefault(at.target, Account())
+
+
+def tally_of(attempts: Iterable[Attempt], answers: Iterable[Answer]) -> Tally:
+    """Add up stored records. An attempt that a kill left unsettled stays charged in full."""
+    tally, settled = Tally(), set()
+    for answer in answers:
+        tally.add(answer)
+        if answer.attempt is not None:
+            settled.add(answer.attempt)
+    tally.attempts = max(settled, default=0)
+    for attempt in attempts:
+        if attempt.number not in settled:
+            number, at, reserved, elapsed_s = msgspec.structs.astuple(attempt)
+            tally.add(Answer(at, "", Failure("cancelled"), (), number, reserved, elapsed_s=elapsed_s))
+            tally.attempts = max(tally.attempts, number)
+    return tally
+
+
+def _plus(total: int | None, part: int | None) -> int | None:
+    return None if total is None or part is None else total + part

@@ -1,0 +1,41 @@
+"""The folder of runs, and the names that a user may give for one."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from omk_runtime.errors import InputError
+
+RUNS = Path(".omk/runs")
+
+
+def new_path(folder: Path, now: datetime) -> Path:
+    """Ids sort by the time at which their runs began."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if folder == RUNS and not (ignore := folder.parent / ".gitignore").exists():
+            ignore.write_text("*\n")
+    except OSError as error:
+        fix = "work in a folder that you can write to"
+        raise InputError(f"cannot hold a run: {error.strerror}", fix, place=str(folder)) from error
+    return folder / f"{now.astimezone(UTC):%Y%m%d-%H%M%S-%f}.omk"
+
+
+def list_runs(folder: Path = RUNS) -> list[Path]:
+    """Oldest first."""
+    return sorted(folder.glob("[0-9]*.omk"))
+
+
+def find_run(name: str | Path, folder: Path = RUNS) -> Path:
+    """`name` is a path, an id, the start or the end of one, or `latest`."""
+    if name != "latest" and Path(name).is_file():
+        return Path(name)
+    runs = list_runs(folder)
+    if name != "latest":
+        runs = [path for path in runs if path.stem.startswith(str(name)) or path.stem.endswith(str(name))]
+        if not runs:
+            raise InputError(f"`{name}` is no file, and no run in {folder}", "see `omk list`")
+        if len(runs) > 1:
+            raise InputError(f"`{name}` fits {len(runs)} runs", "give more of the id; see `omk list`")
+    if not runs:
+        raise InputError(f"there is no run in {folder}", "start one with `omk run`, or give a run's path")
+    return runs[-1]

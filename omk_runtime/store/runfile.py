@@ -1,0 +1,300 @@
+"""A run is one SQLite file. Every table holds JSON records, each with a checksum."""
+
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Self, TypeVar
+
+import msgspec
+
+from omk_runtime.core.journal import Entry, StoreError, encode
+from omk_runtime.core.records import Answer, Attempt, Conclusion, Delivery, Scored
+from omk_runtime.core.tally import Tally, tally_of
+from omk_runtime.errors import InputError
+from omk_runtime.plan import Plan
+from omk_runtime.plan.samples import Sample
+from omk_stats.records import Record
+
+FORMAT = 1
+APPLICATION = 0x6F6D6B00  # "omk"
+TABLES = ("meta", "samples", "attempts", "answers", "outputs", "units")
+
+T = TypeVar("T")
+
+
+class Origin(Record, frozen=True):
+    """How a run was started. Paths are relative to the run file."""
+
+    id: str
+    created: str
+    version: str
+    plan_digest: str
+    root: str | None  # None for a suite that was built in Python
+    suite: str | None  # within `root`; None for one that was given by flags
+    overrides: tuple[str, ...] = ()
+    borrowed: str | None = None  # the run or recording that answers were taken from
+
+
+class Row(NamedTuple):
+    seq: int
+    name: bytes  # the sample's id; in `meta`, the record's name
+    body: bytes
+    intact: bool
+
+
+class RunFileError(InputError):
+    """The file is damaged."""
+
+
+class RunFile:
+    """A stored run, open for reading. It is not changed, and nobody can change it while it is open."""
+
+    def __init__(self, path: Path, db: sqlite3.Connection) -> None:
+        self.path, self._db = path, db
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        return cls(path, _connect(path, "ro", "BEGIN"))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._db.close()
+
+    @cached_property
+    def origin(self) -> Origin:
+        return self._only("meta", Origin, "origin")
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self._only("meta", Plan, "plan")
+
+    @cached_property
+    def samples(self) -> Mapping[str, Sample]:
+        return _Samples(self)
+
+    def conclusion(self) -> Conclusion | None:
+        """None if the run was killed, or could not be written to the end."""
+        return next(self.read("meta", Conclusion, "conclusion"), None)
+
+    def tally(self) -> Tally:
+        return next(self.read("meta", Tally, "tally"), None) or tally_of(self.attempts(), self.answers())
+
+    def attempts(self, sample: str | None = None) -> Iterator[Attempt]:
+        return self.read("attempts", Attempt, sample)
+
+    def answers(self, sample: str | None = None) -> Iterator[Answer]:
+        return self.read("answers", Answer, sample)
+
+    def outputs(self, sample: str | None = None) -> Iterator[Delivery]:
+        return self.read("outputs", Delivery, sample)
+
+    def units(self, sample: str | None = None) -> Iterator[Scored]:
+        return self.read("units", Scored, sample)
+
+    def answer(self, key: str) -> Answer | None:
+        seq = self._answers.get(key)
+        return None if seq is None else self._decode("answers", self.row("answers", seq), Answer)
+
+    @cached_property
+    def _answers(self) -> dict[str, int]:
+        # In memory, since an index on random keys would cost every commit a page per answer.
+        return {self._decode("answers", row, _Keyed).key: row.seq for row in self.rows("answers")}
+
+    def read(self, table: str, kind: type[T], name: str | None = None) -> Iterator[T]:
+        """Records in the order written: all, or those of one sample."""
+        return (self._decode(table, row, kind) for row in self.rows(table, name))
+
+    def rows(self, table: str, name: str | None = None) -> Iterator[Row]:
+        return self._select(table, "1", ()) if name is None else self._select(table, "name = ?", (name,))
+
+    def row(self, table: str, seq: int) -> Row:
+        return next(self._select(table, "seq = ?", (seq,)))
+
+    def _select(self, table: str, where: str, values: tuple[object, ...]) -> Iterator[Row]:
+        query = (
+            f"SELECT seq, CAST(name AS BLOB), CAST(body AS BLOB), checksum FROM {table} "
+            f"WHERE {where} ORDER BY seq"
+        )
+        try:
+            for seq, name, body, checksum in self._db.execute(query, values):
+                yield Row(seq, name, body, _checksum(name, body) == checksum)
+        except sqlite3.DatabaseError as error:
+            raise _unreadable(self.path, error) from error
+
+    def _only(self, table: str, kind: type[T], name: str) -> T:
+        if (record := next(self.read(table, kind, name), None)) is None:
+            raise _damaged(self.path, f"`{name}` is gone from `{table}`")
+        return record
+
+    def _decode(self, table: str, row: Row, kind: type[T]) -> T:
+        if row.intact:
+            with suppress(msgspec.DecodeError):
+                return msgspec.json.decode(row.body, type=kind)
+        name = row.name.decode(errors="replace")
+        raise _damaged(self.path, f"row {row.seq} of `{table}` ({name}) is not as it was written")
+
+
+class RunWriter(RunFile):
+    """The one writer. Its lock is SQLite's own, so it ends with the process, however that ends."""
+
+    _error: StoreError | None = None
+    _writing = False
+
+    @classmethod
+    def create(cls, path: Path, origin: Origin, plan: Plan, samples: Iterable[tuple[str, bytes]]) -> Self:
+        """The file appears whole or not at all."""
+        draft = path.with_suffix(".draft")
+        try:
+            with closing(sqlite3.connect(draft)) as db, db:
+                db.executescript(
+                    f"PRAGMA journal_mode = OFF; PRAGMA application_id = {APPLICATION};"
+                    f"PRAGMA user_version = {FORMAT}; BEGIN;"
+                )
+                for table in TABLES:
+                    db.execute(
+                        f"CREATE TABLE {table} (seq INTEGER PRIMARY KEY, name TEXT NOT NULL, "
+                        "body TEXT NOT NULL, checksum INTEGER NOT NULL)"
+                    )
+                _insert(db, "meta", [("origin", encode(origin)), ("plan", encode(plan))])
+                _insert(db, "samples", samples)
+                db.execute("CREATE INDEX samples_by_name ON samples (name)")
+            draft.rename(path)
+        except (OSError, sqlite3.Error) as error:
+            draft.unlink(missing_ok=True)
+            raise InputError(f"cannot be written: {error}", "free some space", place=str(path)) from error
+        return cls.open(path)
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        """Lock the run. Nothing is written until `begin`."""
+        with closing(_connect(path, "ro")) as db:
+            try:
+                (state,) = db.execute("PRAGMA quick_check(1)").fetchone()
+            except sqlite3.DatabaseError as error:
+                raise _unreadable(path, error) from error
+        if state != "ok":
+            raise _damaged(path, " ".join(state.split()))
+        return cls(path, _connect(path, "rw", "PRAGMA locking_mode = EXCLUSIVE", "BEGIN EXCLUSIVE", "COMMIT"))
+
+    def begin(self, origin: Origin) -> None:
+        """Start a pass. Attempts and answers stay; what follows from them is computed again."""
+        self._writing = True
+        with self._transaction("PRAGMA journal_mode = WAL", "PRAGMA synchronous = NORMAL"):
+            for table in TABLES[2:]:
+                self._db.execute(f"DROP INDEX IF EXISTS {table}_by_name")
+            self._db.execute("DELETE FROM outputs")
+            self._db.execute("DELETE FROM units")
+            self._db.execute("DELETE FROM meta WHERE name != 'plan'")
+            _insert(self._db, "meta", [("origin", encode(origin))])
+        self.path.with_name(self.path.name + "-shm").unlink(missing_ok=True)  # a reader's, after a kill
+
+    def commit(self, entries: Sequence[Entry]) -> None:
+        tables: dict[str, list[tuple[str, bytes]]] = {}
+        for table, sample, body in entries:
+            tables.setdefault(table, []).append((sample, body))
+        with self._transaction():
+            for name, records in tables.items():
+                _insert(self._db, name, records)
+
+    def conclude(self, conclusion: Conclusion, tally: Tally) -> None:
+        if self._error:
+            raise self._error  # some records never reached the file
+        with self._transaction():
+            _insert(self._db, "meta", [("conclusion", encode(conclusion)), ("tally", encode(tally))])
+            for table in TABLES[2:]:
+                self._db.execute(f"CREATE INDEX {table}_by_name ON {table} (name)")
+
+    def close(self) -> None:
+        if self._writing:
+            with suppress(sqlite3.Error):  # on a full disk the log stays, and the next open applies it
+                self._db.execute("PRAGMA journal_mode = DELETE")
+        self._writing = False
+        super().close()
+
+    @contextmanager
+    def _transaction(self, *pragmas: str) -> Iterator[None]:
+        try:
+            for pragma in pragmas:
+                self._db.execute(pragma)
+            with self._db:
+                self._db.execute("BEGIN")
+                yield
+        except sqlite3.Error as error:
+            self._error = StoreError(f"the run file cannot be written: {error}")
+            raise self._error from error
+
+
+class _Keyed(msgspec.Struct):
+    key: str
+
+
+class _Samples(Mapping[str, Sample]):
+    def __init__(self, run: RunFile) -> None:
+        self._run = run
+
+    def __getitem__(self, sample: str) -> Sample:
+        for found in self._run.read("samples", Sample, sample):
+            return found
+        raise KeyError(sample)
+
+    def __iter__(self) -> Iterator[str]:
+        return (case.id for case in self._run.plan.design.cases)
+
+    def __len__(self) -> int:
+        return len(self._run.plan.design.cases)
+
+
+def _checksum(name: bytes, body: bytes) -> int:
+    return zlib.crc32(body, zlib.crc32(name))
+
+
+def _insert(db: sqlite3.Connection, table: str, records: Iterable[tuple[str, bytes]]) -> None:
+    db.executemany(
+        f"INSERT INTO {table} (name, body, checksum) VALUES (?, CAST(? AS TEXT), ?)",
+        ((name, body, _checksum(name.encode(), body)) for name, body in records),
+    )
+
+
+def _connect(path: Path, mode: str, *statements: str) -> sqlite3.Connection:
+    db = None
+    try:
+        uri = f"{path.resolve().as_uri()}?mode={mode}"
+        db = sqlite3.connect(uri, uri=True, timeout=1, isolation_level=None, check_same_thread=False)
+        for statement in statements:
+            db.execute(statement)
+        (application,) = db.execute("PRAGMA application_id").fetchone()
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        if application != APPLICATION:
+            raise InputError("is not a run file", "name a run that `omk list` shows", place=str(path))
+        if version != FORMAT:
+            cause = f"has format version {version}, and this omk reads version {FORMAT}"
+            raise InputError(cause, "upgrade omk", place=str(path))
+    except (sqlite3.Error, InputError) as error:
+        if db:
+            db.close()
+        if isinstance(error, InputError):
+            raise
+        raise _unreadable(path, error) from error
+    return db
+
+
+def _unreadable(path: Path, error: sqlite3.Error) -> InputError:
+    code = error.sqlite_errorname
+    if code.startswith("SQLITE_BUSY"):
+        return InputError("another process is working on this run", "wait for it to end", place=str(path))
+    if code.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_IOERR", "SQLITE_FULL")):
+        fix = "check its permissions, and the space on its disk"
+        return InputError(f"cannot be opened: {error}", fix, place=str(path))
+    return _damaged(path, str(error))
+
+
+def _damaged(path: Path, cause: str) -> RunFileError:
+    return RunFileError(f"is damaged: {cause}", "restore it from a copy, or run again", place=str(path))
