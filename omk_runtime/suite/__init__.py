@@ -4,7 +4,6 @@ from omk_runtime.suite.compiler import Suite, load
 from omk_runtime.suite.config import Config, json_schema
 from omk_runtime.suite.gold import Gold, Rating, read_gold
 from omk_runtime.suite.rows import Row, read_rows
-from omk_runtime.suite.source import override
 from omk_runtime.suite.spool import samples_digest
 
 __all__ = [
@@ -15,7 +14,6 @@ __all__ = [
     "Suite",
     "json_schema",
     "load",
-    "override",
     "read_gold",
     "read_rows",
     "samples_digest",

@@ -40,7 +40,7 @@ class Suite:
     root: Path
     notes: tuple[str, ...]  # to tell the user before a run
     functions: tuple[Code, ...]  # of custom assertions
-    _source: Source
+    source: Source
 
     @property
     def models(self) -> tuple[Model, ...]:
@@ -48,7 +48,7 @@ class Suite:
 
     def locate(self, error: InputError) -> InputError:
         """Fill in the file and line of `error.key`, a path within omk.yaml."""
-        return self._source.locate(error)
+        return self.source.locate(error)
 
     def close(self) -> None:
         self.samples.close()

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from omk_runtime.errors import InputError, Key
+from omk_runtime.providers import is_secret
 from omk_runtime.suite.files import MAX_DEPTH, read_text
-from omk_runtime.suite.typed import build, dotted
+from omk_runtime.suite.typed import dotted
 from omk_runtime.suite.values import Bare, spelled
 
-T = TypeVar("T")
 _PART = re.compile(r'"([^"]*)"|([^.\[\]]+)')
 
 
@@ -20,6 +20,9 @@ class Source:
         self._places: dict[Key, str] = {}
         self.rows: list[Any] = []  # of a dataset that is not a file
         self.tree: dict[str, Any] = self._read(given) if isinstance(given, Path) else self._adopt(given)
+        self.path = given if isinstance(given, Path) else None
+        self.in_memory = bool(given) and self.path is None  # so no later process can load it again
+        self.overrides: list[str] = []  # those that hold no secret, and so may be stored
         for override in overrides:
             self._set(override)
         if isinstance(self.tree.get("dataset"), list):
@@ -82,6 +85,10 @@ class Source:
             raise InputError(
                 "this is not KEY=VALUE", "write it as in `--set decision.alpha=0.01`", place=place
             )
+        if not text:  # as from an unset shell variable, which must not lift a budget
+            raise InputError(
+                "the value is empty", 'write `null` for the default, or "" for empty text', place=place
+            )
         node: Any = self.tree
         key: Key = ()
         while True:
@@ -105,6 +112,8 @@ class Source:
             node[name] = node[name].copy() if node[name] else {}  # a YAML alias may share it
             node = node[name]
         node[name] = _parse(spelled(text), place)
+        if not is_secret(key, node[name]):
+            self.overrides.append(override)
         self._places = {old: at for old, at in self._places.items() if old[: len(key)] != key} | {key: place}
 
 
@@ -113,12 +122,4 @@ def _parse(text: str, place: str) -> Any:
         from omk_runtime.suite.yaml_file import YamlReader
 
         return YamlReader(text, place).document()
-    return None if text in ("", "null") else Bare(text)
-
-
-def override(settings: Mapping[str, Any], overrides: Sequence[str], kind: type[T]) -> T:
-    """Apply `--set` to part of a suite, such as the `run` and `budget` of a resume, and read it as `kind`."""
-    source = Source(settings, overrides)
-    with source.located():
-        result: T = build(source.tree, kind)
-    return result
+    return None if text == "null" else Bare(text)

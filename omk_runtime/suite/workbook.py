@@ -18,7 +18,8 @@ from omk_runtime.suite.tables import Line, Rows, likeness, records
 
 MAX_UNPACKED = 256_000_000  # bytes. A workbook is read whole
 MAX_CELLS = 5_000_000  # rows times columns, empty cells included
-_CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{0,9})([0-9]{1,12})["']""")
+# The address of a cell that has content. Formatting alone may reach the last row, and costs nothing.
+_CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{1,9})([0-9]{1,12})["'](?![^<>]{0,100}(?:/>|></))""")
 # An error such as #N/A, or a formula that no spreadsheet has computed. Either would be read as empty.
 _NO_VALUE = re.compile(
     rb'<c r="([A-Z]{1,3})([0-9]{1,7})"(?: s="[0-9]+")?(?: t="e"|><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>)'

@@ -1,5 +1,6 @@
 """YAML, from the parser's events: scalars keep their spelling, keys their lines, and no tag runs code."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
@@ -13,6 +14,7 @@ from omk_runtime.suite.values import Bare, spelled
 MAX_FILE = 32_000_000  # bytes. The parser is slow, and a dataset of this size is better kept as JSON Lines
 MAX_ALIASED = 1_000_000  # values that aliases may add to one row; ten times as many to one file
 _NULLS = {"", "~", "null", "Null", "NULL"}
+_PASTED = re.compile(r"(?:[\w-]+:|-)?\xa0")
 _STANDARD = "tag:yaml.org,2002:"
 
 
@@ -71,7 +73,7 @@ class YamlReader:
 
     def _next(self) -> Any:
         try:
-            return next(self._events)
+            event = next(self._events)
         except UnicodeError:
             raise
         except (YAMLError, ValueError, OverflowError, AssertionError) as error:  # the last three: bad escapes
@@ -84,6 +86,10 @@ class YamlReader:
                 "indent with spaces, and put text that holds `: `, `{{`, or a backslash in single quotes",
                 place=f"{self._name}:{mark.line + 1}" if mark else self._name,
             ) from error
+        if isinstance(event, events.ScalarEvent) and not event.style and _PASTED.match(event.value):
+            cause = "a no-break space stands where YAML needs a space, as in text copied from a web page"
+            raise self._error(event, cause, "type the spaces of this line again")
+        return event
 
     def _value(self, event: Any, key: Key) -> Any:
         self.lines.setdefault(key, event.start_mark.line + 1)

@@ -5,7 +5,7 @@ import pytest
 
 from omk_runtime.core.settings import Limits
 from omk_runtime.errors import InputError
-from omk_runtime.suite import json_schema, load, override
+from omk_runtime.suite import json_schema, load
 
 TARGET = "targets:\n  v1:\n    model: ollama/m\n"
 
@@ -78,14 +78,14 @@ def test_overrides_reach_any_key(suite):
 
 
 @pytest.mark.parametrize(
-    "text", ["decision.alpah=0.1", "trials=x", "trials", "assertions.4.value=1", "dataset.x=1"]
+    "text", ["decision.alpah=0.1", "trials=x", "budget.usd=", "trials", "assertions.4.value=1", "dataset.x=1"]
 )
 def test_a_bad_override_is_blamed_on_the_flag(refusal, text):
     assert refusal(overrides=[text]).startswith(f"--set {text.partition('=')[0]}")
 
 
-def test_part_of_a_suite_takes_overrides():
-    assert override({"calls": 5, "usd": 1}, ["calls=9", "usd="], Limits) == Limits(calls=9)
+def test_null_restores_a_default(suite):
+    assert suite("budget: {calls: 5, usd: 1}", overrides=["budget.usd=null"]).config.budget == Limits(calls=5)
 
 
 def test_an_error_from_elsewhere_is_located(suite):

@@ -105,6 +105,14 @@ def test_a_merged_cell_belongs_to_each_of_its_rows():
     assert [row["cluster"] for row in rows] == ["x", "x"]
 
 
+def test_formatting_far_from_the_table_is_no_obstacle():
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A2"] = "input", "a"
+    book.active["XFD1048576"].number_format = "@"
+    book.save("a.xlsx")
+    assert [row.fields for row in read_rows(Path("a.xlsx"))] == [{"input": "a"}]
+
+
 def test_of_two_likely_sheets_the_user_picks_one():
     both = workbook([["input"], ["a"]], [["input"], ["b"]])
     assert "S0, S1" in refusal("a.xlsx", both)
@@ -174,6 +182,7 @@ BROKEN = {
     "long.jsonl": (lambda: '{"a": "' + "x" * (MAX_ROW + 1), ":1: this is longer"),
     "twice.yaml": (lambda: "- a: 1\n  a: 2\n", ":2: the key `a` appears twice, on lines 1 and 2"),
     "tab.yaml": (lambda: "- a: 1\n\tb: 2\n", ":2: this is not YAML"),
+    "pasted.yaml": (lambda: "- a:\xa0b\n", ":1: a no-break space"),
     "tag.yaml": (lambda: "- a: !include b\n", ":1: omk knows no YAML tag"),
     "loop.yaml": (lambda: "- &a {b: *a}\n", ":1: no finished value"),
     "deep.yaml": (lambda: "- a: " + "[" * 100_000, ":1: this is nested deeper"),
