@@ -1,0 +1,58 @@
+"""How each kind of figure is written, in every format."""
+
+from omk_runtime.core.tally import Account
+from omk_stats.analysis import Coverage
+
+UNKNOWN = "–"
+
+
+def score(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:.2f}"
+
+
+def signed(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:+.2f}"
+
+
+def interval(low: float | None, high: float | None, *, sign: bool = False) -> str:
+    write = signed if sign else score
+    return UNKNOWN if low is None or high is None else f"{write(low)} to {write(high)}"
+
+
+def confidence(level: float) -> str:
+    return f"{100 * (1 - level):.4g}%"
+
+
+def p_value(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:.2g}"
+
+
+def usd(value: float | None) -> str:
+    if value is None:
+        return "unknown"
+    return f"${value:,.2f}" if value >= 1 or not value else f"${value:.6f}".rstrip("0").ljust(5, "0")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+
+
+def cost(account: Account) -> str:
+    if account.cost_usd is None:
+        return "cost unknown"
+    return usd(account.cost_usd) + (f" ({account.cost_basis})" if account.cost_basis else "")
+
+
+def gaps(coverage: Coverage) -> dict[str, int]:
+    """The readings that were not observed, by kind."""
+    kinds = ("missing", "invalid", "failed", "censored", "not_started")
+    return {kind.replace("_", " "): n for kind in kinds if (n := getattr(coverage, kind))}
+
+
+def listing(counts: dict[str, int]) -> str:
+    return ", ".join(f"{number:,} {kind}" for kind, number in counts.items())

@@ -1,0 +1,67 @@
+"""Progress on standard error. It never shows a score: peeking at one invites stopping early."""
+
+import sys
+from collections.abc import Callable
+
+import click
+import trio
+
+from omk_runtime.core.pipeline import Pipeline
+from omk_runtime.report import figures
+
+REDRAW_S = 0.25
+LINE_S = 10.0  # between lines, where there is no terminal
+RETRIED = ("transient", "unreachable", "crashed", "timed-out")
+
+
+async def show_progress(pipeline: Pipeline) -> None:
+    """Until cancelled."""
+    design = pipeline.work.plan.design
+    total = len(design.cases) * len(design.targets) * design.trials
+    status = _status(pipeline, total)
+    if not sys.stderr.isatty():
+        while True:
+            await trio.sleep(LINE_S)
+            click.echo(status(), err=True)
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    columns = BarColumn(bar_width=20), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True) as bar:
+        task = bar.add_task("", total=total)
+        while True:
+            bar.update(task, completed=pipeline.units, description=status(), refresh=True)
+            await trio.sleep(REDRAW_S)
+
+
+def _status(pipeline: Pipeline, total: int) -> Callable[[], str]:
+    tally, limits = pipeline.tally, pipeline.limits
+    calls_before, began, units_before = tally.total.calls, trio.current_time(), 0
+
+    def status() -> str:
+        nonlocal units_before
+        now, calls = trio.current_time(), tally.total.calls - calls_before
+        if not calls and tally.total.calls + tally.total.reused:
+            units_before = pipeline.units  # stored answers say nothing about the rate of the rest
+        parts = [f"{pipeline.units:,}/{total:,} outputs"]
+        if calls and now > began:
+            parts.append(f"{calls / (now - began):,.1f} calls/s")
+        if (done := pipeline.units - units_before) and now > began:
+            parts.append(f"{figures.duration((total - pipeline.units) * (now - began) / done)} left")
+        if limits.usd is not None:
+            parts.append(f"{figures.usd(tally.charged.usd)} of {figures.usd(limits.usd)}")
+        elif tally.total.cost_usd:
+            parts.append(figures.cost(tally.total))
+        for name in ("calls", "tokens"):
+            if (limit := getattr(limits, name)) is not None:
+                parts.append(f"{getattr(tally.charged, name):,} of {limit:,} {name}")
+        failures = tally.total.failures
+        if retried := sum(failures.get(cause, 0) for cause in RETRIED):
+            parts.append(f"{retried:,} retried")
+        if limited := failures.get("rate-limited"):
+            wait_s = pipeline.paused_s()
+            parts.append(f"{limited:,} rate-limited" + (f", waiting {wait_s:.0f} s" if wait_s >= 1 else ""))
+        return " · ".join(parts)
+
+    return status

@@ -1,0 +1,79 @@
+"""What a run would call and cost, worked out without a call."""
+
+import msgspec
+
+from omk_runtime import providers
+from omk_runtime.core.answers import Recall
+from omk_runtime.core.ports import Usage
+from omk_runtime.core.units import Foreseen
+from omk_runtime.plan.models import Model
+from omk_runtime.plan.targets import ModelTarget
+from omk_runtime.providers.prices import estimate
+from omk_runtime.runs.binding import bind
+from omk_runtime.suite import Suite
+
+BYTES_PER_TOKEN = 4
+REPLY_TOKENS = 300  # assumed for the expected cost, where the cap is higher
+
+
+class Forecast(msgspec.Struct):
+    """Without retries. None is unknown: no price, or, for the worst case, no cap on a model's output."""
+
+    calls: int = 0
+    most_calls: int = 0  # if every tool loop uses all its turns
+    reused: int = 0
+    expected_usd: float | None = 0.0
+    worst_usd: float | None = 0.0
+
+    def add(self, expected: float | None, worst: float | None) -> None:
+        self.calls += 1
+        self.most_calls += 1
+        self.expected_usd, self.worst_usd = _plus(self.expected_usd, expected), _plus(self.worst_usd, worst)
+
+
+def forecast(suite: Suite, recall: Recall) -> Forecast:
+    total = Forecast()
+    models = {providers.port_name(model): model for model in suite.models}
+    prices = {port: providers.price_of(model, suite.config.prices) for port, model in models.items()}
+
+    def worst(each: Foreseen, carried: int | None) -> float | None:
+        """`carried` tokens of earlier replies come on top of the request that is known now."""
+        model, price = models[each.call.port], prices[each.call.port]
+        if price is None or carried is None or providers.output_cap(model) is None:
+            return None
+        return providers.worst_case(model, price, each.call.request + b" " * carried * BYTES_PER_TOKEN).usd
+
+    def expected(each: Foreseen, carried: int) -> float | None:
+        price = prices[each.call.port]
+        sent = len(each.call.request) // BYTES_PER_TOKEN + carried
+        return estimate(price, Usage(sent, _reply_tokens(models[each.call.port]))) if price else None
+
+    for _, jobs in bind(suite.plan, suite.samples).blocks():
+        for job in jobs:
+            target = suite.plan.targets[job.at.target]
+            likely = 0  # tokens of the output that its judges will read
+            most: int | None = 0
+            for each in job.foresee(recall):
+                if each.stored:
+                    total.reused += 1
+                elif each.evaluates:
+                    if each.call.port in models:
+                        total.add(expected(each, likely), worst(each, most))
+                elif isinstance(target, ModelTarget):
+                    total.add(expected(each, 0), worst(each, 0))
+                    likely, most = _reply_tokens(target.model), providers.output_cap(target.model)
+                    for turn in range(1, target.max_turns if b'"tools":' in each.call.request else 1):
+                        total.most_calls += 1
+                        total.worst_usd = _plus(total.worst_usd, worst(each, most and most * turn))
+                else:
+                    total.add(None, suite.config.targets[job.at.target].max_usd)
+                    likely, most = REPLY_TOKENS, None
+    return total
+
+
+def _reply_tokens(model: Model) -> int:
+    return min(providers.output_cap(model) or REPLY_TOKENS, REPLY_TOKENS)
+
+
+def _plus(total: float | None, part: float | None) -> float | None:
+    return None if total is None or part is None else total + part

@@ -1,0 +1,134 @@
+"""Starting and resuming a run. All that can be refused is refused before anything is written or called."""
+
+import os
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+import omk_runtime
+from omk_runtime.core.answers import Lookup, Recall, nothing
+from omk_runtime.core.journal import StoreError
+from omk_runtime.core.pipeline import Pipeline
+from omk_runtime.core.ports import Port
+from omk_runtime.core.tally import Tally, tally_of
+from omk_runtime.errors import InputError
+from omk_runtime.runs.binding import bind, connect
+from omk_runtime.runs.borrowing import at_look, borrow, plan_and_recall
+from omk_runtime.runs.differences import first_difference
+from omk_runtime.runs.result import Result, result_of, unconcluded
+from omk_runtime.store.folder import RUNS, find_run, new_path
+from omk_runtime.store.runfile import Origin, RunWriter
+from omk_runtime.suite import Suite, load
+
+Watcher = Callable[[Pipeline], Awaitable[None]]
+
+
+@dataclass
+class Launch:
+    """A locked run that is ready to go."""
+
+    file: RunWriter
+    origin: Origin
+    suite: Suite
+    recall: Recall
+    ports: Mapping[str, Port]
+    tally: Tally = field(default_factory=Tally)
+    notes: Sequence[str] = ()
+
+    async def go(self, *watchers: Watcher) -> Result:
+        """Run to a stored conclusion. If cancelled, the run is stored as cancelled and can be resumed."""
+        file, config = self.file, self.suite.config
+        work = bind(file.plan, self.suite.samples)
+        pipeline = Pipeline(work, file, self.recall, self.ports, config.run, config.budget, self.tally)
+        async with pipeline.halt.on_cancel(), trio.open_nursery() as nursery:
+            for watch in watchers:
+                nursery.start_soon(watch, pipeline)
+            try:
+                file.begin(self.origin)
+                conclusion = await pipeline.run()
+                file.conclude(conclusion, self.tally)
+            except StoreError as error:
+                conclusion = unconcluded(file, "failed", str(error))
+            nursery.cancel_scope.cancel()
+        return result_of(file.path, self.origin, file.plan, conclusion, self.tally)
+
+
+@contextmanager
+def start(
+    suite: Suite, *, reuse: str | Path | None = None, replay: str | Path | None = None, folder: Path = RUNS
+) -> Iterator[Launch]:
+    if reuse and replay:
+        raise InputError("`reuse` calls for what is missing, and `replay` never calls", "give one of them")
+    with ExitStack() as closing:
+        ports = {} if replay else connect(suite)
+        source = find_run(earlier, folder) if (earlier := reuse or replay) else None
+        plan, recall = plan_and_recall(suite, source, closing, live=not replay)
+        now = datetime.now(UTC)
+        path = new_path(folder, now)
+        origin = Origin(
+            id=path.stem,
+            created=now.isoformat(timespec="seconds"),
+            version=omk_runtime.__version__,
+            plan_digest=plan.digest(),
+            root=None if suite.source.in_memory else _relative(suite.root, path),
+            suite=suite.source.path.name if suite.source.path else None,
+            overrides=tuple(suite.source.overrides),
+            borrowed=_relative(source, path) if source else None,
+        )
+        samples = ((case.id, suite.samples.encoded(case.id)) for case in plan.design.cases)
+        file = closing.enter_context(RunWriter.create(path, origin, plan, samples))
+        yield Launch(file, origin, suite, recall, ports, notes=suite.notes)
+
+
+@contextmanager
+def resume(path: Path, overrides: Sequence[str] = (), suite: Suite | None = None) -> Iterator[Launch]:
+    """Continue a run under its suite as that is now, which must still seal to the same plan."""
+    with ExitStack() as closing:
+        file = closing.enter_context(RunWriter.open(path))
+        origin, notes = file.origin, []
+        tally = tally_of(file.attempts(), file.answers())
+        if suite is None:
+            suite = _reload(path, origin, overrides)
+            closing.callback(suite.close)
+            origin = replace(origin, overrides=tuple(suite.source.overrides))
+        _check_unchanged(file, suite)
+        borrowed: Lookup = nothing
+        if origin.borrowed and (source := path.parent / origin.borrowed).is_file():
+            borrowed = borrow(source, closing).answer
+        elif origin.borrowed:
+            notes.append(f"{Path(origin.borrowed).name} is gone, so no further answer is reused from it")
+        yield Launch(file, origin, suite, Recall(file.answer, borrowed), connect(suite), tally, notes)
+
+
+def _reload(path: Path, origin: Origin, overrides: Sequence[str]) -> Suite:
+    if origin.root is None:
+        fix = "resume it with omk_runtime.resume(run, suite)"
+        raise InputError("this run's suite was built in Python", fix, place=str(path))
+    root = Path(os.path.relpath(path.resolve().parent / origin.root))
+    return load(root / origin.suite if origin.suite else {}, [*origin.overrides, *overrides], root=root)
+
+
+def _check_unchanged(file: RunWriter, suite: Suite) -> None:
+    plan = at_look(suite, file.plan.policy.method.look)
+    if plan.digest() == file.origin.plan_digest:
+        return
+    changed = first_difference(file.plan, plan)
+    if changed is None or changed.path == "samples":
+        ids = (name for name in suite.samples if suite.samples[name] != file.samples.get(name))
+        what = f"sample {next(ids, '?')} or its prompt"
+    else:
+        what = changed.path
+    raise InputError(
+        f"the plan has changed since this run began: {what} differs",
+        f"undo the change, or pay only for what is new: omk run --reuse {file.origin.id}",
+        place=str(suite.source.path or file.path),
+    )
+
+
+def _relative(path: Path, run: Path) -> str:
+    return os.path.relpath(path.resolve(), run.resolve().parent)
