@@ -9,8 +9,8 @@ demo: .venv/.omk  ## Replay a recorded run of a real model. Needs no key
 test: .venv/.dev
 	$(BIN)/pytest
 
-soak: .venv/.dev  ## The simulation of Core, at 10,000 schedules
-	OMK_SCHEDULES=10000 $(BIN)/pytest tests/chaos/test_simulation.py
+soak: .venv/.dev  ## The simulation of Core at 10,000 schedules, and 100 kills of a real run
+	OMK_SCHEDULES=10000 OMK_KILLS=100 $(BIN)/pytest tests/chaos -k 'every_schedule or unbroken_result'
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

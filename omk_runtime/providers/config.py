@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from msgspec import Meta, field
@@ -24,6 +24,7 @@ class ProviderConfig(Record, frozen=True):
     extends: Annotated[str | None, Meta(description="The built-in provider to start from")] = None
     protocol: Annotated[Protocol | None, Meta(description="The wire protocol; openai by default")] = None
     base_url: Annotated[str | None, Meta(description="The server's address; may hold ${VARIABLE}")] = None
+    python: Annotated[Any, Meta(description="`file.py:function`, to call in place of a server")] = None
     api_key_env: Annotated[str | None, Meta(description="The variable that holds the key")] = None
     api_key_command: Annotated[
         Annotated[tuple[str, ...], Meta(min_length=1)] | None,
@@ -122,6 +123,12 @@ def resolve(name: str, configs: Mapping[str, ProviderConfig]) -> Provider:
         cause = f"`{name}` is neither a built-in provider nor defined under `providers`"
         raise InputError(cause, suggest(name, {*BUILT_IN, *configs}))
     config, key = configs.get(name, ProviderConfig()), ("providers", name)
+    if config.python is not None:
+        if config != ProviderConfig(python=config.python):
+            raise InputError("a `python` provider takes no other key", "remove the others", key=key)
+        return Provider(
+            name, "openai", "python:", replace(config, cap_param="max_tokens"), BuiltIn(), False, True
+        )
     if config.extends is not None and config.extends not in BUILT_IN:
         cause = f"`{config.extends}` is not a built-in provider"
         raise InputError(cause, suggest(config.extends, BUILT_IN), key=(*key, "extends"))

@@ -20,11 +20,23 @@ def bind(plan: Plan, samples: Mapping[str, Sample]) -> Work:
 def connect(suite: Suite) -> dict[str, Port]:
     """Check keys, certificates and programs. Nothing is called or started yet."""
     config = suite.config
+    functions = {name: each.python for name, each in config.providers.items() if each.python}
     try:
-        keys = [os.environ.get(each.api_key_env or "", "") for each in config.providers.values()]
-        ports = targets.open_ports(suite.plan.targets, config.targets, suite.functions, suite.root, keys=keys)
-        if suite.models:
-            ports |= providers.open_ports(suite.models, config.providers, config.prices, suite.root)
+        ports = targets.open_ports(
+            suite.plan.targets,
+            config.targets,
+            suite.functions,
+            suite.root,
+            objects=suite.objects,
+            keys=[os.environ.get(each.api_key_env or "", "") for each in config.providers.values()],
+            models=[
+                (model, functions[model.provider], providers.price_of(model, config.prices))
+                for model in suite.models
+                if model.provider in functions
+            ],
+        )
+        if served := [model for model in suite.models if model.provider not in functions]:
+            ports |= providers.open_ports(served, config.providers, config.prices, suite.root)
     except InputError as error:
         raise suite.locate(error) from None
     return ports

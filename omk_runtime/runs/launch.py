@@ -17,6 +17,8 @@ from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.core.ports import Port
 from omk_runtime.core.tally import Tally, tally_of
 from omk_runtime.errors import InputError
+from omk_runtime.plan import Plan
+from omk_runtime.providers import output_cap
 from omk_runtime.runs.binding import bind, connect
 from omk_runtime.runs.borrowing import at_look, borrow, plan_and_recall
 from omk_runtime.runs.differences import first_difference
@@ -93,7 +95,7 @@ def resume(path: Path, overrides: Sequence[str] = (), suite: Suite | None = None
         origin, notes = file.origin, []
         tally = tally_of(file.attempts(), file.answers())
         if suite is None:
-            suite = _reload(path, origin, overrides)
+            suite = _reload(file, overrides)
             closing.callback(suite.close)
             origin = replace(origin, overrides=tuple(suite.source.overrides))
         _check_unchanged(file, suite)
@@ -105,15 +107,27 @@ def resume(path: Path, overrides: Sequence[str] = (), suite: Suite | None = None
         yield Launch(file, origin, suite, Recall(file.answer, borrowed), connect(suite), tally, notes)
 
 
-def _reload(path: Path, origin: Origin, overrides: Sequence[str]) -> Suite:
+def _reload(file: RunWriter, overrides: Sequence[str]) -> Suite:
+    origin = file.origin
     if origin.root is None:
         fix = "resume it with omk_runtime.resume(run, suite)"
-        raise InputError("this run's suite was built in Python", fix, place=str(path))
-    root = Path(os.path.relpath(path.resolve().parent / origin.root))
-    return load(root / origin.suite if origin.suite else {}, [*origin.overrides, *overrides], root=root)
+        raise InputError("this run's suite was built in Python", fix, place=str(file.path))
+    root = Path(os.path.relpath(file.path.resolve().parent / origin.root))
+    source = root / origin.suite if origin.suite else {}
+    return load(source, [*origin.overrides, *overrides], root=root, capped=not _uncapped(file.plan))
+
+
+def _uncapped(plan: Plan) -> bool:
+    return any(output_cap(model) is None for model in plan.models())
 
 
 def _check_unchanged(file: RunWriter, suite: Suite) -> None:
+    if _uncapped(file.plan) and (suite.config.budget.usd, suite.config.budget.tokens) != (None, None):
+        raise InputError(
+            "this run's calls have no output cap, so no budget in dollars or tokens can be kept",
+            "limit it with `budget.calls` or `budget.seconds`, or start a new run",
+            place=str(file.path),
+        )
     plan = at_look(suite, file.plan.policy.method.look)
     if plan.digest() == file.origin.plan_digest:
         return

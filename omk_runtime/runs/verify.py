@@ -46,6 +46,8 @@ def _verify(run: RunFile) -> Conclusion:
     plan = run.plan
     if plan.digest() != run.origin.plan_digest:
         raise Mismatch(f"the plan does not have its sealed digest {run.origin.plan_digest}")
+    if gone := next((name for name in run.samples if name not in run.samples), None):
+        raise Mismatch(f"the file has no sample {gone}")
     if samples_digest(map(fingerprint, run.samples.values())) != plan.samples:
         raise Mismatch("the samples are not those that the plan sealed")
     check_fingerprints(plan)

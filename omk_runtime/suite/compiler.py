@@ -1,10 +1,12 @@
 """From a suite's files to a sealed plan, one row at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from omk_policy.release import Policy, seal
 from omk_runtime.errors import InputError, Key
@@ -13,7 +15,7 @@ from omk_runtime.plan import Judging, Plan
 from omk_runtime.plan.models import Model
 from omk_runtime.plan.samples import Sample
 from omk_runtime.plan.targets import Code, ColumnTarget, ModelTarget, Target
-from omk_runtime.providers import price_of, seal_model
+from omk_runtime.providers import ProviderConfig, price_of, seal_model
 from omk_runtime.suite.census import Census
 from omk_runtime.suite.config import Config, JudgeConfig
 from omk_runtime.suite.dataset import FIELDS, Dataset, in_row
@@ -25,7 +27,7 @@ from omk_runtime.suite.tasks import Tasks
 from omk_runtime.suite.typed import build, within
 from omk_runtime.suite.upstream import FLAT, PREAMBLE
 from omk_runtime.suite.values import as_text, column_name, plain
-from omk_runtime.targets import seal_target
+from omk_runtime.targets import seal_code, seal_target
 from omk_stats.design import Design
 from omk_stats.records import digest
 
@@ -40,6 +42,7 @@ class Suite:
     root: Path
     notes: tuple[str, ...]  # to tell the user before a run
     functions: tuple[Code, ...]  # of custom assertions
+    objects: tuple[Callable[..., Any], ...]  # those of them that were given as objects
     source: Source
 
     @property
@@ -55,27 +58,31 @@ class Suite:
 
 
 def load(
-    source: Path | Mapping[str, Any], overrides: Sequence[str] = (), *, root: Path | None = None
+    source: Path | Mapping[str, Any],
+    overrides: Sequence[str] = (),
+    *,
+    root: Path | None = None,
+    capped: bool = False,
 ) -> Suite:
     """Read, check and seal a suite. It calls nothing, and raises InputError for what the user must fix.
 
     Paths are relative to `root`: by default the suite file's folder, or else the working directory.
+    `capped` gives each model an output cap, as a budget in dollars or tokens does.
     """
     written = Source(source, overrides)
+    root = root or (source.parent if isinstance(source, Path) else Path())
     samples = Spool()
     try:
         with written.located():
-            return _Compiler(written, root or (source.parent if isinstance(source, Path) else Path())).run(
-                samples
-            )
+            return _Compiler(written, root, capped).run(samples)
     except BaseException:
         samples.close()
         raise
 
 
 class _Compiler:
-    def __init__(self, source: Source, root: Path) -> None:
-        self.source, self.root = source, root
+    def __init__(self, source: Source, root: Path, capped: bool) -> None:
+        self.source, self.root, self.capped = source, root, capped
         self.notes: dict[str, None] = {}
         self.config: Config = build(source.tree, Config)
         self.targets = {name: self.target(name) for name in self.config.targets}
@@ -115,7 +122,8 @@ class _Compiler:
             design, samples_digest, self.targets, judging, evaluators, self.policy(design), config.seed
         )
         functions = tuple(sorted(scoring.functions, key=lambda code: (code.ref, code.digest)))
-        return Suite(plan, samples, config, self.root.absolute(), tuple(self.notes), functions, self.source)
+        notes, objects = tuple(self.notes), tuple(scoring.objects)
+        return Suite(plan, samples, config, self.root.absolute(), notes, functions, objects, self.source)
 
     def read(self, samples: Spool) -> Census:
         census = Census()
@@ -187,10 +195,14 @@ class _Compiler:
 
     def model(self, key: Key, ref: str, params: dict[str, Any]) -> Model:
         budget = self.config.budget
+        capped = self.capped or (budget.usd, budget.tokens) != (None, None)
         try:
-            return seal_model(
-                ref, params, self.config.providers, capped=(budget.usd, budget.tokens) != (None, None)
-            )
+            model = seal_model(ref, params, self.config.providers, capped=capped)
+            if function := self.config.providers.get(model.provider, ProviderConfig()).python:
+                with within("providers", model.provider, "python"):
+                    code = seal_code(function, self.root.absolute())
+                return replace(model, base_url=f"python:{code.ref}@{code.digest}")
+            return model
         except InputError as error:
             if error.key[:1] != ("providers",):
                 error.key = (*key, *(error.key or ("model",)))

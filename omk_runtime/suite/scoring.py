@@ -1,6 +1,7 @@
 """How a row is scored: its assertions and rubric, checked against what the targets and judges can give."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,7 @@ class Scoring:
         }
         self.types: set[str] = set()  # of the assertions in use
         self.functions: set[Code] = set()
+        self.objects: set[Callable[..., Any]] = set()
         self.asks_judge = self.has_rubric = False
 
         written = source.tree.get("assertions") or []
@@ -91,6 +93,7 @@ class Scoring:
     def _build(self, written: Any) -> Assertion:
         if isinstance(written, dict) and callable(written.get("fn")):  # from a suite built in Python
             code = self._code(written["fn"])
+            self.objects.add(written["fn"])
             written = written | {"fn": code.ref, "digest": code.digest}
         elif isinstance(written, dict) and "digest" in written:
             raise InputError("omk fills in `digest` itself", "remove it", key=("digest",))

@@ -1,4 +1,4 @@
-"""The ports of every target but a model, and of custom assertions."""
+"""The ports of the user's own code and apps: targets, custom assertions and providers."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from omk_runtime.core.ports import Port, Spend
+from omk_runtime.plan.models import Model
 from omk_runtime.plan.targets import AppTarget, Code, CommandTarget, PythonTarget, Target
+from omk_runtime.providers import Price, port_name
 from omk_runtime.targets.config import TargetConfig, at
 from omk_runtime.targets.scripts import function_port, target_port
 from omk_runtime.targets.secrets import environment_secrets
@@ -21,14 +23,17 @@ def open_ports(
     *,
     objects: Iterable[Callable[..., Any]] = (),
     keys: Iterable[str] = (),
+    models: Iterable[tuple[Model, Any, Price | None]] = (),
 ) -> dict[str, Port]:
     """The ports, by `Call.port`. Nothing starts until a port is first acquired.
 
     `objects` are the function objects that any of `functions` were sealed from. `keys` are secrets
-    to hide besides the values of variables that are named like keys.
+    to hide besides the values of variables that are named like keys. `models` are those whose
+    provider is a function, each with that function and its price.
     """
     from omk_runtime.targets.command import CommandPort
     from omk_runtime.targets.processes import Host
+    from omk_runtime.targets.provider import FunctionProvider
     from omk_runtime.targets.python import PythonPort
 
     host = Host(root.absolute(), environment_secrets(os.environ, keys))
@@ -48,5 +53,7 @@ def open_ports(
             ports[port] = AppPort(name, config, root, worst)
     given = {seal_code(function, root): function for function in objects}
     for code in set(functions):
-        ports[function_port(code)] = PythonPort(host, code, given.get(code), Spend(), role="assertion")
+        ports[function_port(code)] = PythonPort(host, code, given.get(code), Spend(), role="function")
+    for model, function, price in models:
+        ports[port_name(model)] = FunctionProvider(host, model, function, price, root)
     return ports

@@ -29,7 +29,7 @@ class PythonPort:
     runs_code = True
 
     def __init__(
-        self, host: Host, code: Code, function: Any, worst: Spend, role: Literal["target", "assertion"]
+        self, host: Host, code: Code, function: Any, worst: Spend, role: Literal["target", "function"]
     ) -> None:
         self.host, self.ref, self.role, self._worst = host, code.ref, role, worst
         self.idle: list[Child] = []
@@ -109,7 +109,7 @@ class _Attempt:
             message = _cut(port.host.secrets.scrub(f"{port.ref}: {value}"))
             return crashed(message) if port.role == "target" else Failure("rejected", message)
         answer: Reply | Failure
-        if port.role == "assertion":
+        if port.role == "function":
             answer = Reply(msgspec.json.encode(value).decode())
         elif value is None:
             answer = crashed(f"{port.ref} returned None; return text or JSON data")

@@ -38,7 +38,7 @@ def function_port(code: Code) -> str:
 
 def function_call(code: Code, args: Sequence[Any]) -> Call:
     """A call of the function with positional arguments. The reply's text is its result as JSON."""
-    return Call(function_port(code), fingerprint(code), _job(args))
+    return Call(function_port(code), fingerprint(code), job(args))
 
 
 def producer(name: str, target: Target) -> Producer:
@@ -62,7 +62,7 @@ def producer(name: str, target: Target) -> Producer:
     return called
 
 
-def _job(payload: Any, workspace: Workspace | None = None) -> bytes:
+def job(payload: Any, workspace: Workspace | None = None) -> bytes:
     return msgspec.json.encode(Job(msgspec.Raw(msgspec.json.encode(payload)), workspace))
 
 
@@ -72,8 +72,8 @@ def _request(target: CommandTarget | PythonTarget | AppTarget, task: Task) -> by
     fields = _fields(task, target.model, target.system)
     workspace = task.workspace or target.workspace
     if isinstance(target, CommandTarget) and target.reader != "omk":
-        return _job("\n\n".join(filter(None, [fields["system"], fields["prompt"]])), workspace)
-    return _job(fields, workspace)
+        return job("\n\n".join(filter(None, [fields["system"], fields["prompt"]])), workspace)
+    return job(fields, workspace)
 
 
 def _fields(task: Task, model: str | None, system: str | None) -> dict[str, Any]:

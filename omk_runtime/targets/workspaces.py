@@ -15,9 +15,9 @@ MAX_ENTRIES = 200_000
 
 def seal_workspace(path: str, base: Path, root: Path) -> Workspace:
     """Seal the folder at `path`, which is relative to `base`. This reads every file in it."""
+    if not os.path.isdir(base / path):  # noqa: PTH112  (Path.is_dir raises on an impossible name)
+        raise InputError(f"there is no folder {base / path}", f"`cwd` is relative to {base}")
     folder = (base / path).resolve()
-    if not folder.is_dir():
-        raise InputError(f"there is no folder {folder}", f"`cwd` is relative to {base}")
     entries: list[tuple[str, ...]] = []
     try:
         for count, (source, link) in enumerate(_walk(folder, folder)):

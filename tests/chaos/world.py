@@ -153,7 +153,7 @@ class World:
     """`script(port)` gives the next call's latency and its fate: None, "hang" or a Failure."""
 
     work: Work
-    script: object = lambda port: (1, None)  # noqa: E731
+    script: object = lambda port: (1, None)
     acquire_s: float = 0
     release_s: float = 0
     worst: Spend = WORST

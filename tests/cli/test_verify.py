@@ -1,0 +1,68 @@
+import shutil
+import sqlite3
+import zlib
+from contextlib import closing
+
+import pytest
+
+from tests.suites import questions, quiz
+
+
+@pytest.fixture
+def run(omk, provider):
+    """A stored run with no suite and no provider left."""
+    server = provider()
+    omk.write(quiz(server, judges=2), questions(12))
+    shutil.move(omk.folder / omk.json("run")["path"], omk.folder / "shared.omk")
+    server.stop()
+    for name in ("omk.yaml", "samples.jsonl"):
+        (omk.folder / name).unlink()
+    return omk.folder / "shared.omk"
+
+
+def edit(run, table, old, new, forge=False):
+    with closing(sqlite3.connect(run)) as db, db:
+        query = f"SELECT seq, name, body, checksum FROM {table} WHERE instr(body, ?)"
+        seq, name, body, checksum = db.execute(query, (old,)).fetchone()
+        body = body.replace(old, new, 1)
+        checksum = zlib.crc32((name + body).encode()) if forge else checksum
+        db.execute(f"UPDATE {table} SET body = ?, checksum = ? WHERE seq = ?", (body, checksum, seq))
+    return name
+
+
+def test_a_run_verifies_anywhere_and_is_left_untouched(omk, run):
+    before = run.read_bytes()
+    assert omk.json("verify", run, exits=0)["result_digest"] == omk.json("show", run)["result_digest"]
+    assert run.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("table", "old", "new", "forge", "says"),
+    [
+        ("answers", "WRONG", "RIGHT", False, "the reply of target"),
+        ("answers", "WRONG", "RIGHT", True, "output.text is stored as 'WRONG"),
+        ("answers", "matches the rubric", "matches the rubric!", True, "result.note"),
+        ("answers", '"input_tokens":20', '"input_tokens":2', True, "the usage"),
+        ("outputs", "WRONG", "RIGHT", False, "the output of target"),
+        ("units", '"value":2', '"value":3', True, "result.value is stored as 3 but recomputes to 2"),
+        ("units", '"consensus":5.0', '"consensus":4.0', False, "rows.ensemble.0.consensus"),
+        ("samples", "Question", "Puzzle", False, "sample"),
+        ("samples", "Question", "Puzzle", True, "not those that the plan sealed"),
+        ("meta", '"alpha":0.05', '"alpha":0.5', True, "sealed digest"),
+        ("meta", '"alpha":0.05', '"alpha":0.5', False, "(plan)"),
+        ("meta", '"losses":0', '"losses":1', True, "comparisons.0.losses"),
+        ("meta", '"passed":false', '"passed":true', True, "decision.passed"),
+    ],
+)
+def test_a_change_is_named(omk, run, table, old, new, forge, says):
+    name = edit(run, table, old, new, forge)
+    said = omk("verify", run, exits=1).stdout
+    assert says in said
+    assert table == "meta" or says in ("the usage", "not those that the plan sealed") or name in said
+
+
+@pytest.mark.parametrize("table", ["answers", "outputs", "units", "samples"])
+def test_a_deleted_row_is_named(omk, run, table):
+    with closing(sqlite3.connect(run)) as db, db:
+        (name,) = db.execute(f"DELETE FROM {table} WHERE seq = 3 RETURNING name").fetchone()
+    assert name in omk("verify", run, exits=1).stdout

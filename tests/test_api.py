@@ -1,0 +1,119 @@
+import asyncio
+import subprocess
+import sys
+
+import pytest
+import trio
+
+import omk_runtime as omk
+from tests.suites import questions, quiz
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_a_suite_of_plain_functions():
+    def terse(output, sample, assertion):
+        return len(output) < assertion["value"]
+
+    suite = {
+        "dataset": [{"input": word, "expected": word.upper()} for word in "abcdefghij"],
+        "targets": {"old": {"python": lambda text: text}, "new": {"python": lambda text: text.upper()}},
+        "assertions": [
+            {"type": "equals", "value": "{{ expected }}"},
+            {"type": "custom", "fn": terse, "value": 5},
+        ],
+    }
+    result = omk.run(suite)
+    assert result.passed and result.comparisons[0].wins == 10
+    assert result.targets["old"].layers == {"fact": 1, "behavior": 5}
+    assert omk.verify(result) == omk.read() == result
+    assert omk.run(suite, reuse=result).usage.calls == 0
+
+
+def test_a_function_serves_as_a_provider_for_targets_and_judges():
+    def complete(request):
+        if request["model"] == "judge":
+            return '{"score": 4, "reason": "scripted"}'
+        usage = {"prompt_tokens": 1000, "completion_tokens": 0}
+        return {"choices": [{"message": {"content": request["messages"][-1]["content"]}}], "usage": usage}
+
+    result = omk.run(
+        {
+            "dataset": questions(3),
+            "providers": {"mine": {"python": complete}},
+            "prices": {"mine/echo": {"input": 1, "output": 1}},
+            "targets": {"only": {"model": "mine/echo"}},
+            "assertions": [{"type": "contains", "value": "{{ input }}"}],
+            "rubric": "Good.",
+            "judges": ["mine/judge"],
+        }
+    )
+    assert result.targets["only"].layers == {"fact": 5, "judge": 4}
+    assert result.usage.targets["only"].cost_usd == 0.003
+    omk.verify(result)
+
+
+def test_bad_input_is_an_input_error():
+    with pytest.raises(omk.InputError, match="did you mean `targets`"):
+        omk.load({"dataset": questions(1), "target": {}})
+
+
+def test_every_kind_of_caller_gets_the_same_result(provider):
+    suite = omk.load(quiz(provider(), dataset=questions(20)))
+
+    async def as_in_a_notebook():
+        return omk.verify(omk.run(suite))
+
+    results = [
+        omk.run(suite),
+        trio.run(omk.run_async, suite),
+        asyncio.run(omk.run_async(suite)),
+        asyncio.run(as_in_a_notebook()),
+        trio.run(as_in_a_notebook),
+    ]
+    suite.close()
+    assert len({result.result_digest for result in results}) == 1
+
+
+@pytest.mark.parametrize("library", [trio, asyncio])
+def test_a_cancelled_run_is_stored_and_resumes(provider, library):
+    server = provider("--hang-rate", 0.2)
+    suite = quiz(server, dataset=questions(40), run={"concurrency": 2})
+
+    async def until_stuck():
+        while server.stats()["hung"] < 2:
+            await library.sleep(0.01)
+
+    async def under_trio():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(omk.run_async, suite)
+            await until_stuck()
+            nursery.cancel_scope.cancel()
+
+    async def under_asyncio():
+        task = asyncio.create_task(omk.run_async(suite))
+        await until_stuck()
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    trio.run(under_trio) if library is trio else asyncio.run(under_asyncio())
+    assert omk.verify().status == "cancelled"
+    with pytest.raises(omk.InputError, match="built in Python"):
+        omk.resume()
+    assert omk.resume("latest", suite, overrides=["run={timeout_s: 0.3, retries: 9}"]).status == "completed"
+    assert server.stats()["served"] == 80
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    (tmp_path / "compare.py").write_text(
+        "import omk_runtime as omk\n"
+        "def shout(text): return text.upper()\n"
+        "suite = {'dataset': [{'input': 'a'}], 'targets': {'f': {'python': shout}},\n"
+        "         'assertions': [{'type': 'equals', 'value': 'A'}]}\n"
+        "print(omk.run(suite).passed)\n"
+    )
+    assert subprocess.check_output([sys.executable, "compare.py"], text=True) == "True\n"
