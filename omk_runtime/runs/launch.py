@@ -113,7 +113,7 @@ def _reload(file: RunWriter, overrides: Sequence[str]) -> Suite:
         fix = "resume it with omk_runtime.resume(run, suite)"
         raise InputError("this run's suite was built in Python", fix, place=str(file.path))
     root = Path(os.path.relpath(file.path.resolve().parent / origin.root))
-    source = root / origin.suite if origin.suite else {}
+    source: Path | dict[str, object] = root / origin.suite if origin.suite else {}
     return load(source, [*origin.overrides, *overrides], root=root, capped=not _uncapped(file.plan))
 
 

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 import trio
 
@@ -36,7 +38,7 @@ def test_retries_back_off_and_then_end():
     world = World(work(samples=1, judges=0), only("new", Failure("transient")))
     conclusion = world.run(Settings(retries=3))
     times = starts(world, "new")
-    waits = [later - earlier - 1 for earlier, later in zip(times, times[1:], strict=False)]
+    waits = [later - earlier - 1 for earlier, later in pairwise(times)]
     assert [0.5 * 2**n <= wait <= 0.625 * 2**n for n, wait in enumerate(waits)] == [True] * 3
     assert conclusion.analysis.targets["new"].unobserved == {"target-transient": 1}
     assert (conclusion.ending, conclusion.decision.verdict) == ("completed", None)
