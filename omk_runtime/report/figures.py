@@ -1,5 +1,7 @@
 """How each kind of figure is written, in every format."""
 
+import math
+
 from omk_runtime.core.tally import Account
 from omk_stats.analysis import Coverage
 
@@ -30,7 +32,16 @@ def p_value(value: float | None) -> str:
 def usd(value: float | None) -> str:
     if value is None:
         return "unknown"
-    return f"${value:,.2f}" if value >= 1 or not value else f"${value:.6f}".rstrip("0").ljust(5, "0")
+    return (
+        f"${value:,.2f}"
+        if value >= 1 or not value
+        else f"${value:.{_places(value)}f}".rstrip("0").ljust(5, "0")
+    )
+
+
+def _places(usd: float) -> int:
+    """Six, or as many as two digits of a tiny price take."""
+    return max(6, 1 - math.floor(math.log10(usd)))
 
 
 def count(number: int, noun: str) -> str:
@@ -40,6 +51,12 @@ def count(number: int, noun: str) -> str:
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+
+
+def latency(ms: float | None) -> str:
+    if ms is None:
+        return UNKNOWN
+    return f"{ms:.0f} ms" if ms < 1000 else f"{ms / 1000:,.2f} s"
 
 
 def cost(account: Account) -> str:

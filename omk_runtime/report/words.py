@@ -1,13 +1,16 @@
 """A verdict in plain words: what it means, why it was given, and what to do next."""
 
+import json
+import os
 import shlex
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from omk_policy.release import SUITE_KEYS, Blocker, Policy, Reason
-from omk_runtime.report.figures import count, gaps, listing, signed
+from omk_runtime.report.figures import confidence, count, gaps, interval, listing, score, signed
 from omk_runtime.runs.result import Compared, Result
 from omk_runtime.store.folder import RUNS
+from omk_runtime.store.runfile import Origin
 
 # Codes that only repeat their verdict, or that `_no_verdict` covers, have no sentence.
 REASONS: dict[Reason, str] = {
@@ -46,6 +49,15 @@ REASONS: dict[Reason, str] = {
     "judges-agree-closely": "The judges' scores are so close that they count as agreeing.",
     "single-judge-accepted": "One judge gave the scores, as the suite accepts.",
     "worst-case-applied": "It holds with every unobserved reading at its worst.",
+    "critical-margin-not-shown": "A critical dimension was not shown to stay within the epoch's margin.",
+    "epoch-confirmatory": "Confirmatory: epoch {policy.epoch.id} sealed this analysis before the run.",
+    "epoch-exploratory": "Exploratory: epoch {policy.epoch.id} did not seal this analysis, so it cannot gate.",
+    "epoch-answers-reused": "It takes answers that had been seen before.",
+    "epoch-drift": "The suite is not as it was sealed: `omk epoch diff {policy.epoch.id}`.",
+    "epoch-optional-stopping": "It has more samples than were sealed, or other trials, or stops by another rule.",
+    "epoch-post-result-exclusion": "It leaves out sealed samples, or treats missing readings in another way.",
+    "epoch-unregistered-comparison": "It makes a comparison that was not sealed.",
+    "epoch-pseudoreplication": "It counts related samples as independent units.",
 }
 
 BLOCKERS: dict[Blocker, str] = {
@@ -71,21 +83,106 @@ def with_key(sentence: str, code: Reason | Blocker) -> str:
 
 def run_name(result: Result) -> str:
     """What a command takes for this run."""
-    return result.run_id if Path(result.path) == RUNS / f"{result.run_id}.omk" else shlex.quote(result.path)
+    return shlex.quote(_run_word(result))
 
 
-def explain(result: Result, policy: Policy) -> Explanation:
+def _run_word(result: Result) -> str:
+    return result.run_id if Path(result.path) == RUNS / f"{result.run_id}.omk" else result.path
+
+
+def suite_command(verb: str, result: Result, origin: Origin, *more: str, replay: bool = False) -> str | None:
+    """`omk VERB` on the suite as this run was given it. None for a suite that was built in Python."""
+    if origin.root is None:
+        return None
+    root = Path(os.path.relpath(Path(result.path).resolve().parent / origin.root))
+    overrides, words = list(origin.overrides), []
+    if origin.suite is None:
+        try:
+            words = _take_flags(overrides)
+        except (LookupError, TypeError, ValueError):  # overrides alone, from Python
+            return None
+    elif root / origin.suite != Path("omk.yaml"):
+        words.append(str(root / origin.suite))
+    words += [word for override in overrides for word in ("--set", override)]
+    moved = origin.suite is None and root != Path()
+    if replay:
+        words += ["--replay", os.path.relpath(result.path, root) if moved else _run_word(result)]
+    return f"cd {shlex.quote(str(root))} && " * moved + shlex.join(["omk", verb, *words, *more])
+
+
+def _take_flags(overrides: list[str]) -> list[str]:
+    """The flags that stood in for a suite. They are stored as the first overrides."""
+    given: dict[str, Any] = {}
+    while "targets" not in given:
+        key, _, value = overrides.pop(0).partition("=")
+        given[key] = json.loads(value)
+    targets = list(given["targets"].values())
+    words = ["--samples", given["dataset"], "--model", targets[0]["model"]]
+    for place, target in enumerate(targets):
+        words += ["--treatment" if place else "--control", target["skill"]]
+    return words + [word for judge in given.get("judges", ()) for word in ("--judge", judge)]
+
+
+def explain(result: Result, policy: Policy, origin: Origin) -> Explanation:
     decision = result.decision
     reasons = [with_key(REASONS[r].format(policy=policy), r) for r in decision.reasons if r in REASONS]
     if decision.verdict is None:
-        return _no_verdict(result, policy, reasons)
+        return _no_verdict(result, policy, origin, reasons)
     if decision.verdict == "SOLO":
         meaning = f"{next(iter(result.targets))} {'passes' if decision.passed else 'fails'} the quality gate."
         return Explanation("SOLO", meaning, reasons, ["Add a second target to compare it with."])
-    worst = next(each for each in result.comparisons if each.reasons == decision.reasons)
+    worst = deciding(result)
     if len(result.comparisons) > 1:
         reasons.append("With several treatments, the run's verdict is the worst of theirs.")
-    return Explanation(decision.verdict, meaning_of(worst, policy), reasons, [_step(worst, result, policy)])
+    steps = [_step(worst, result, policy, origin)]
+    if not decision.passed and (good := [c.treatment for c in result.comparisons if c.verdict == "PROGRESS"]):
+        steps.append(f"These show PROGRESS, and can ship: {', '.join(good)}.")
+    return Explanation(decision.verdict, meaning_of(worst, policy), reasons, steps)
+
+
+def deciding(result: Result) -> Compared:
+    """The comparison that gave the run its verdict."""
+    return next(each for each in result.comparisons if each.reasons == result.decision.reasons)
+
+
+def grounds(result: Result) -> str:
+    if result.verdict in (None, "SOLO"):
+        return ""
+    each = deciding(result)
+    checks = " Every release check passes." if result.passed else ""
+    return (
+        f"Over {count(each.units, 'unit')}, {each.treatment} won {each.wins:,} and lost {each.losses:,}. "
+        f"The {confidence(each.level)} interval is {interval(each.low, each.high, sign=True)}.{checks}"
+    )
+
+
+def turning_point(result: Result, policy: Policy) -> str:
+    """What would have to be different for another verdict."""
+    if result.verdict is None:
+        return ""
+    if result.verdict == "SOLO":
+        (arm,) = result.targets.values()
+        lowest = score(min((arm.floor or arm).layers.values(), default=None))
+        return f"The gate needs a mean of {policy.layer_score:g} in every layer. The lowest is {lowest}."
+    compared, margin = deciding(result), policy.method.margin
+    low, high = signed((compared.worst or compared).low), signed((compared.best or compared).high)
+    bar = signed(-margin if margin else policy.trivially_small_difference)
+    match result.verdict:
+        case "PROGRESS":
+            return (
+                f"It would not be PROGRESS if the low end of the interval, now {low}, fell below {bar}, "
+                f"or if a layer's mean fell below {policy.layer_score:g}."
+            )
+        case "CAUTIOUS":
+            return "It would be PROGRESS if the checks above passed."
+        case "REGRESSION":
+            edge = signed(-margin) if margin else "0"
+            return (
+                f"It would not be a REGRESSION if the high end of the interval, now {high}, reached {edge}."
+            )
+        case _:
+            exact = ", and the exact test to agree" if policy.exact_test and not margin else ""
+            return f"PROGRESS needs the low end of the interval, now {low}, to clear {bar}{exact}."
 
 
 def meaning_of(compared: Compared, policy: Policy) -> str:
@@ -112,7 +209,7 @@ def meaning_of(compared: Compared, policy: Policy) -> str:
             return f"Chance could explain this: {neither}. The true difference may lie {span}."
 
 
-def _step(compared: Compared, result: Result, policy: Policy) -> str:
+def _step(compared: Compared, result: Result, policy: Policy, origin: Origin) -> str:
     match compared.verdict:
         case "PROGRESS":
             return f"Ship {compared.treatment}." if len(result.comparisons) == 1 else "Ship any of them."
@@ -121,7 +218,10 @@ def _step(compared: Compared, result: Result, policy: Policy) -> str:
         case "REGRESSION":
             return f"Keep {compared.control}. To see where it got worse: `omk view {run_name(result)}`"
         case "UNDERPOWERED":
-            return "Add samples. `omk plan --effect 0.5` says how many it takes to find a gain of 0.5."
+            effect = f"{policy.method.margin or 0.5:g}"
+            goal = f"{'a margin' if policy.method.margin else 'a gain'} of {effect}"
+            plan = suite_command("plan", result, origin, "--effect", effect)
+            return "Add samples." + (f" To see how many it takes to show {goal}: `{plan}`" if plan else "")
         case _ if policy.method.margin is None:
             return (
                 f'Keep {compared.control}, or add samples to find a smaller gain. If "no worse" is enough, '
@@ -131,7 +231,7 @@ def _step(compared: Compared, result: Result, policy: Policy) -> str:
             return f"Keep {compared.control}, or add samples to narrow the interval."
 
 
-def _no_verdict(result: Result, policy: Policy, reasons: list[str]) -> Explanation:
+def _no_verdict(result: Result, policy: Policy, origin: Origin, reasons: list[str]) -> Explanation:
     name = run_name(result)
     for target, arm in result.targets.items():
         if missing := gaps(arm.coverage):
@@ -139,18 +239,20 @@ def _no_verdict(result: Result, policy: Policy, reasons: list[str]) -> Explanati
             reasons.append(f"{target}: {listing(missing)} of {planned} ({listing(arm.unobserved)}).")
     coverages = [arm.coverage for arm in result.targets.values()]
     steps = []
+    resume = f"omk resume {name}" if origin.root else f"omk_runtime.resume({result.path!r}, suite)"
     if result.status == "budget-exhausted":
-        key = result.message.split()[0]
-        steps.append(f"Raise the budget and go on: `omk resume {name} --set {key}=...`")
+        key, spent = result.message.split()[:2]
+        more = f" --set {key}={2 * float(spent.strip('()')) or 1:.12g}" if origin.root else ""
+        steps.append(f"Raise the budget and go on: `{resume}{more}`")
     elif result.status != "completed" or any(each.failed for each in coverages):
-        steps.append(f"Call for what is missing, keeping every answer so far: `omk resume {name}`")
+        steps.append(f"Call for what is missing, keeping every answer so far: `{resume}`")
     bounded = policy.method.missing == "worst-case"
     if result.status == "completed" and not bounded and any(map(gaps, coverages)):
-        guarded = "" if policy.standard == "guarded" else " --set decision.standard=guarded"
-        steps.append(
-            "Count what is missing as the worst case, with no new call: "
-            f"`omk run --replay {name} --set decision.missing=worst-case{guarded}`"
-        )
+        keys = ["--set", "decision.missing=worst-case"]
+        keys += [] if policy.standard == "guarded" else ["--set", "decision.standard=guarded"]
+        command = suite_command("run", result, origin, *keys, replay=True)
+        how = f"`{command}`" if command else "replay this run with `decision.missing: worst-case`."
+        steps.append(f"Count what is missing as the worst case, with no new call: {how}")
     meaning = {
         "completed": "The evidence is incomplete."
         if any(map(gaps, coverages))
