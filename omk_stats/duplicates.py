@@ -17,12 +17,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from rapidfuzz.distance import Indel, Levenshtein, Postfix, Prefix
+from rapidfuzz.distance import Indel, Levenshtein
 
 SIMILAR = 0.75  # the share of their words that two copies have in common, in order
-CLASH = 0.4  # the share of their own words, those outside boilerplate, in which they may disagree
+CLASH = 0.33  # the share of their own words, those outside boilerplate, in which they may disagree
 PASSAGE = 5  # this many words in one place are new content, not an edit
-WINDOW, COMMON = 6, 8  # boilerplate is this many words on end, in this many distinct texts
+WINDOW, COMMON = 6, 8  # boilerplate is this many words on end, in this many distinct texts (or all of 6)
 HASHES, ALL_PAIRS = 48, 100
 
 Array = NDArray[Any]
@@ -86,9 +86,8 @@ def _folding() -> dict[int, str | None]:
         # Accents and the vowel points of Hebrew and Arabic come and go. The marks of Indic scripts spell.
         if (kind == "Mn" and not 0x900 <= point < 0xFE00) or kind == "Cf" or char in "'’ʼ\u0640":
             table[point] = " " if char == "\u200b" else None
-        elif kind[0] in "PZC" or kind in ("Sm", "Sc", "Sk"):
-            if kind != "Cn":
-                table[point] = " "
+        elif kind[0] in "PZ" or kind in ("Cc", "Sm", "Sc", "Sk"):
+            table[point] = " "
         elif kind == "So" or (kind[0] == "L" and _DENSE.match(char)):
             table[point] = f" {char} "
     return table | {point: f" {chr(point)} " for point in range(0x20000, 0x323B0)}
@@ -152,10 +151,9 @@ def _shares(texts: list[str]) -> Array:
 
 def _own(texts: list[str]) -> Iterator[bytes]:
     """For each text, which of its words are in no window that far more texts share than chance explains."""
-    if len(texts) < COMMON:
-        yield from (b"\1" * len(text) for text in texts)
+    if not texts:
         return
-    total, filled = sum(map(len, texts)), 0
+    total, filled, common = sum(map(len, texts)), 0, min(COMMON, max(6, len(texts)))
     windows = np.empty(total + WINDOW * len(texts), np.uint64)
     for _, hashes, starts in _batches(texts, WINDOW):
         text = np.repeat(np.arange(len(starts), dtype=np.uint64), np.diff(starts, append=len(hashes)))
@@ -173,7 +171,7 @@ def _own(texts: list[str]) -> Iterator[bytes]:
             chance *= shares[words[shift : shift + len(hashes)]]
         keys, back = np.unique(hashes & np.uint64(2**48 - 1), return_inverse=True)
         found = (windows.searchsorted(keys, "right") - windows.searchsorted(keys))[back]
-        own = (np.convolve(found > COMMON - 1 + 3 * chance.round(), np.ones(WINDOW)) == 0).tobytes()
+        own = (np.convolve(found >= common + 3 * chance.round(), np.ones(WINDOW)) == 0).tobytes()
         yield from (own[i + WINDOW - 1 : j] for i, j in pairwise([*starts, len(hashes)]))
 
 
@@ -222,34 +220,31 @@ def _propose(texts: list[str], left: Array, right: Array, sorts: int) -> Array:
 
 def _unique(values: Array) -> Array:
     values = np.sort(values)  # many times faster than np.unique
-    return values[np.diff(values, prepend=-1) != 0]
+    return np.compress(np.diff(values, prepend=-1), values)
 
 
 def _similarity(x: _Text, y: _Text) -> float:
     """The share of words in common, or 0 if these are no copies."""
     passage = PASSAGE * max(x.width, y.width)
-    own = _alike(x.own, y.own, passage) if x.own and y.own else 0.0
-    if own and min(len(x.own), len(y.own)) >= passage:
+    if min(len(x.own), len(y.own)) >= passage and (own := _alike(x.own, y.own, b"", b"", passage)):
         return own  # whatever instruction each comes with
-    if not (whole := _alike(x.words, y.words, passage)):
+    return _alike(x.words, y.words, x.is_own, y.is_own, passage)
+
+
+def _alike(x: str, y: str, own_x: bytes, own_y: bytes, passage: int) -> float:
+    if not (similarity := Indel.normalized_similarity(x, y, score_cutoff=SIMILAR - 1e-6)):
         return 0.0
-    # Rows of a template disagree in the same slot. Copies of one text stray from it in different places.
-    agree = clash = i = j = 0
-    for p, q, size in Levenshtein.editops(x.words, y.words, score_hint=32).as_matching_blocks():
-        ours, theirs = x.is_own.count(1, i, p), y.is_own.count(1, j, q)
-        clash += ours + theirs if ours and theirs else 0
+    clash = gone = new = i = j = 0
+    for p, q, size in Levenshtein.editops(x, y, score_hint=32).as_matching_blocks():
+        if size < 3 and p + size < len(x) and p + q and not own_x.count(0, p, p + size):
+            continue  # a word or two in common does not end a difference
+        distance = Indel.distance(x[i:p], y[j:q])
+        if distance >= max(2 * passage - 1, (p - i + q - j) / 2):
+            gone, new = gone + p - i, new + q - j
+        if min(gone, new) > 1:
+            return 0.0  # one frame around two different passages
+        # Rows of a template disagree in the same slot. Copies of one text stray from it in different places.
+        if own_x.count(1, i, p) and own_y.count(1, j, q):
+            clash += distance
         i, j = p + size, q + size
-        agree += x.is_own.count(1, p, i) + y.is_own.count(1, q, j)
-    return whole if clash <= CLASH * (agree + clash) else 0.0
-
-
-def _alike(x: str, y: str, passage: int) -> float:
-    """Their similarity, or 0 if it is low or if they are one frame around two different passages."""
-    start = Prefix.similarity(x, y)
-    end = Postfix.similarity(x[start:], y[start:])
-    p, q = x[start : len(x) - end], y[start : len(y) - end]
-    distance = Indel.distance(p, q)
-    if min(len(p), len(q)) >= passage - 1 and distance >= max(2 * passage - 1, 0.5 * (len(p) + len(q))):
-        return 0.0
-    similarity = 1 - distance / (len(x) + len(y))
-    return similarity if similarity >= SIMILAR else 0.0
+    return similarity if clash <= CLASH * (own_x.count(1) + own_y.count(1)) else 0.0
