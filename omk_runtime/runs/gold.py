@@ -1,0 +1,174 @@
+"""Human ratings, paired with a judge's: those of a stored run, or another column of the same table."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from omk_runtime.errors import InputError, suggest
+from omk_runtime.store.runfile import RunFile
+from omk_runtime.suite import Row, read_gold, read_rows
+from omk_runtime.suite.values import as_text
+from omk_stats.agreement import Pair, Scale, Table, agreement_table
+from omk_stats.method import HIGHEST, LOWEST, Method
+from omk_stats.numbers import fixed, mean
+from omk_stats.records import Record, fingerprint
+
+JUDGE_SCALE = LOWEST, HIGHEST
+UNRATED, OFF_SCALE = "gold-rating-unavailable", "rating-off-scale"
+BLANKS = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
+
+
+class Sheet(NamedTuple):
+    """A file of ratings, and how to read it. Columns go by `column_name`."""
+
+    path: Path
+    humans: Sequence[str]
+    judge: str | None
+    where: Mapping[str, Collection[str]]  # the values to keep, case-folded
+    scale: Scale | None
+    drop_off_scale: bool
+
+
+class Study(Record, frozen=True):
+    subject: dict[str, str]  # what was compared
+    scale: Scale
+    method: Method
+    agreement: Table
+    rows: list[Pair]
+
+
+def from_table(sheet: Sheet, method: Method) -> Study:
+    pairs = [_pair(row, _text(row, "id", "sample_id") or row.place, sheet) for row in _rows(sheet)]
+    subject = {"judge": sheet.judge or "", "human": ", ".join(sheet.humans)}
+    scale = sheet.scale or JUDGE_SCALE
+    return Study(subject, scale, method, agreement_table(pairs, scale, method), pairs)
+
+
+def from_run(run: RunFile, sheet: Sheet, target: str | None, dimension: str | None) -> Study:
+    design, method, path = run.plan.design, run.plan.policy.method, sheet.path
+    names = {each.id for scheme in design.schemes for each in scheme.dimensions}
+    if not names:
+        raise InputError(
+            "no judge scored a rubric in this run", "name a run with a `rubric`", place=str(run.path)
+        )
+    conclusion = run.conclusion()
+    nodes = conclusion.analysis.nodes if conclusion else ()
+    if not (parents := [node for node in nodes if node.name == "dimension-table" and node.digest]):
+        raise InputError("this run has no table of judge scores", "`omk resume` it", place=str(run.path))
+
+    if path.is_dir() or (path.suffix.lower() in (".yaml", ".yml") and b"annotations:" in path.read_bytes()):
+        gold, rows = read_gold(path), []
+        if sheet.scale or sheet.where:
+            raise InputError("--scale and --where are for tables", "set `scale` in the gold `metadata`")
+        ratings = {name: Pair(name, each.score, None) for name, each in gold.ratings.items()}
+        low, high, human = *gold.scale, gold.annotator or path.name
+        if low == high:
+            raise InputError("the scale has one value", "set `max` above `min`", place=str(path))
+    else:
+        rows, ratings = list(_rows(sheet)), {}
+        low, high, human = *(sheet.scale or JUDGE_SCALE), ", ".join(sheet.humans)
+    only = design.targets[0] if len(design.targets) == 1 else None
+    target, rows = _narrow(rows, "target", target or only, design.targets)
+    dimension, rows = _narrow(rows, "dimension", dimension, names)
+    if target is None:
+        raise InputError("whose outputs were rated?", f"give --target, one of: {', '.join(design.targets)}")
+    for row in rows:
+        if not (name := _text(row, "id", "sample_id")):
+            raise InputError(
+                "this row has no `id`", "give the id of the sample that it rates", place=row.place
+            )
+        if name in ratings:
+            fix = "give each rater a column and name each with --human, or pick rows with --where"
+            raise InputError(f"`{name}` is rated twice", fix, place=row.place)
+        ratings[name] = _pair(row, name, sheet)
+    if not any(case.id in ratings for case in design.cases):
+        fix = f"use the run's ids, such as `{design.cases[0].id}`"
+        raise InputError(f"no rating is of an output of {target} in this run", fix, place=str(path))
+
+    judged: dict[str, dict[int, tuple[float | None, str]]] = {}
+    for unit in (each.rows for each in run.units() if each.rows.target == target):
+        scores = [(row.consensus, fingerprint(row)) for row in unit.ensemble if row.dimension == dimension]
+        if unit.dimension and not dimension:
+            scores = [(unit.dimension.score, fingerprint(unit.dimension))]
+        if scores:
+            judged.setdefault(unit.sample, {})[unit.trial] = scores[0]
+    pairs = []
+    for case in design.cases:
+        rated = ratings.pop(case.id, Pair(case.id, None, None, UNRATED))
+        trials = [each for _, each in sorted(judged.get(case.id, {}).items())]
+        seen, score = [value for value, _ in trials if value is not None], rated.gold
+        if score is not None and (low, high) != JUDGE_SCALE:
+            score = LOWEST + (score - low) / (high - low) * (HIGHEST - LOWEST)
+        lost = None if seen else "dimension-unobserved" if trials else "dimension-group-unavailable"
+        judge, sources = fixed(mean(seen), 2) if seen else None, tuple(source for _, source in trials)
+        pairs.append(Pair(case.id, score, judge, rated.reason or lost, case.cluster, sources))
+    pairs += [Pair(name, None, None, "sample-not-in-run") for name in sorted(ratings)]
+    subject = {"run": run.origin.id, "target": target, "dimension": dimension or "all"}
+    subject |= {"judge": ", ".join(design.members), "human": human}
+    if (low, high) != JUDGE_SCALE:
+        subject["rescaled"] = f"from {low:g} to {high:g}"
+    return Study(subject, JUDGE_SCALE, method, agreement_table(pairs, JUDGE_SCALE, method, parents), pairs)
+
+
+def _narrow(
+    rows: list[Row], column: str, given: str | None, known: Collection[str]
+) -> tuple[str | None, list[Row]]:
+    """The target or dimension that was given, or else the only one that the rows name; and its rows."""
+    named = {_text(row, column) for row in rows} - {""}
+    if not given and len(named) > 1:
+        raise InputError(
+            f"the ratings are of several {column}s", f"give --{column}: {', '.join(sorted(named))}"
+        )
+    if (name := given or min(named, default=None)) and name not in known:
+        raise InputError(f"the run has no {column} `{name}`", suggest(name, known))
+    return name, [row for row in rows if _text(row, column) in ("", name)]
+
+
+def _rows(sheet: Sheet) -> Iterator[Row]:
+    wanted, columns, found = [*sheet.humans, *filter(None, [sheet.judge]), *sheet.where], set[str](), False
+    for row in read_rows(sheet.path, ["id", "sample_id", *wanted]):
+        columns.update(row.fields)
+        if all(_text(row, column).casefold() in values for column, values in sheet.where.items()):
+            found = True
+            yield row
+    if absent := [column for column in wanted if column not in columns]:
+        fix = f"{suggest(absent[0], columns)} (--human and --judge name the columns of ratings)"
+        raise InputError(f"there is no column `{absent[0]}`", fix, place=str(sheet.path))
+    if not found:
+        raise InputError("no row fits --where", "check the spelling of its values", place=str(sheet.path))
+
+
+def _pair(row: Row, name: str, sheet: Sheet) -> Pair:
+    low, high = sheet.scale or JUDGE_SCALE
+    cells = {column: _number(row, column) for column in (*sheet.humans, *filter(None, [sheet.judge]))}
+    for column, value in cells.items():
+        if value is not None and not low <= value <= high:
+            if sheet.drop_off_scale:
+                return Pair(name, None, None, OFF_SCALE)
+            fix = "correct it, leave such rows out with --drop-off-scale, or give the true --scale MIN MAX"
+            raise InputError(f"`{column}` is {value:g}, outside {low:g} to {high:g}", fix, place=row.place)
+    rated = [value for column in sheet.humans if (value := cells[column]) is not None]
+    judge = cells[sheet.judge] if sheet.judge else None
+    if not rated:
+        return Pair(name, None, judge, UNRATED)
+    gold = min(max(mean(rated), min(rated)), max(rated))  # float noise must not carry it off the scale
+    return Pair(name, gold, judge, "judge-rating-unavailable" if sheet.judge and judge is None else None)
+
+
+def _number(row: Row, column: str) -> float | None:
+    if (text := _text(row, column).replace("−", "-")).lower() in BLANKS:
+        return None
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
+        fix = f"write {text.replace(',', '.')} or {text.replace(',', '')}"
+        raise InputError(
+            f"`{column}` is `{text}`, whose comma may mark decimals or thousands", fix, place=row.place
+        )
+    if not re.fullmatch(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?", text):
+        fix = "write a number such as 4 or 3.5, or leave the cell empty"
+        raise InputError(f"`{column}` is `{text[:40]}`, which is not a number", fix, place=row.place)
+    return float(text.replace(",", "."))
+
+
+def _text(row: Row, *columns: str) -> str:
+    return next((as_text(row.fields[column]).strip() for column in columns if column in row.fields), "")
