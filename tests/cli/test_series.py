@@ -1,0 +1,65 @@
+import signal
+import time
+
+import pytest
+
+
+@pytest.fixture
+def suite(omk, provider):
+    def write(*options, **more):
+        server = provider(*options)
+        config = {
+            "providers": {"local": {"protocol": "openai", "base_url": server.url}},
+            "targets": {"a": {"column": "old"}, "b": {"model": "local/echo"}},
+            "assertions": [{"type": "contains", "value": "yes"}],
+        }
+        omk.write(config | more, [{"input": f"yes {n}", "old": "no"} for n in range(8)])
+        return server
+
+    return write
+
+
+def test_repeat_makes_whole_runs(omk, suite):
+    wrong = {"body": {"choices": [{"finish_reason": "stop", "message": {"content": "no"}}]}}
+    server = suite("--script", str([wrong]).replace("'", '"'), budget={"calls": 8})
+    done = omk("series", "--repeat", 3, exits=1)
+    assert "in all up to: calls 24" in done.stderr and done.stdout.startswith("CAUTIOUS")
+    assert server.stats()["requests"] == 24
+    runs = sorted((omk.folder / ".omk/runs").glob("*.omk"), reverse=True)
+    found = omk.json("series", *runs, "--max-sd", 0.3, exits=0)
+    assert found["targets"]["b"] == {
+        "run_means": [4.5, 5, 5],
+        "grand_mean": 14.5 / 3,
+        "sample_variance": pytest.approx(1 / 12),
+    }
+    omk("series", *runs, "--fail-on", "regression", exits=0)
+
+
+def test_only_independent_runs_of_one_plan(omk, suite):
+    suite()
+    first, fresh = (omk.json("run")["run_id"] for _ in range(2))
+    omk("export", first, "--format", "recording", "-o", "kept.jsonl", exits=0)
+    replayed = omk.json("run", "--replay", "kept.jsonl")["run_id"]
+    other = omk.json("run", "--set", "decision.alpha=0.1")["run_id"]
+    assert "given twice" in omk("series", other, "latest", exits=2).stderr
+    assert "reuses answers" in omk("series", first, replayed, exits=2).stderr
+    assert "alpha` is 0.05 in one, and 0.1" in omk("series", first, other, exits=2).stderr
+    omk("series", first, exits=2)
+    omk("series", fresh, replayed, exits=0)
+
+
+def test_repeat_stops_at_a_run_with_no_verdict(omk, suite):
+    server = suite(budget={"calls": 3})
+    found = omk.json("series", "--repeat", 3, "--fail-on", "never", exits=3)
+    assert "series-coverage-incomplete" in found["reasons"] and server.stats()["requests"] == 3
+
+
+def test_an_interrupt_ends_the_series(omk, suite):
+    server = suite("--hang-rate", 1)
+    with omk.start("series", "--repeat", 3) as process:
+        while not server.stats()["hung"] and process.poll() is None:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+    assert process.returncode == 130 and len([*omk.folder.glob(".omk/runs/*.omk")]) == 1
+    assert omk.json("show")["status"] == "cancelled"
