@@ -3,6 +3,7 @@
 from typing import Literal
 
 from omk_stats.design import Ending
+from omk_stats.method import Method
 from omk_stats.records import Record
 
 Direction = Literal["positive", "negative", "none"]
@@ -19,6 +20,11 @@ GRAPH: dict[str, tuple[int, tuple[str, ...]]] = {
     "judge-agreement": (1, ("judge-ensemble-table",)),
     "bootstrap-family-table": (2, ("composite-table",)),
 }
+
+
+def graph_of(method: Method) -> dict[str, tuple[int, tuple[str, ...]]]:
+    """`GRAPH`, and the nodes that only this method asks for."""
+    return GRAPH | ({"critical-dimension-table": (1, ("composite-table",))} if method.margins else {})
 
 
 class Node(Record, frozen=True):
@@ -112,6 +118,15 @@ class Contrast(Record, frozen=True):
     tail: Tail | None
 
 
+class Bound(Record, frozen=True):
+    """A mean paired difference and its betting bounds. None if no unit has a value in both arms."""
+
+    estimate: float | None
+    low: float | None
+    high: float | None
+    units: int
+
+
 class Comparison(Contrast, frozen=True):
     control: str
     treatment: str
@@ -121,6 +136,7 @@ class Comparison(Contrast, frozen=True):
     # Both only under `missing: worst-case`, with readings unobserved in either arm.
     worst: Contrast | None = None  # the treatment's floor against the control's ceiling
     best: Contrast | None = None  # the treatment's ceiling against the control's floor
+    critical: dict[str, Bound] = {}  # for each of `Method.margins`; unobserved readings count as the worst
 
 
 class Analysis(Record, frozen=True):

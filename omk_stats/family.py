@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from omk_stats import betting, exact, tails
-from omk_stats.analysis import Contrast, Direction
+from omk_stats.analysis import Bound, Contrast, Direction
 from omk_stats.bootstrap import Floats, Series, interval, resample
 from omk_stats.design import Design
 from omk_stats.method import Method
@@ -93,6 +93,13 @@ class Sides:
 
 def means(arm: Blocks) -> list[float]:
     return [block.mean for block in arm.values()]
+
+
+def bound(control: Blocks, treatment: Blocks, level: float) -> Bound:
+    differences = [block.mean - control[key].mean for key, block in treatment.items() if key in control]
+    if not differences:
+        return Bound(None, None, None, 0)
+    return Bound(round4(mean(differences)), *betting.bounds(Counter(differences), level), len(differences))
 
 
 def points(arms: Sequence[Blocks], pairs: Sequence[Sides]) -> tuple[list[Estimate], list[Contrast]]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from omk_stats.analysis import GRAPH, Analysis, Coverage, Node, NodeStatus
+from omk_stats.analysis import Analysis, Coverage, Node, NodeStatus, graph_of
 from omk_stats.design import Design, Ending
 from omk_stats.folding import Folder, Layout, lacking
 from omk_stats.method import Method
@@ -118,11 +118,12 @@ class Analyser:
             [(a.mean, a.low, a.high, a.units) for a in arms.values()],
             comparisons,
         ]
+        contents["critical-dimension-table"] = [each.critical for each in comparisons]
         estimates = [*(arm.mean for arm in arms.values()), *(each.estimate for each in comparisons)]
         if statuses["bootstrap-family-table"] == "completed" and None in estimates:
             statuses["bootstrap-family-table"] = "inconclusive"
         nodes: dict[str, Node] = {}
-        for name, (version, parents) in GRAPH.items():
+        for name, (version, parents) in graph_of(self._method).items():
             content = [name, version, basis, [nodes[parent].digest for parent in parents], contents[name]]
             named = digest(content) if statuses[name] in ("completed", "inconclusive") else None
             nodes[name] = Node(name, version, parents, statuses[name], named, self._errors.get(name, ""))
@@ -142,7 +143,7 @@ class Analyser:
 
     def _statuses(self, ending: Ending) -> dict[str, NodeStatus]:
         statuses: dict[str, NodeStatus] = {}
-        for name, (_, parents) in GRAPH.items():
+        for name, (_, parents) in graph_of(self._method).items():
             if any(statuses[parent] != "completed" for parent in parents):
                 statuses[name] = "blocked"
             elif name in self._errors:

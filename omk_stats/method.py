@@ -1,4 +1,4 @@
-"""The sealed parameters of the analysis. None has a default, so a stored run never changes meaning."""
+"""The sealed parameters of the analysis. A default means "off", so a stored run never changes meaning."""
 
 from typing import Literal
 
@@ -24,6 +24,7 @@ class Method(Record, frozen=True):
     holdout: float | None  # the share of samples held out
     stopping: Stopping
     agreement_interval: Literal["fixed-expected", "recomputed"]  # the expected disagreement in each draw
+    margins: tuple[tuple[str, float], ...] = ()  # of non-inferiority, by critical dimension or layer
 
     def level(self, comparisons: int) -> float:
         """The two-sided level of each of that many comparisons, at this look."""

@@ -38,6 +38,13 @@ def composites(scores: Scores) -> Values:
     return [score.composite for score in scores]
 
 
+def part(scores: Scores, name: str) -> Values:
+    """Each unit's score in one layer, or else in one rubric dimension."""
+    if name in LAYERS:
+        return [score.layers[LAYERS.index(name)] for score in scores]
+    return [next((e.consensus for e in score.judged if e.dimension == name), None) for score in scores]
+
+
 def by_sample(values: Values, trials: int) -> Iterator[list[float]]:
     """Each sample's observed values."""
     for start in range(0, len(values), trials):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from omk_stats import family, scores
-from omk_stats.analysis import Arm, Comparison, Coverage
+from omk_stats.analysis import Arm, Bound, Comparison, Coverage
 from omk_stats.design import Design, id_order
 from omk_stats.family import Blocks, Sides
 from omk_stats.method import Method
@@ -87,10 +87,23 @@ def summarise(
             else _excess_faults(targets[control].scores, targets[name].scores, design, method),
             worst=contrasts.get((name, "worst")),
             best=contrasts.get((name, "best")),
+            critical={}
+            if quick
+            else _critical(targets[control].scores, targets[name].scores, design, method),
         )
         for name in treatments
     )
     return arms, comparisons
+
+
+def _critical(control: Scores, treatment: Scores, design: Design, method: Method) -> dict[str, Bound]:
+    """A gain needs every margin to hold, so the margins need not share the level (Berger 1982)."""
+    found = {}
+    for name, _ in method.margins:
+        arms = [each.ceiling or each for each in control], [each.floor or each for each in treatment]
+        old, new = (family.blocks(scores.part(arm, name), design, method) for arm in arms)
+        found[name] = family.bound(old, new, method.level(len(design.targets) - 1))
+    return found
 
 
 def _excess_faults(control: Scores, treatment: Scores, design: Design, method: Method) -> dict[str, float]:

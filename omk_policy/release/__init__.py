@@ -2,7 +2,7 @@
 
 from omk_policy.release.codes import SUITE_KEYS, Blocker, Reason, Verdict
 from omk_policy.release.decision import Decision, Finding, decide, result_digest
-from omk_policy.release.policy import Choices, Gates, Policy, PowerPlan, seal
+from omk_policy.release.policy import Choices, Gates, Policy, PowerPlan, Registration, seal
 from omk_policy.release.prospects import Outlook, outlook
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Policy",
     "PowerPlan",
     "Reason",
+    "Registration",
     "Verdict",
     "decide",
     "outlook",

@@ -18,6 +18,15 @@ Reason = Literal[
     "release-comparison-interval-unavailable",
     "release-bootstrap-monte-carlo-indeterminate",
     "worst-case-inconclusive",
+    # Within an epoch: only the first goes with a verdict
+    "epoch-confirmatory",
+    "epoch-exploratory",
+    "epoch-answers-reused",
+    "epoch-drift",
+    "epoch-optional-stopping",
+    "epoch-post-result-exclusion",
+    "epoch-unregistered-comparison",
+    "epoch-pseudoreplication",
     # One target
     "single-target-no-comparison",
     "solo-layer-gate-passed",
@@ -42,6 +51,7 @@ Reason = Literal[
     "judge-uncertainty-unmeasured",
     "holdout-generalization-gap",
     "treatment-faults-increased",
+    "critical-margin-not-shown",
     # Guards that took effect
     "exact-test-not-significant",
     "exact-test-settled-tail",

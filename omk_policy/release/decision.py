@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from msgspec.structs import replace
+
 from omk_policy.release.codes import Reason, Verdict
 from omk_policy.release.gates import cautions, judge_notes, layers_pass, shortfalls
-from omk_policy.release.policy import Policy
-from omk_stats.analysis import GRAPH, Analysis, Arm, Comparison, Contrast
+from omk_policy.release.policy import Policy, Registration
+from omk_stats.analysis import Analysis, Arm, Comparison, Contrast, graph_of
 from omk_stats.design import Design
 from omk_stats.records import Record, digest, fingerprint
 
@@ -26,9 +28,26 @@ class Decision(Record, frozen=True):
     reasons: tuple[Reason, ...]  # sorted; those of the worst treatment
     treatments: dict[str, Finding]  # every treatment, with or without a verdict
     passed: bool  # PROGRESS, or a SOLO that passed its gate
+    epoch: Registration | None = None
 
 
 def decide(policy: Policy, design: Design, analysis: Analysis) -> Decision:
+    decision, epoch = _decide(policy, design, analysis), policy.epoch
+    if epoch is None:
+        return decision
+    if epoch.role != "confirmatory":  # it keeps its statistics, and gets no verdict that could gate
+        general = () if decision.verdict else decision.reasons
+        decision = _withheld(design, [*general, "epoch-exploratory", *epoch.deviations])
+    elif decision.verdict:
+        overall, *findings = (
+            _finding(each.verdict, [*each.reasons, "epoch-confirmatory"])
+            for each in (Finding(decision.verdict, decision.reasons), *decision.treatments.values())
+        )
+        decision = _decision(overall, dict(zip(decision.treatments, findings, strict=True)))
+    return replace(decision, epoch=epoch)
+
+
+def _decide(policy: Policy, design: Design, analysis: Analysis) -> Decision:
     general: dict[Reason, bool] = {
         "decision-evidence-gate-failed": not _admissible(policy, analysis),
         "analysis-run-not-completed": analysis.ending != "completed",
@@ -66,7 +85,7 @@ def _admissible(policy: Policy, analysis: Analysis) -> bool:
 def _mismatch(policy: Policy, design: Design, analysis: Analysis) -> Reason | None:
     if not _admissible(policy, analysis):
         return "release-evidence-incomplete"
-    if {node.name: (node.version, node.parents) for node in analysis.nodes} != GRAPH:
+    if {node.name: (node.version, node.parents) for node in analysis.nodes} != graph_of(policy.method):
         return "release-analysis-result-binding-mismatch"
     if analysis.basis != fingerprint((design, policy.method)):
         return "release-analysis-source-lineage-mismatch"

@@ -53,6 +53,10 @@ def cautions(
         "holdout-generalization-gap": _overfits(policy, treatment),
         "treatment-faults-increased": policy.fault_test
         and any(p <= comparison.level for p in comparison.excess_faults.values()),
+        "critical-margin-not-shown": any(
+            (bound := comparison.critical[name].low) is None or bound <= -margin
+            for name, margin in policy.method.margins
+        ),
     }
     return [reason for reason, fires in gates.items() if fires]
 

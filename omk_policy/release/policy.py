@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
+from omk_policy.release.codes import Reason
 from omk_stats.design import Design
 from omk_stats.method import Method, Missing, Pairing, Stopping
 from omk_stats.power import required_pairs
@@ -84,6 +85,15 @@ class Choices(Record, frozen=True):
     gates: Gates = Gates()
 
 
+class Registration(Record, frozen=True):
+    """The epoch that a run belongs to. A `reanalysis` only took answers from one of its runs."""
+
+    id: str
+    digest: str
+    role: Literal["confirmatory", "exploratory", "bridge", "reanalysis"]
+    deviations: tuple[Reason, ...] = ()
+
+
 class Policy(Record, frozen=True):
     """Every parameter of a decision. The rules read these, and never the name of the standard."""
 
@@ -103,6 +113,7 @@ class Policy(Record, frozen=True):
     fault_test: bool
     judge_closeness: float | None  # judges at most this far apart agree
     wrapped_replies: bool
+    epoch: Registration | None = None
 
 
 def seal(choices: Choices, design: Design, look: int = 1) -> Policy:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from omk_policy.release import seal
+from omk_policy.release import Registration, seal
 from omk_runtime.core.answers import Lookup, Recall
 from omk_runtime.core.scheduler import Work
 from omk_runtime.errors import InputError
@@ -20,6 +20,7 @@ from omk_runtime.suite import Suite
 class Lender(NamedTuple):
     header: Header
     answer: Lookup
+    epoch: Registration | None = None
 
 
 def plan_and_recall(
@@ -30,7 +31,7 @@ def plan_and_recall(
         return suite.plan, Recall()
     lender = borrow(source, closing)
     look = _look(bind(suite.plan, suite.samples), lender) if live else lender.header.look
-    return at_look(suite, look), Recall(borrowed=lender.answer, live=live)
+    return at_look(suite, look, lender.epoch), Recall(borrowed=lender.answer, live=live)
 
 
 def borrow(path: Path, closing: ExitStack) -> Lender:
@@ -46,7 +47,7 @@ def borrow(path: Path, closing: ExitStack) -> Lender:
         ) from None
     run = closing.enter_context(RunFile.open(path))
     run.answer("")  # reads every answer, so that damage shows before any call
-    return Lender(header_of(run), run.answer)
+    return Lender(header_of(run), run.answer, run.plan.policy.epoch)
 
 
 def _is_sqlite(path: Path) -> bool:
@@ -54,8 +55,14 @@ def _is_sqlite(path: Path) -> bool:
         return file.read(6) == b"SQLite"
 
 
-def at_look(suite: Suite, look: int) -> Plan:
+def at_look(suite: Suite, look: int, epoch: Registration | None = None) -> Plan:
+    """`epoch` is that of the run whose answers are taken. An epoch counts its looks itself."""
     plan = suite.plan
+    if plan.policy.epoch:
+        return plan
+    if epoch:
+        label = Registration(epoch.id, epoch.digest, "reanalysis", ("epoch-answers-reused",))
+        return replace(plan, policy=replace(plan.policy, epoch=label))
     return plan if look == 1 else replace(plan, policy=seal(suite.config.decision, plan.design, look))
 
 

@@ -128,7 +128,11 @@ def _check_unchanged(file: RunWriter, suite: Suite) -> None:
             "limit it with `budget.calls` or `budget.seconds`, or start a new run",
             place=str(file.path),
         )
-    plan = at_look(suite, file.plan.policy.method.look)
+    epoch = file.plan.policy.epoch
+    if epoch and epoch.role != "reanalysis" and not suite.plan.policy.epoch:
+        cause = f"this run belongs to epoch `{epoch.id}`, whose log must count it"
+        raise InputError(cause, f"omk resume {file.origin.id}", place=str(file.path))
+    plan = at_look(suite, file.plan.policy.method.look, epoch)
     if plan.digest() == file.origin.plan_digest:
         return
     changed = first_difference(file.plan, plan)

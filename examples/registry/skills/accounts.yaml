@@ -1,0 +1,4 @@
+name: accounts
+description: account password login email newsletter username profile
+source: Account help page
+facts: {password: reset link, username: cannot change}

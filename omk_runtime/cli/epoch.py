@@ -1,0 +1,163 @@
+import sys
+from contextlib import redirect_stdout, suppress
+from io import StringIO
+from pathlib import Path
+
+import click
+
+from omk_runtime.cli import NO_VERDICT, options
+from omk_runtime.cli.registry import PATH, find, folder, say, show
+
+epoch = click.argument("name", metavar="ID")
+
+
+@click.group("epoch")
+def command() -> None:
+    """Preregister an evaluation: freeze it, merge it, seal it, then `omk run --epoch ID`."""
+
+
+@command.command()
+@epoch
+@click.option("--hypothesis", "hypotheses", multiple=True, help="What a new epoch tests. Repeatable.")
+@click.option("--suite", type=PATH, help="Its suite. Default: omk.yaml.")
+@click.option("--task", help="A registered task, in place of a suite.")
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="A choice: margins.fact=0.5.")
+@folder
+def freeze(
+    name: str,
+    hypotheses: tuple[str, ...],
+    suite: Path | None,
+    task: str | None,
+    overrides: tuple[str, ...],
+    root: Path | None,
+) -> None:
+    """Derive a draft's manifest from its suite. With --hypothesis, first write its epoch.yaml."""
+    from omk_policy.registry.epochs import Protocol
+    from omk_runtime.registry import epochs
+    from omk_runtime.registry.folder import read_yaml
+    from omk_runtime.report.words import BLOCKERS
+
+    registry, protocol = find(root, name), None
+    if hypotheses or suite or task or overrides or name not in registry.names("epochs"):
+        if not hypotheses and name not in registry.names("epochs"):
+            raise click.UsageError("a new epoch needs --hypothesis")
+        path = (
+            suite / "omk.yaml" if suite and suite.is_dir() else suite or (None if task else Path("omk.yaml"))
+        )
+        given = {"hypotheses": hypotheses or ["?"], "suite": path and registry.relative(path), "task": task}
+        protocol = read_yaml(given, Protocol, overrides)
+    manifest = epochs.freeze(registry, name, protocol)
+    frozen, reach = manifest.components, manifest.sensitivity
+    facts = {
+        "comparisons": list(frozen.comparisons),
+        "samples": f"{frozen.samples} in {frozen.units} units; {len(manifest.population.excluded)} excluded",
+        "looks": manifest.protocol.looks,
+        "ceiling": [f"{cap:g} {key}" for key, cap in manifest.ceiling.caps().items()],
+        "detectable effect": reach.detectable,
+        "blocks PROGRESS": [BLOCKERS[each] for each in reach.blockers],
+    }
+    show({f"Froze {registry.of(name, 'manifest.json')}": facts}, False)
+    if manifest.population.merged:
+        say(["Related samples count as one unit. If they are independent, say why under `independence`."])
+    say([f"Next: merge it into `{registry.settings.branch}`, then: omk epoch seal {name}"])
+
+
+@command.command()
+@epoch
+@folder
+def seal(name: str, root: Path | None) -> None:
+    """Make a merged draft active. It can never change again."""
+    from omk_runtime.registry import epochs
+
+    event = epochs.seal(find(root, name), name)
+    say(
+        [
+            f"Sealed {name} as {event.digest}, from commit {event.commit[:12]}.",
+            f"Next: omk run --epoch {name}",
+        ]
+    )
+
+
+@command.command("show")
+@epoch
+@folder
+@options.as_json
+def show_(name: str, root: Path | None, as_json: bool) -> None:
+    """Show an epoch's state, its looks and their verdicts, and what it has spent."""
+    from omk_runtime.registry.survey import standing
+
+    show(standing(find(root, name), name), as_json)
+
+
+@command.command()
+@epoch
+@click.argument("other", required=False)
+@folder
+def diff(name: str, other: str | None, root: Path | None) -> None:
+    """Name what differs from another epoch, or from the suite as it is now. Exits 1 if anything does."""
+    from omk_runtime.registry import epochs
+
+    changes = epochs.diff(find(root, name), name, other)
+    say(changes or ["Nothing differs."])
+    sys.exit(bool(changes))
+
+
+@command.command()
+@epoch
+@click.option("--from", "run", metavar="RUN", help="The earlier epoch's look, if it is not in .omk/runs.")
+@folder
+def bridge(name: str, run: str | None, root: Path | None) -> None:
+    """Run the preregistered bridge: measure how far the new model or scorer moves the scores."""
+    from omk_policy.registry.log import runs
+    from omk_runtime.cli.running import carry_out
+    from omk_runtime.registry import looks
+
+    registry = find(root, name)
+    # A bridge has no verdict, so the summary and the exit code of a run say nothing here.
+    with (
+        looks.start(registry, name, "bridge", reuse=run) as ready,
+        redirect_stdout(StringIO()),
+        suppress(SystemExit),
+    ):
+        carry_out(ready, True, "never")
+    end = runs(registry.log(name), "bridge")[ready.origin.id]
+    if end is None or end.shift is None:
+        say([f"The bridge run is incomplete. Go on with: omk resume {ready.origin.id}"])
+        sys.exit(NO_VERDICT)
+    say([f"Scores shift by {end.shift.value:+.2f}, between {end.shift.low:+.2f} and {end.shift.high:+.2f}."])
+
+
+@command.command()
+@click.argument("old")
+@click.argument("new")
+@folder
+@options.as_json
+def compare(old: str, new: str, root: Path | None, as_json: bool) -> None:
+    """Put the scores of NEW on the scale of OLD. Refused without a bridge run."""
+    import msgspec
+
+    from omk_policy.registry import log
+    from omk_runtime.registry.epochs import sealed
+    from omk_runtime.registry.folder import refusing
+
+    registry = find(root, new)
+    with refusing(f"epoch {new}"):
+        shift = log.shift(old, sealed(registry, new), registry.log(new))
+        before, after = (log.claims(name, registry.log(name)).scores for name in (old, new))
+    scores = {f"{old}/{name}": each for name, each in before.items()}
+    scores |= {f"{new}/{name}": each - shift for name, each in after.items()} | {"shift": shift}
+    lines = [f"  {name}: {each.value:.2f} [{each.low:.2f}, {each.high:.2f}]" for name, each in scores.items()]
+    title = f"On the scale of {old}. This describes the scores, and is no verdict."
+    say([msgspec.json.encode(scores).decode()] if as_json else [title, *lines])
+
+
+@command.command()
+@epoch
+@click.option("--reason", default="Finished.", help="Kept in the log.")
+@folder
+def close(name: str, reason: str, root: Path | None) -> None:
+    """End an epoch for good. Its verdicts stand."""
+    from omk_runtime.registry import epochs
+
+    epochs.close(find(root, name), name, reason)
+    say([f"Closed {name}."])

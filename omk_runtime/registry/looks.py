@@ -1,0 +1,176 @@
+"""Runs within an epoch. Each is in the log, with its share of the ceiling, before its first call."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from pathlib import Path
+
+from msgspec.structs import asdict, replace
+
+from omk_policy.registry import log as logs
+from omk_policy.registry.epochs import Manifest, Role, deviations
+from omk_policy.release import Reason, Registration
+from omk_runtime.errors import InputError
+from omk_runtime.registry import epochs, splits, tasks
+from omk_runtime.registry.folder import Registry, find, now, refusing
+from omk_runtime.runs import launch
+from omk_runtime.runs.launch import Launch
+from omk_runtime.store.folder import find_run
+from omk_runtime.store.runfile import RunFile
+from omk_runtime.suite import Suite
+from omk_stats import family
+
+
+def start(
+    registry: Registry,
+    name: str,
+    role: Role = "confirmatory",
+    overrides: Sequence[str] = (),
+    *,
+    reuse: str | None = None,
+    replay: str | None = None,
+) -> AbstractContextManager[Launch]:
+    """Raises InputError, with no look taken, unless the run is admitted."""
+    if role == "confirmatory" and (reuse or replay):
+        raise InputError("answers that were seen before confirm nothing", "drop them, or add --exploratory")
+    if role == "bridge":
+        reuse = _earlier(registry, epochs.sealed(registry, name), reuse)
+    taken: tuple[Reason, ...] = ("epoch-answers-reused",) if reuse or replay else ()
+    return _counted(
+        registry, name, role, overrides, taken, lambda s: launch.start(s, reuse=reuse, replay=replay)
+    )
+
+
+def resume(path: Path, overrides: Sequence[str] = ()) -> AbstractContextManager[Launch]:
+    """Continue any run. One of an epoch stays the look that it was."""
+    with RunFile.open(path) as file:
+        epoch, origin = file.plan.policy.epoch, file.origin
+    if epoch is None or epoch.role == "reanalysis":
+        return launch.resume(path, overrides)
+    registry = find(start=path.parent / (origin.root or ""), epoch=epoch.id)
+    taken: tuple[Reason, ...] = ("epoch-answers-reused",) if origin.borrowed else ()
+    overrides = [*origin.overrides, *overrides]
+    return _counted(
+        registry, epoch.id, epoch.role, overrides, taken, lambda s: launch.resume(path, suite=s), origin.id
+    )
+
+
+@contextmanager
+def _counted(
+    registry: Registry,
+    name: str,
+    role: Role,
+    overrides: Sequence[str],
+    taken: tuple[Reason, ...],
+    prepare: Callable[[Suite], AbstractContextManager[Launch]],
+    resumed: str = "",
+) -> Iterator[Launch]:
+    manifest = epochs.sealed(registry, name)
+    with ExitStack() as stack:
+        suite = stack.enter_context(closing(epochs.open_suite(registry, manifest.protocol, overrides)))
+        suite = _registered(registry, manifest, suite, role, taken)
+        with registry.locked(), refusing(f"epoch {name}"):
+            log = registry.log(name)
+            left = logs.admit(manifest, log, role, resumed)
+            if shut := splits.closed(registry) & {*manifest.population.splits}:
+                raise InputError(f"an incident closed the split {min(shut)}", "use the replacement epoch")
+            own = asdict(suite.config.budget)
+            share = {key: most if own[key] is None else min(own[key], most) for key, most in left.items()}
+            config = replace(suite.config, budget=replace(suite.config.budget, **share))
+            ready = stack.enter_context(prepare(dataclasses.replace(suite, config=config)))
+            ends = (each.spent["calls"] for each in logs.each(log, logs.Ended) if each.run == resumed)
+            if ready.tally.charged.calls < max(ends, default=0):
+                raise InputError(
+                    "this is an old copy of a run that has gone on since", "resume the run itself"
+                )
+            spent = asdict(ready.tally.charged)
+            reserved = {key: max(most, spent[key]) for key, most in share.items()}
+            registry.append(name, logs.Began(now(), ready.origin.id, role, reserved))
+        try:
+            yield ready
+        finally:
+            with registry.locked():
+                registry.append(name, _ended(ready, role))
+
+
+def _registered(
+    registry: Registry, manifest: Manifest, suite: Suite, role: Role, taken: tuple[Reason, ...]
+) -> Suite:
+    """The suite with the epoch sealed into its plan. Only an exploratory run may drift."""
+    protocol, old = manifest.protocol, manifest.components
+    for key, cap in manifest.ceiling.caps().items():
+        asked = getattr(suite.config.budget, key)
+        if key != "calls" if asked is None else asked > cap:
+            cause = f"`budget.{key}` would pass the epoch's ceiling of {cap:g}"
+            raise InputError(cause, "stay within it; a higher ceiling is a new epoch")
+    if protocol.task:
+        tasks.confirming(registry, protocol.task)
+    suite = epochs.restrict(suite, protocol, manifest.population)
+    new = epochs.components(registry, protocol, suite)
+    found = deviations(old, new)
+    repriced = manifest.ceiling.usd is not None and new.prices != old.prices
+    if found and (role != "exploratory" or repriced):
+        kinds = "".join(f" ({code})" for code in found[1:])
+        raise InputError(
+            "\n  ".join(
+                [f"the suite has drifted from epoch `{manifest.id}`{kinds}", *epochs.changes(old, new)]
+            ),
+            "undo the change, or freeze a new epoch"
+            + "; --exploratory runs it without a verdict" * (not repriced),
+        )
+    label = Registration(manifest.id, manifest.digest(), role, (*taken, *found))
+    plan = replace(suite.plan, policy=replace(suite.plan.policy, epoch=label))
+    if role == "bridge" and protocol.bridge:  # the other targets stay unseen until a look
+        target = protocol.bridge.target
+        plan = replace(
+            plan, targets={target: plan.targets[target]}, design=replace(plan.design, targets=(target,))
+        )
+    return dataclasses.replace(suite, plan=plan)
+
+
+def _earlier(registry: Registry, manifest: Manifest, given: str | None) -> str:
+    """The run that a bridge starts from: the earlier epoch's last look with a verdict."""
+    if (bridge := manifest.protocol.bridge) is None:
+        raise InputError(f"`{manifest.id}` preregistered no bridge", "freeze a new epoch with `bridge`")
+    with refusing(f"epoch {manifest.id}"):
+        look = logs.claims(bridge.epoch, registry.log(bridge.epoch))
+    with RunFile.open(path := find_run(given or look.run)) as file:
+        if (conclusion := file.conclusion()) is None or conclusion.digest != look.result:
+            raise InputError(f"this is not the look that `{bridge.epoch}` logged", f"name run {look.run}")
+    return str(path)
+
+
+def _ended(ready: Launch, role: Role) -> logs.Ended:
+    spent = {key: round(value, 9) for key, value in asdict(ready.file.tally().charged).items()}
+    if (conclusion := ready.file.conclusion()) is None:
+        return logs.Ended(now(), ready.origin.id, spent)
+    analysis, readings, scores, shift = conclusion.analysis, Counter[str](), {}, None
+    for target, arm in analysis.targets.items():
+        readings.update(asdict(arm.coverage))
+        if conclusion.decision.verdict and arm.mean and arm.low and arm.high:
+            scores[target] = logs.Estimate(arm.mean, arm.low, arm.high)
+    if role == "bridge" and analysis.ending == "completed" and ready.origin.borrowed:
+        with RunFile.open(ready.file.path.parent / ready.origin.borrowed) as old:
+            shift = _shift(old, ready.file) if analysis.evidence == "complete" else None
+    verdict = conclusion.decision.verdict
+    return logs.Ended(
+        now(), ready.origin.id, spent, verdict, conclusion.digest, scores, dict(+readings), shift
+    )
+
+
+def _shift(old: RunFile, new: RunFile) -> logs.Estimate | None:
+    """The bridged target's new score minus its old one, unit by unit."""
+    design, method = new.plan.design, new.plan.policy.method
+
+    def blocks(run: RunFile) -> family.Blocks:
+        rows = (each.rows for each in run.units() if each.rows.target == design.targets[0])
+        scores = {(row.sample, row.trial): row.composite.score for row in rows if row.composite}
+        trials = run.plan.design.trials
+        values = [scores.get((case.id, trial)) for case in design.cases for trial in range(trials)]
+        return family.blocks(values, replace(design, trials=trials), method)
+
+    found = family.bound(blocks(old), blocks(new), method.alpha)
+    if found.estimate is None or found.low is None or found.high is None:
+        return None
+    return logs.Estimate(found.estimate, found.low, found.high)

@@ -1,0 +1,128 @@
+"""Making splits, and finding where a suite's samples stand among them."""
+
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from omk_policy.registry.epochs import Population, Protocol
+from omk_policy.registry.splits import LINKS, Dataset, Hidden, Incident, Item, Split, deal, groups
+from omk_runtime.errors import InputError, suggest
+from omk_runtime.registry.folder import Registry, git, refusing, text_digest
+from omk_runtime.suite import Suite, dataset, read_rows
+from omk_runtime.suite.values import as_text, column_name, plain
+from omk_stats.design import id_order
+from omk_stats.records import fingerprint
+
+MARK = "omk_split"  # the column that names a row's split
+
+
+def item(name: str, text: Any, fields: Mapping[str, Any], split: str = "") -> Item:
+    labels = ((link, as_text(fields.get(link, "")).strip()) for link in LINKS)
+    return Item(name, as_text(text), tuple(each for each in labels if each[1]), split)
+
+
+def _rows(path: Path, field: str) -> Iterator[dict[str, Any]]:
+    for position, row in enumerate(read_rows(path, ("id", field)), 1):
+        if not row.fields.get(field):
+            fix = f"fill it in, or name another field: {suggest(field, row.fields)}"
+            raise InputError(f"this row has no `{field}`", fix, place=row.place)
+        yield plain(row.fields) | {"id": as_text(row.fields.get("id") or str(position))}
+
+
+def items(registry: Registry, entry: Dataset) -> list[Item]:
+    """The rows of a dataset's public splits, which must be as they were registered."""
+    found = []
+    for split in (entry.development, entry.calibration):
+        path = registry.path(split.file)
+        found += [item(row["id"], row[entry.field], row, split.id) for row in _rows(path, entry.field)]
+        if (actual := text_digest(path)) != split.digest:
+            fix = f"restore it, or register the new content as a new split, with the digest {actual}"
+            raise InputError(f"the split `{split.id}` has changed", fix, place=str(path))
+    return found
+
+
+def split(
+    registry: Registry, name: str, source: Path, hidden: Path, field: str, shares: tuple[float, ...]
+) -> dict[str, int]:
+    """Deal a file's rows into three splits, by a seed that is kept nowhere. Returns the size of each."""
+    registry.writable()
+    if registry.file("datasets", name).exists() or hidden.exists():
+        cause = f"{hidden} exists" if hidden.exists() else f"there is a dataset `{name}` already"
+        raise InputError(cause, "give another name: a split is never dealt again")
+    top = git(registry.root, "rev-parse", "--show-toplevel") or registry.root
+    if hidden.resolve().is_relative_to(Path(top).resolve()) or hidden.suffix != ".jsonl":
+        fix = "name a .jsonl file outside the repository"
+        raise InputError("the hidden split cannot be kept here", fix, place=str(hidden))
+    field, rows = column_name(field), dict[str, dict[str, Any]]()
+    for row in _rows(source, field):
+        if rows.setdefault(row["id"], row) is not row:
+            raise InputError(
+                f"the id `{row['id']}` is used twice", "give each row its own", place=str(source)
+            )
+    ids = [f"{name}-{kind}" for kind in ("development", "calibration", "hidden")]
+    with refusing(source):
+        found = [item(key, row[field], row) for key, row in rows.items()]
+        dealt = deal(found, dict(zip(ids, shares, strict=True)), secrets.randbits(128))
+
+    def content(split: str) -> bytes:
+        return msgspec.json.Encoder().encode_lines([rows[each.id] | {MARK: split} for each in dealt[split]])
+
+    hidden.parent.mkdir(parents=True, exist_ok=True)
+    with open(hidden, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as private:
+        private.write(content(ids[2]))
+    public = []
+    for each in ids[:2]:
+        registry.write(path := registry.root / "datasets" / f"{each}.jsonl", content(each))
+        public.append(Split(each, registry.relative(path), text_digest(path)))
+    registry.write(registry.file("datasets", name), Dataset(field, public[0], public[1], Hidden(ids[2])))
+    return {each: len(dealt[each]) for each in ids}
+
+
+def closed(registry: Registry) -> set[str]:
+    return {name for incident in registry.all("incidents", Incident).values() for name in incident.splits}
+
+
+def population(registry: Registry, protocol: Protocol, suite: Suite) -> Population:
+    """The suite's splits, the samples that may not count, and the samples that count as one."""
+    datasets, shut = registry.all("datasets", Dataset).values(), closed(registry)
+    barred = {
+        each.calibration.id: f"related to the calibration split {each.calibration.id}" for each in datasets
+    }
+    barred |= {name: f"related to the closed split {name}" for name in shut}
+    own = _samples(suite, {each.confirmatory_hidden.id for each in datasets})
+    if unknown := protocol.exclude.keys() - {each.id for each in own}:
+        raise InputError(f"`exclude` names {min(unknown)}, which is no sample", "correct the id")
+
+    excluded, merged, splits = dict(protocol.exclude), dict[str, str](), set[str]()
+    for group in groups([*own, *(each for entry in datasets for each in items(registry, entry))]):
+        ids = sorted((each.id for each in group if not each.split), key=id_order)
+        among = {each.split for each in group if each.split and ids}
+        if bars := among & barred.keys():
+            excluded |= dict.fromkeys(ids, barred[min(bars)])
+        else:
+            splits |= among
+            merged |= dict.fromkeys(ids[1:], ids[0]) if ids and not protocol.independence else {}
+    splits = splits or {"unsplit-" + fingerprint(sorted(each.text for each in own))[:12]}
+    splits |= {protocol.hidden_split} if protocol.hidden_split else set()
+    if splits & shut:
+        raise InputError(f"an incident closed the split {min(splits & shut)}", "give the suite fresh samples")
+    if len(excluded) == len(own):
+        raise InputError(f"every sample is excluded: {excluded[own[0].id]}", "give the suite other samples")
+    return Population(tuple(sorted(splits)), dict(sorted(excluded.items())), dict(sorted(merged.items())))
+
+
+def _samples(suite: Suite, hidden: set[str]) -> list[Item]:
+    clusters, found = {case.id: case.cluster for case in suite.plan.design.cases}, []
+    rows = dataset.Dataset(suite.config, suite.source, suite.root, lambda _: None)
+    for name, row in zip(suite.samples, rows, strict=True):
+        if as_text(row.fields.get(MARK, "")) in hidden:
+            fix = "use the development split, and keep the hidden one out of the repository"
+            raise InputError("this row belongs to a hidden split", fix, place=row.place)
+        task = suite.samples[name].task
+        one = item(name, task.input or "\n".join(message.content for message in task.messages), row.fields)
+        found.append(one._replace(labels=(*one.labels, ("unit", clusters[name]))))
+    return found

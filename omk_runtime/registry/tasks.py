@@ -1,0 +1,72 @@
+"""A task's suite, what it shows about the task, and the claims that the tasks cover."""
+
+import json
+from collections.abc import Sequence
+from contextlib import closing
+
+from omk_policy.registry.coverage import Evidence, gaps
+from omk_policy.registry.lifecycle import TASK, walk
+from omk_policy.registry.tasks import Rubric, Task
+from omk_policy.release import outlook
+from omk_runtime.errors import InputError, suggest
+from omk_runtime.plan.targets import ModelTarget
+from omk_runtime.registry.folder import Registry, refusing
+from omk_runtime.suite import Suite, load
+
+
+def task_suite(registry: Registry, task: Task, overrides: Sequence[str] = ()) -> Suite:
+    own = [f"budget.{name}={cap}" for name, cap in task.budget.caps().items()]
+    if task.rubric:
+        own.append(f"rubric={json.dumps(registry.get('rubrics', task.rubric, Rubric).dimensions)}")
+    return load(registry.path(task.suite), [*own, *overrides])
+
+
+def confirming(registry: Registry, name: str) -> Task:
+    task = registry.get("tasks", name, Task)
+    with refusing(registry.file("tasks", name)):
+        walk(TASK, task.history)
+    if not task.confirms:
+        cause = f"the task `{name}` is {', then '.join(task.history[-2:])}, so it confirms nothing"
+        raise InputError(cause, "use a task that went from confirmatory_ready to active")
+    return task
+
+
+def evidence(registry: Registry, name: str) -> Evidence:
+    """Raises InputError if the task is not sound."""
+    task, place = registry.get("tasks", name, Task), str(registry.file("tasks", name))
+    with refusing(place):
+        walk(TASK, task.history)
+    with closing(task_suite(registry, task)) as suite:
+        plan = suite.plan
+        for sample in {*task.negative_controls, *task.non_activation, *task.adversarial_variants}:
+            if sample not in suite.samples:
+                raise InputError(f"`{sample}` is no sample of its suite", "correct the id", place=place)
+    rated = registry.get("rubrics", task.rubric, Rubric).agreement if task.rubric else {}
+    targets = plan.targets.values()
+    models = {t.model.name if isinstance(t, ModelTarget) else getattr(t, "model", None) for t in targets}
+    return Evidence(
+        task,
+        len(plan.design.cases),
+        tuple(sorted(filter(None, models))),
+        tuple(sorted({str(target.__struct_config__.tag) for target in targets})),
+        outlook(plan.policy, plan.design).detectable,
+        all(judge in rated for judge in plan.judging.judges),
+    )
+
+
+def active(registry: Registry) -> list[Evidence]:
+    tasks = registry.all("tasks", Task)
+    return [evidence(registry, name) for name, task in tasks.items() if task.history[-1] == "active"]
+
+
+def coverage(registry: Registry) -> dict[str, list[str]]:
+    """The gaps of each SURFACE/CLAIM."""
+    found, surfaces = active(registry), registry.settings.surfaces
+    return {f"{s}/{name}": gaps(s, claim, found) for s in surfaces for name, claim in surfaces[s].items()}
+
+
+def claim_gaps(registry: Registry, claim: str) -> list[str]:
+    if claim not in (known := coverage(registry)):
+        fix = suggest(claim, known) if known else "declare it under `surfaces`"
+        raise InputError(f"there is no claim `{claim}`", fix, place=str(registry.root / "registry.yaml"))
+    return known[claim]
