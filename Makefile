@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint soak
+.PHONY: demo test lint soak bench
 
 demo: .venv/.omk  ## Replay a recorded run of a real model. Needs no key
 	$(BIN)/omk run examples/short-answers/omk.yaml --replay examples/short-answers/recording.jsonl --fail-on never
@@ -11,6 +11,9 @@ test: .venv/.dev
 
 soak: .venv/.dev  ## The simulation of Core at 10,000 schedules, and 100 kills of a real run
 	OMK_SCHEDULES=10000 OMK_KILLS=100 $(BIN)/pytest tests/chaos -k 'every_schedule or unbroken_result'
+
+bench: .venv/.omk  ## CPU, time and memory, beside a bare loop, promptfoo and Inspect. For options: ARGS=--help
+	@$(BIN)/python -m benchmarks.speed $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
