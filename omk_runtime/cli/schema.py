@@ -14,4 +14,5 @@ def command() -> None:
     """
     from omk_runtime.suite import json_schema
 
-    click.echo(json.dumps(json_schema(), indent=2))
+    ignored = {"patternProperties": {r"^(x-|\$schema)": {}}}  # keys that the loader passes over
+    click.echo(json.dumps(json_schema() | ignored, indent=2))

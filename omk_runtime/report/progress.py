@@ -9,6 +9,7 @@ import trio
 from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.report import figures
 
+BAR = 20
 REDRAW_S = 0.25
 LINE_S = 10.0  # between lines, where there is no terminal
 RETRIED = ("transient", "unreachable", "crashed", "timed-out")
@@ -22,24 +23,38 @@ async def show_progress(pipeline: Pipeline) -> None:
     if not sys.stderr.isatty():
         while True:
             await trio.sleep(LINE_S)
-            click.echo(status(), err=True)
+            click.echo(", ".join(status()), err=True)
 
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn
+    from rich.live import Live
+    from rich.text import Text
 
-    columns = BarColumn(bar_width=20), TextColumn("{task.description}", markup=False)
-    with Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True) as bar:
-        task = bar.add_task("", total=total)
+    console = Console(stderr=True)
+    with Live(console=console, auto_refresh=False, transient=True) as live:
         while True:
-            bar.update(task, completed=pipeline.units, description=status(), refresh=True)
+            done = BAR * pipeline.units // total
+            text = Text.assemble(("━" * done, "green"), ("─" * (BAR - done), "dim"))
+            text.append(_folded(status(), console.width - BAR))
+            live.update(text, refresh=True)
             await trio.sleep(REDRAW_S)
 
 
-def _status(pipeline: Pipeline, total: int) -> Callable[[], str]:
+def _folded(parts: list[str], width: int) -> str:
+    """Beside the bar, on as many lines as it takes to break no part and to drop none."""
+    lines = [f" {parts[0]}"]
+    for part in parts[1:]:
+        if len(lines[-1]) + len(part) + 3 < width:
+            lines[-1] += f" · {part}"
+        else:
+            lines.append(f" {part}")
+    return ("\n" + " " * BAR).join(lines)
+
+
+def _status(pipeline: Pipeline, total: int) -> Callable[[], list[str]]:
     tally, limits = pipeline.tally, pipeline.limits
     calls_before, began, units_before = tally.total.calls, trio.current_time(), 0
 
-    def status() -> str:
+    def status() -> list[str]:
         nonlocal units_before
         now, calls = trio.current_time(), tally.total.calls - calls_before
         if not calls and tally.total.calls + tally.total.reused:
@@ -62,6 +77,6 @@ def _status(pipeline: Pipeline, total: int) -> Callable[[], str]:
         if limited := failures.get("rate-limited"):
             wait_s = pipeline.paused_s()
             parts.append(f"{limited:,} rate-limited" + (f", waiting {wait_s:.0f} s" if wait_s >= 1 else ""))
-        return " · ".join(parts)
+        return parts
 
     return status

@@ -97,8 +97,8 @@ def _comparisons(result: Result, run: RunFile) -> Table | None:
     ]
     splits = [(each.losses, each.ties, each.wins) for each in compared]
     plots = (
-        _effects(compared, title + ("" if result.verdict else ", on what was observed"), (1, 2, 6, 7), run),
-        Plot("Wins and losses", "split", (4, 5, 3), splits, note="Losses are hatched; wins are solid."),
+        _effects(compared, title + ("" if result.verdict else ", on what was observed"), (1, 2, 7), run),
+        Plot("Wins and losses", "split", (4, 5, 3, 6), splits, note="Losses are hatched; wins are solid."),
     )
     return Table(title, header, rows, plots=plots)
 
@@ -128,7 +128,7 @@ def _missing(result: Result, _: RunFile) -> Table:
         for name, arm in result.targets.items()
         if kinds
     ]
-    note = "Counts of readings. One that was not observed is never scored as 0."
+    note = "Counted in readings. What was not observed is never scored."
     return Table("Missing evidence", ("target", "observed", *kinds, "causes"), rows, note)
 
 

@@ -12,6 +12,8 @@ from omk_runtime.runs.result import Compared, Result
 from omk_runtime.store.folder import RUNS
 from omk_runtime.store.runfile import Origin
 
+SEE_REPORT = " To see where it got worse: "
+
 # Codes that only repeat their verdict, or that `_no_verdict` covers, have no sentence.
 REASONS: dict[Reason, str] = {
     "decision-analysis-result-unavailable": "A step of the analysis failed.",
@@ -51,10 +53,10 @@ REASONS: dict[Reason, str] = {
     "worst-case-applied": "It holds with every unobserved reading at its worst.",
     "critical-margin-not-shown": "A critical dimension was not shown to stay within the epoch's margin.",
     "epoch-confirmatory": "Confirmatory: epoch {policy.epoch.id} sealed this analysis before the run.",
-    "epoch-exploratory": "Exploratory: epoch {policy.epoch.id} did not seal this analysis, so it cannot gate.",
+    "epoch-exploratory": "Exploratory: epoch {policy.epoch.id} did not seal this run, so it cannot gate.",
     "epoch-answers-reused": "It takes answers that had been seen before.",
     "epoch-drift": "The suite is not as it was sealed: `omk epoch diff {policy.epoch.id}`.",
-    "epoch-optional-stopping": "It has more samples than were sealed, or other trials, or stops by another rule.",
+    "epoch-optional-stopping": "It adds to the sealed samples or trials, or stops by another rule.",
     "epoch-post-result-exclusion": "It leaves out sealed samples, or treats missing readings in another way.",
     "epoch-unregistered-comparison": "It makes a comparison that was not sealed.",
     "epoch-pseudoreplication": "It counts related samples as independent units.",
@@ -216,7 +218,7 @@ def _step(compared: Compared, result: Result, policy: Policy, origin: Origin) ->
         case "CAUTIOUS":
             return "Settle the points above before you ship. Each names the key that sets its threshold."
         case "REGRESSION":
-            return f"Keep {compared.control}. To see where it got worse: `omk view {run_name(result)}`"
+            return f"Keep {compared.control}.{SEE_REPORT}`omk view {run_name(result)}`"
         case "UNDERPOWERED":
             effect = f"{policy.method.margin or 0.5:g}"
             goal = f"{'a margin' if policy.method.margin else 'a gain'} of {effect}"

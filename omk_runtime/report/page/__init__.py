@@ -7,10 +7,12 @@ from importlib.resources import files
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from omk_runtime.evaluators.scheme import clip
 from omk_runtime.report.samples import Samples, SampleView, ranking
 from omk_runtime.report.view import view_of
+from omk_runtime.report.words import SEE_REPORT
 from omk_runtime.runs.result import read_result
 from omk_runtime.store.runfile import RunFile
 
@@ -40,7 +42,7 @@ def page(run: RunFile) -> Iterator[bytes]:
 <body>
 <noscript>{view.label}. The rest of this report needs JavaScript.</noscript>
 <script type="application/json" id="view-data">""".encode()
-    yield _data(view)
+    yield _data(replace(view, steps=[step.partition(SEE_REPORT)[0] for step in view.steps]))
     yield b'</script>\n<script type="application/json" id="sample-data">[\n'
     # Half the room is shared evenly. The rest goes to whoever needs it, the worst regressions first.
     ranked, samples, room = ranking(run), Samples(run), ROOM

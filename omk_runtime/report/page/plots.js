@@ -76,6 +76,7 @@ function drawTable(table, plot) {
     return el(repeated ? "tr.repeated" : "tr", cells, drawing);
   });
   const node = el(table.prose ? "table.prose" : drawn ? `table.plotted.${plot.kind}-plot` : "table");
+  node.classList.toggle("sparse", columns.length <= 3 && plot?.values[0].length === 1);
   node.style.setProperty("--columns", columns.length - 1);
   const more = table.rows.length - rows.length;
   return [

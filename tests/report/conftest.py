@@ -1,0 +1,53 @@
+import os
+import shutil
+
+import pytest
+
+from omk_runtime.store.folder import RUNS, find_run
+from tests.conftest import Omk
+
+HOSTILE = (
+    "</script><b>bold</b> <img src=x> <!--",
+    "=2+3",
+    "@octocat [a](https://example.com) www.example.com #12 | `tick` \\| **loud**",
+    "\x1b[2J\x00\x9b\u202e\ud800 end",
+    "-5",
+    " +SUM(A1)\r\nsecond line",
+)
+OLD, NEW = "<i>@old</i>|`", "=new\u202e[x](y)"
+
+
+def latest(omk):
+    return find_run("latest", omk.folder / RUNS)
+
+
+@pytest.fixture(scope="session")
+def hostile(tmp_path_factory):
+    """A REGRESSION whose outputs, ids, columns and target names all try to be more than text."""
+    omk = Omk(tmp_path_factory.mktemp("hostile"))
+    texts = [HOSTILE[n % len(HOSTILE)] for n in range(30)]
+    rows = [
+        {
+            "id": f"=<u>{n:02}</u> @it's",
+            "input": f"Question {n}",
+            "=topic": ("__proto__", "<b>")[n % 2],
+            "a": "right answer",
+            "b": text if n < 18 else "right answer",
+        }
+        for n, text in enumerate(texts)
+    ]
+    targets = {OLD: {"column": "a"}, NEW: {"column": "b"}}
+    omk.write({"targets": targets, "assertions": [{"type": "contains", "value": "right"}]}, rows)
+    omk("run", exits=1)
+    return omk
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for longer than a module: Playwright keeps an event loop running in this thread."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs `chromium` on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, chromium_sandbox=os.geteuid() != 0)
