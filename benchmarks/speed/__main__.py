@@ -1,7 +1,7 @@
 """What does omk cost in CPU, time and memory? Prints one Markdown table.
 
 make bench
-make bench ARGS='job --repeats 1 --keep'
+make bench ARGS='job --no-peers --repeats 1 --keep'
 """
 
 import argparse
@@ -14,6 +14,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
+from . import peers
 from .measure import measure
 from .rows import ROWS, Bench, Line
 
@@ -28,6 +29,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--repeats", type=int, default=3, help="runs of each short row, for a median")
     parser.add_argument("--scale", type=float, default=1, help="share of the samples; goals hold only at 1")
     parser.add_argument("--keep", action="store_true", help="keep the suites and print their commands")
+    parser.add_argument("--no-peers", action="store_true", help="leave promptfoo and Inspect out of `job`")
+    parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"no row is named {min(unknown)}; choose from {', '.join(ROWS)}")
@@ -58,20 +61,25 @@ def table(lines: list[Line], judged: bool) -> str:
 
 def main() -> None:
     options = parse()
+    with_peers = "job" in options.rows and not options.no_peers
+    if with_peers and not options.isolated:
+        peers.isolate()
     hardware = machine()
     versions = [f"Python {platform.python_version()}"]
     versions += [f"{name} {version(name)}" for name in ("omk", "trio", "httpx")]
-    bench = Bench(Path(tempfile.mkdtemp(prefix="omk-bench-")), options.scale, options.repeats)
+    versions += peers.versions() if with_peers else []
+    bench = Bench(Path(tempfile.mkdtemp(prefix="omk-bench-")), options.scale, options.repeats, with_peers)
     lines: list[Line] = []
     try:
         measure(bench.quiz(2))  # compiles the bytecode, which no row should pay for
+        bench.jobs.clear()
         for name in options.rows:
             lines += ROWS[name](bench)
     finally:  # a row that fails does not lose those before it
         if lines:
             print(f"{table(lines, options.scale == 1)}\n\n{hardware} {', '.join(versions)}.")
         if options.keep:
-            for job in bench.jobs[1:]:
+            for job in bench.jobs:
                 print(f"\n# {job.name}\n{job.recipe()}", file=sys.stderr)
         else:
             shutil.rmtree(bench.folder)

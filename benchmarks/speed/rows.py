@@ -3,12 +3,14 @@
 import json
 import random
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .measure import URL, Cost, Job, medians
+from . import peers
+from .measure import URL, Cost, Job, measure, medians
 
 OMK = str(Path(sys.executable).with_name("omk"))
 RUN = [OMK, "run", "--fail-on=never"]
@@ -34,14 +36,16 @@ class Bench:
     folder: Path
     scale: float
     repeats: int
-    jobs: list[Job] = field(default_factory=list)
+    with_peers: bool
+    jobs: list[Job] = field(
+        default_factory=list
+    )  # for --keep. No peer is among them: none may run unconfined
 
     def size(self, samples: int) -> int:
         return max(1, round(samples * self.scale))
 
     def suite(self, name: str, samples: Iterable[dict[str, str]], **keys: Any) -> Job:
-        folder = self.folder / f"suite-{len(self.jobs)}"
-        folder.mkdir()
+        folder = Path(tempfile.mkdtemp(prefix="suite-", dir=self.folder))
         (folder / "omk.yaml").write_text(json.dumps(SUITE | keys, indent=2))
         with (folder / "samples.jsonl").open("w") as file:
             file.writelines(json.dumps(sample) + "\n" for sample in samples)
@@ -99,6 +103,14 @@ def job(bench: Bench) -> Iterator[Line]:
     ratio = ours.cpu_s / floor.cpu_s
     yield Line(bare.name, floor, per_call(floor))
     yield Line(omk.name, ours, f"{per_call(ours)}, {ratio:.2f}× the bare loop", "≤ 1.3×", ratio <= 1.3)
+    for peer, goal in ((peers.promptfoo, 6), (peers.inspect, 15)) if bench.with_peers else ():
+        peers.require_isolation()
+        measure(peer(bench.quiz(2)))  # a first start costs more
+        bench.jobs.pop()
+        [theirs] = medians([other := peer(omk)], 1)
+        cpu, wall = theirs.cpu_s / ours.cpu_s, theirs.wall_s / ours.wall_s
+        figure = f"{per_call(theirs)}, {cpu:.1f}× omk's CPU and {wall:.1f}× its wall time"
+        yield Line(other.name, theirs, figure, f"≥ {goal}×", min(cpu, wall) >= goal)
 
 
 def rate(bench: Bench) -> Iterator[Line]:
