@@ -64,6 +64,9 @@ def near_duplicates(a: Sequence[str], b: Sequence[str] | None = None) -> Iterato
                 yield in_a[one][0], in_a[other][0], similarity
             else:
                 yield from ((i, j, similarity) for i, j in _partners(in_a[one], in_b[other], a, b))
+                for rows in (in_a[one], in_b[other]):
+                    if len(rows) ** 2 > ALL_PAIRS:
+                        del rows[1:]  # each has a partner now, so the first can stand for them all
 
 
 def _partners(xs: list[int], ys: list[int], a: Sequence[str], b: Sequence[str]) -> Iterator[tuple[int, int]]:

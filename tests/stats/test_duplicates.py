@@ -159,6 +159,14 @@ def test_many_equal_rows_each_get_a_partner():
     assert len(found) <= len(a) + len(b)
 
 
+def test_equal_rows_against_many_edits_give_few_pairs():
+    write = Writer()
+    text = write.text(40)
+    found = pairs([text] * 300, [write.edit(text, 2) for _ in range(300)])
+    assert [len(set(side)) for side in zip(*found, strict=True)] == [300, 300]
+    assert len(found) <= 1000
+
+
 @settings(max_examples=30)
 @given(st.lists(st.text(st.characters(), max_size=20), max_size=12))
 def test_any_text_is_a_copy_of_itself(texts):
