@@ -24,6 +24,10 @@ def in_row(error: InputError, place: str) -> InputError:
     return error
 
 
+def how_to_map(field: str) -> str:
+    return f"name its column, as in `columns: {{{field}: NAME}}` or `--set columns.{field}=NAME`"
+
+
 class Dataset:
     def __init__(self, config: Config, source: Source, root: Path, note: upstream.Note) -> None:
         given = DatasetFile(config.dataset) if isinstance(config.dataset, str) else config.dataset
@@ -58,7 +62,9 @@ class Dataset:
             return
         name = next(name for name in self.needed if name not in self.columns and name != "id")
         near = suggest(name, self.columns)
-        fix = f"{near} " * near.endswith("?") + f"The columns are: {self.listing()}"
+        if not near.endswith("?"):
+            near = f"{how_to_map(name)}." if name in FIELDS else "name one that it has."
+        fix = f"{near} The columns are: {self.listing()}"
         raise InputError(f"the dataset has no column `{name}`", fix, key=self.needed[name])
 
     def _rows(self) -> Iterator[Row]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from omk_runtime.errors import InputError
+from omk_runtime.errors import InputError, suggest
 from omk_runtime.evaluators import leaves, needs, seal_assertion
 from omk_runtime.plan.assertions import Assertion, Custom
 from omk_runtime.plan.samples import Rubric, Task
@@ -43,6 +43,9 @@ class Scoring:
             else provides(target)
             for name, target in targets.items()
         }
+        offers = [target.tools for target in targets.values() if isinstance(target, ModelTarget)]
+        known = len(offers) == len(targets) and any(offers)  # code has tools that omk cannot see
+        self._declared = {tool.name.lower() for tools in offers for tool in tools} if known else set()
         self.types: set[str] = set()  # of the assertions in use
         self.functions: set[Code] = set()
         self.objects: set[Callable[..., Any]] = set()
@@ -129,20 +132,24 @@ class Scoring:
                         raise InputError(
                             cause, "remove the assertion, or use a target that has what it needs"
                         )
-                if (
-                    leaf.type.startswith("tool")
-                    and isinstance(target, ModelTarget)
-                    and not (
-                        target.tools
-                        or target.mocks
-                        or target.allowed_tools
-                        or task.mocks
-                        or task.allowed_tools
-                    )
-                ):
+                if leaf.type.startswith("tool") and isinstance(target, ModelTarget):
+                    self._check_tools(leaf, name, target, task)
+
+    def _check_tools(self, leaf: Assertion, name: str, target: ModelTarget, task: Task) -> None:
+        if not (target.tools or target.mocks or target.allowed_tools or task.mocks or task.allowed_tools):
+            self._note(
+                f"samples assert on tool calls, but `{name}` has no tools and will make none; "
+                "give it `tools` and `mocks`, or use an agent as a `command` target"
+            )
+            return
+        # A misspelt name fails every arm alike, or passes them. One arm may well lack another's tool.
+        if declared := self._declared:
+            value = getattr(leaf, "value", None)
+            asked = [value.partition(":")[0]] if isinstance(value, str) else getattr(leaf, "values", ())
+            for tool in asked:
+                if tool.lower() not in declared:
                     self._note(
-                        f"samples assert on tool calls, but `{name}` has no tools and will make none; "
-                        "give it `tools` and `mocks`, or use an agent as a `command` target"
+                        f"`{leaf.type}` names `{tool}`, a tool that no target has; {suggest(tool, declared)}"
                     )
 
     def _weigh(self, written: Any) -> dict[str, Rubric]:

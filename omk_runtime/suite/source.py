@@ -36,7 +36,8 @@ class Source:
 
     def locate(self, error: InputError) -> InputError:
         if not error.place:
-            error.place = ": ".join(filter(None, [self.place(error.key), dotted(error.key)]))
+            place, key = self.place(error.key), dotted(error.key)
+            error.place = place if place == f"--set {key}" else ": ".join(filter(None, [place, key]))
         return error
 
     @contextmanager
@@ -89,6 +90,9 @@ class Source:
             raise InputError(
                 "the value is empty", 'write `null` for the default, or "" for empty text', place=place
             )
+        if parts[0].startswith("x-"):
+            cause = f"`{parts[0]}` only holds anchors, which are filled in before any override"
+            raise InputError(cause, "set the key where it is used, as in `targets.NAME.model`", place=place)
         node: Any = self.tree
         key: Key = ()
         while True:

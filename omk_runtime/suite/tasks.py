@@ -13,7 +13,7 @@ from omk_runtime.errors import InputError, Key
 from omk_runtime.plan.models import Message
 from omk_runtime.plan.samples import Task
 from omk_runtime.plan.targets import ColumnTarget, ModelTarget, Target
-from omk_runtime.suite.dataset import Dataset
+from omk_runtime.suite.dataset import Dataset, how_to_map
 from omk_runtime.suite.messages import is_chat, read_messages
 from omk_runtime.suite.rows import Row
 from omk_runtime.suite.source import Source
@@ -83,11 +83,7 @@ class Tasks:
         """The task that judges and most targets see, and those of targets that have their own."""
         fields, given = row.fields, row.fields.get("input", "")
         if as_text(given).strip() == "" and (not self._prompt or "input" in self._prompt.uses):
-            fix = (
-                "fill it in"
-                if "input" in self._dataset.columns
-                else "name its column, as in `columns: {input: question}`"
-            )
+            fix = "fill it in" if "input" in self._dataset.columns else how_to_map("input")
             raise InputError("this row has no `input`", f"{fix}. The columns are: {self._dataset.listing()}")
         with within("input"):
             chat = read_messages(given) if is_chat(given) else ()

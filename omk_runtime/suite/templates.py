@@ -85,7 +85,8 @@ class _Text:
         except (TemplateSyntaxError, RecursionError, SyntaxError) as error:
             raise InputError(
                 f"the template is malformed on its line {getattr(error, 'lineno', 1)}: {error.args[0]}",
-                "correct it, or put text that is meant as written between {% raw %} and {% endraw %}",
+                "correct it: the column `Old Answer` is {{ old_answer }}, "
+                "and text that is meant as written goes between {% raw %} and {% endraw %}",
                 key=key,
             ) from error
 

@@ -164,17 +164,19 @@ def _imports(file: Path, folders: Sequence[Path]) -> Iterator[Path]:
 
 def _check_defined(file: Path, name: str) -> None:
     try:
-        nodes = list(ast.walk(ast.parse(file.read_bytes())))
+        tree = ast.parse(file.read_bytes())
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}", "check its permissions") from error
     except (SyntaxError, ValueError) as error:
         place = f"{file}:{getattr(error, 'lineno', None) or 1}"
         raise InputError(f"{place} is not valid Python: {error.args[0]}", "correct that line") from error
+    nodes = list(ast.walk(tree))
     defined = {n.name for n in nodes if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)}
     bound = {
         n.id for n in nodes if isinstance(n, ast.Name) and (type(n.ctx) is ast.Store or n.id == "globals")
     }
     bound |= {(n.asname or n.name).partition(".")[0] for n in nodes if isinstance(n, ast.alias)}
     if {name, "*", "__getattr__", "globals"}.isdisjoint(defined | bound):
-        fix = suggest(name, defined) if defined else f"add `def {name}(...)` to it"
+        top = {n.name for n in tree.body if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)}
+        fix = suggest(name, top) if top else f"add `def {name}(...)` to it"
         raise InputError(f"{file} defines no `{name}`", fix)

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -292,3 +293,21 @@ def test_what_code_prints_stays_text_in_every_export(omk):
     assert "</script><b>" not in exported(omk, "html")
     cells = [cell for row in csv.reader(io.StringIO(exported(omk, "csv"))) for cell in row]
     assert "'=2+3" in cells and "=2+3" not in cells
+
+
+@pytest.mark.parametrize(
+    ("override", "says"),
+    [
+        ("assertions=[{type: tools_not_called, values: [wether]}]", "no target has; did you mean `weather`"),
+        ('assertions=[{type: tool_input_contains, value: "wether:x"}]', "names `wether`"),
+        ("targets.agent.prompt={{ expected_city }}", "name one that it has. The columns are: input"),
+        ("assertions.0.value={{ expected }}", "`--set columns.expected=NAME`"),
+        ("x-agent.model=ollama/n", "only holds anchors"),
+        ("trials=none", "error: --set trials: (?!trials)"),
+    ],
+)
+def test_a_slip_is_named_with_its_fix(omk, override, says):
+    agent = {"model": "ollama/m", "tools": [{"name": "weather"}]}
+    omk.write({"targets": {"agent": agent}, "assertions": RIGHT}, [{"input": "q"}])
+    done = omk("plan", "--set", override)
+    assert re.search(says, done.stdout + done.stderr)
