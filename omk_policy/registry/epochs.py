@@ -98,7 +98,7 @@ def describe(protocol: Protocol, policy: Policy, comparisons: int) -> dict[str, 
         "experimental_unit": "a sample; its trials, turns and judge calls are measurements within it",
         "analysis_unit": "a cluster of the suite" if protocol.independence else "a group of related samples",
         "blocking": "by unit, which every target answers" if paired else "none",
-        "multiplicity": f"Bonferroni over {max(comparisons, 1)} comparisons and {protocol.looks} looks",
+        "multiplicity": f"Bonferroni, over comparisons ({comparisons}) and looks ({protocol.looks})",
     }
 
 

@@ -14,8 +14,8 @@ STAGES = ("integrity", "health", "routing", "effectiveness", "composition", "har
 
 
 class Ceiling(Record, frozen=True):
-    calls: Annotated[int, Meta(ge=0)] | None = None
-    tokens: Annotated[int, Meta(ge=0)] | None = None
+    calls: Annotated[int, Meta(ge=0, lt=2**53)] | None = None
+    tokens: Annotated[int, Meta(ge=0, lt=2**53)] | None = None
     usd: Annotated[float, Meta(ge=0)] | None = None
 
     def caps(self) -> dict[str, float]:

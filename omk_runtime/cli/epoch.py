@@ -1,6 +1,4 @@
 import sys
-from contextlib import redirect_stdout, suppress
-from io import StringIO
 from pathlib import Path
 
 import click
@@ -109,21 +107,16 @@ def diff(name: str, other: str | None, root: Path | None) -> None:
 def bridge(name: str, run: str | None, root: Path | None) -> None:
     """Run the preregistered bridge: measure how far the new model or scorer moves the scores."""
     from omk_policy.registry.log import runs
-    from omk_runtime.cli.running import carry_out
+    from omk_runtime.cli.running import watch
     from omk_runtime.registry import looks
 
     registry = find(root, name)
-    # A bridge has no verdict, so the summary and the exit code of a run say nothing here.
-    with (
-        looks.start(registry, name, "bridge", reuse=run) as ready,
-        redirect_stdout(StringIO()),
-        suppress(SystemExit),
-    ):
-        carry_out(ready, True, "never")
+    with looks.start(registry, name, "bridge", reuse=run) as ready:
+        _, interrupted = watch(ready)
     end = runs(registry.log(name), "bridge")[ready.origin.id]
     if end is None or end.shift is None:
         say([f"The bridge run is incomplete. Go on with: omk resume {ready.origin.id}"])
-        sys.exit(NO_VERDICT)
+        sys.exit(interrupted or NO_VERDICT)
     say([f"Scores shift by {end.shift.value:+.2f}, between {end.shift.low:+.2f} and {end.shift.high:+.2f}."])
 
 

@@ -117,10 +117,8 @@ def derive(registry: Registry, name: str, protocol: Protocol) -> Manifest:
         raise InputError("the ceiling is empty", "give it `calls`, `tokens` or `usd`, or remove it")
     if ceiling.calls is not None and ceiling.calls < cost.calls:
         raise InputError(f"a look takes {cost.calls} calls, over the ceiling of {ceiling.calls}", "raise it")
-    words, sensitivity = (
-        describe(protocol, policy, len(frozen.comparisons)),
-        release.outlook(policy, suite.plan.design),
-    )
+    words = describe(protocol, policy, len(frozen.comparisons))
+    sensitivity = release.outlook(policy, suite.plan.design)
     return Manifest(name, protocol, words, population, frozen, sensitivity, cost.calls, ceiling)
 
 
@@ -149,10 +147,8 @@ def _check(protocol: Protocol, suite: Suite, frozen: Components) -> None:
 def freeze(registry: Registry, name: str, protocol: Protocol | None = None) -> Manifest:
     """Write a draft's manifest and, if given, its protocol."""
     registry.writable()
-    if registry.log(name):
-        raise InputError(
-            f"`{name}` is {logs.state(registry.log(name))}, and cannot change", "freeze a new epoch"
-        )
+    if log := registry.log(name):
+        raise InputError(f"`{name}` is {logs.state(log)}, and cannot change", "freeze a new epoch")
     if protocol and name in registry.names("epochs"):
         raise InputError(
             f"`{name}` exists", f"edit {registry.of(name, 'epoch.yaml')}, and freeze it with no flags"

@@ -1,6 +1,5 @@
 """A registry's folder: finding it, reading and writing its files, and asking git about them."""
 
-import fcntl
 import io
 import os
 import re
@@ -92,7 +91,10 @@ class Registry:
 
     def get(self, folder: str, name: str, kind: type[T]) -> T:
         if name not in (known := self.names(folder)):
-            fix = suggest(name, known) if known else "add it there"
+            first = (
+                f"omk epoch freeze {name} --hypothesis ..." if folder == "epochs" else f"write {name}.yaml"
+            )
+            fix = suggest(name, known) if known else first
             raise InputError(f"there is no `{name}`", fix, place=str(self.root / folder))
         return read_yaml(self.of(name, "epoch.yaml") if folder == "epochs" else self.file(folder, name), kind)
 
@@ -154,6 +156,8 @@ class Registry:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Hold this from reading a log to appending to it. The lock ends with the process."""
+        import fcntl  # POSIX only, and a plain `omk resume` imports this module
+
         self.writable()
         if (private := self._private()) is None:
             raise InputError("the registry is not in a git repository", "git init", place=str(self.root))
@@ -192,13 +196,11 @@ def find(given: Path | None = None, start: Path = Path(), epoch: str = "") -> Re
     if named := given or os.environ.get("OMK_REGISTRY"):
         return Registry(Path(named))
     start = start.resolve()
-    for folder in (start, *start.parents):
-        for root in (folder, folder / "registry"):
-            if _is_registry(root) and (not epoch or (root / "epochs" / epoch).is_dir()):
-                return Registry(root)
+    near = [root for up in (start, *start.parents) for root in (up, up / "registry") if _is_registry(root)]
     listed = git(start, "ls-files", "-zco", "--exclude-standard", ":(top,glob)**/registry.yaml") or ""
-    roots = sorted({root for name in listed.split("\0") if _is_registry(root := (start / name).parent)})
-    roots = [root for root in roots if (root / "epochs" / epoch).is_dir()] or roots
+    far = sorted({root for name in listed.split("\0") if _is_registry(root := (start / name).parent)})
+    holding = [[root for root in roots if (root / "epochs" / epoch).is_dir()] for roots in (near, far)]
+    roots = holding[0][:1] or holding[1] or near[:1] or far
     if len(roots) != 1:
         cause = f"there are {len(roots)} registries here" if roots else "there is no registry here"
         raise InputError(cause, "name one with --registry or OMK_REGISTRY, or make one: omk registry init")

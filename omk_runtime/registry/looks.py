@@ -32,7 +32,7 @@ def start(
     replay: str | None = None,
 ) -> AbstractContextManager[Launch]:
     """Raises InputError, with no look taken, unless the run is admitted."""
-    if role == "confirmatory" and (reuse or replay):
+    if role == "confirmatory" and (reuse, replay) != (None, None):
         raise InputError("answers that were seen before confirm nothing", "drop them, or add --exploratory")
     if role == "bridge":
         reuse = _earlier(registry, epochs.sealed(registry, name), reuse)
@@ -48,7 +48,8 @@ def resume(path: Path, overrides: Sequence[str] = ()) -> AbstractContextManager[
         epoch, origin = file.plan.policy.epoch, file.origin
     if epoch is None or epoch.role == "reanalysis":
         return launch.resume(path, overrides)
-    registry = find(start=path.parent / (origin.root or ""), epoch=epoch.id)
+    suite = path.resolve().parent / (origin.root or "") / (origin.suite or "")
+    registry = find(start=suite.parent if suite.is_file() else Path(), epoch=epoch.id)
     taken: tuple[Reason, ...] = ("epoch-answers-reused",) if origin.borrowed else ()
     overrides = [*origin.overrides, *overrides]
     return _counted(
@@ -79,12 +80,12 @@ def _counted(
             share = {key: most if own[key] is None else min(own[key], most) for key, most in left.items()}
             config = replace(suite.config, budget=replace(suite.config.budget, **share))
             ready = stack.enter_context(prepare(dataclasses.replace(suite, config=config)))
-            ends = (each.spent["calls"] for each in logs.each(log, logs.Ended) if each.run == resumed)
-            if ready.tally.charged.calls < max(ends, default=0):
-                raise InputError(
-                    "this is an old copy of a run that has gone on since", "resume the run itself"
-                )
-            spent = asdict(ready.tally.charged)
+            spent = asdict(ready.file.tally().charged)
+            if any(
+                end.run == resumed and end.spent["calls"] > spent["calls"]
+                for end in logs.each(log, logs.Ended)
+            ):
+                raise InputError("this is an old copy of a run", "resume the run itself")
             reserved = {key: max(most, spent[key]) for key, most in share.items()}
             registry.append(name, logs.Began(now(), ready.origin.id, role, reserved))
         try:

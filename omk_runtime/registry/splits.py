@@ -15,6 +15,7 @@ from omk_runtime.registry.folder import Registry, git, refusing, text_digest
 from omk_runtime.suite import Suite, dataset, read_rows
 from omk_runtime.suite.values import as_text, column_name, plain
 from omk_stats.design import id_order
+from omk_stats.duplicates import near_duplicates
 from omk_stats.records import fingerprint
 
 MARK = "omk_split"  # the column that names a row's split
@@ -63,9 +64,13 @@ def split(
             raise InputError(
                 f"the id `{row['id']}` is used twice", "give each row its own", place=str(source)
             )
+    found = [item(key, row[field], row) for key, row in rows.items()]
+    known = [each for entry in registry.all("datasets", Dataset).values() for each in items(registry, entry)]
+    for a, b, _ in near_duplicates([each.text for each in found], [each.text for each in known]):
+        cause = f"row {found[a].id} is public already, as row {known[b].id} of {known[b].split}"
+        raise InputError(cause, "remove the rows that `omk registry leaks` finds", place=str(source))
     ids = [f"{name}-{kind}" for kind in ("development", "calibration", "hidden")]
     with refusing(source):
-        found = [item(key, row[field], row) for key, row in rows.items()]
         dealt = deal(found, dict(zip(ids, shares, strict=True)), secrets.randbits(128))
 
     def content(split: str) -> bytes:
@@ -118,6 +123,7 @@ def population(registry: Registry, protocol: Protocol, suite: Suite) -> Populati
 def _samples(suite: Suite, hidden: set[str]) -> list[Item]:
     clusters, found = {case.id: case.cluster for case in suite.plan.design.cases}, []
     rows = dataset.Dataset(suite.config, suite.source, suite.root, lambda _: None)
+    rows.needed |= dict.fromkeys(next(iter(suite.samples.values())).columns, ())  # to tell the header by
     for name, row in zip(suite.samples, rows, strict=True):
         if as_text(row.fields.get(MARK, "")) in hidden:
             fix = "use the development split, and keep the hidden one out of the repository"

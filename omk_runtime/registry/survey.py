@@ -152,10 +152,9 @@ def confusion(run: RunFile) -> dict[str, dict[str, Counter[str]]]:
     expected = {
         name: as_text(sample.expected).strip() for name, sample in run.samples.items() if sample.expected
     }
-    if len(expected) < len(run.samples):
-        raise InputError(
-            "a confusion matrix needs `expected` in every sample", "name a run of a routing task"
-        )
+    if len(expected) < len(run.samples) or len({*expected.values()}) > 200:
+        cause = "a confusion matrix needs `expected` in every sample, with at most 200 labels"
+        raise InputError(cause, "name a run of a routing task")
     labels, design = sorted({*expected.values()}), run.plan.design
     counts = Counter(expected.values())
     table = {
