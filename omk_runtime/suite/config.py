@@ -68,7 +68,7 @@ class Config(Record, frozen=True):
     ]
     columns: Columns = Columns()
     prompt: Annotated[
-        str | list[dict[str, str]] | None,
+        str | list[dict[str, Any]] | None,
         _doc("A template, or chat messages; by default the input and context"),
     ] = None
     providers: Annotated[dict[str, ProviderConfig], _doc("Servers besides the built-in ones")] = {}

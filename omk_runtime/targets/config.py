@@ -42,7 +42,7 @@ class TargetConfig(Record, frozen=True):
     python: Annotated[Any, _doc("`file.py:function` or `module:function`; from Python, a function")] = None
     url: Annotated[str | None, _doc("A deployed app, which is sent a POST with a JSON body")] = None
 
-    prompt: Annotated[str | list[dict[str, str]] | None, _doc("This target's own prompt template")] = None
+    prompt: Annotated[str | list[dict[str, Any]] | None, _doc("This target's own prompt template")] = None
     system: Annotated[str | None, _doc("The system prompt")] = None
     system_file: Annotated[str | None, _doc("A file that holds the system prompt")] = None
     skill: Annotated[str | None, _doc("A file, folder, name under skills/, git:REF:PATH or baseline")] = None

@@ -13,6 +13,7 @@ import textwrap
 import time
 from xml.etree import ElementTree
 
+import httpx
 import openpyxl
 import pytest
 
@@ -221,6 +222,22 @@ def test_each_turn_of_a_tool_loop_is_charged_and_its_trace_is_graded(omk, provid
     assert server.stats()["requests"] == 2
     result = omk.json("resume", "--set", "budget.calls=3", exits=0)
     assert (result["targets"]["agent"]["mean"], server.stats()["requests"]) == (5, 3)
+
+
+def test_a_prompt_may_show_a_tool_call(omk, provider):
+    server = provider("--record")
+    prompt = [
+        {"role": "assistant", "tool_calls": [{"id": "c", "name": "add", "arguments": {"a": 1}}]},
+        {"role": "tool", "tool_call_id": "c", "content": "two"},
+        {"role": "user", "content": "{{ input }}"},
+    ]
+    suite = {"providers": {"p": {"base_url": server.url}}, "targets": {"t": {"model": "p/echo"}}}
+    omk.write(suite | {"prompt": prompt, "assertions": RIGHT}, [{"input": "RIGHT"}])
+    omk("run", exits=0)
+    [sent] = httpx.get(server.url.removesuffix("/v1") + "/requests", trust_env=False).json()
+    call, result, _ = sent["body"]["messages"]
+    assert json.loads(call["tool_calls"][0]["function"]["arguments"]) == {"a": 1}
+    assert (result["tool_call_id"], result["content"]) == ("c", "two")
 
 
 def test_the_same_rows_give_one_result_in_every_format(omk):
