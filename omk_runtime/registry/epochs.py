@@ -192,6 +192,9 @@ def seal(registry: Registry, name: str) -> logs.Sealed:
             blob = git(registry.root, "rev-parse", f"HEAD:./{registry.relative(path)}")
             if blob is None or blob != git(registry.root, "hash-object", registry.relative(path)):
                 raise InputError("is not committed as it stands", f"commit it, and {fix}", place=str(path))
+        if registry.branch() is None:
+            cause = f"git has no branch `{registry.settings.branch}`"
+            raise InputError(cause, "correct `branch`, and commit that", place=str(files[0]))
         if commit is None or not registry.merged(commit):
             raise InputError(
                 "the current commit is not merged", f"{fix} (on `origin`, if any), and check that out"
