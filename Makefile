@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint soak bench
+.PHONY: demo test test-ray lint soak bench
 
 demo: .venv/.omk  ## Replay a recorded run of a real model. Needs no key
 	$(BIN)/omk run examples/short-answers/omk.yaml --replay examples/short-answers/recording.jsonl --fail-on never
 
 test: .venv/.dev
 	$(BIN)/pytest
+
+test-ray: .venv/.ray  ## A head and two workers, in a network namespace. Needs root and iproute2
+	$(BIN)/pytest tests/targets/test_ray.py
 
 soak: .venv/.dev  ## The simulation of Core at 10,000 schedules, and 100 kills of a real run
 	OMK_SCHEDULES=10000 OMK_KILLS=100 $(BIN)/pytest tests/chaos -k 'every_schedule or unbroken_result'
@@ -31,3 +34,7 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ .venv/.omk
+
+.venv/.ray: .venv/.dev
+	$(BIN)/python -m pip install --quiet --editable '.[ray]'
+	touch $@

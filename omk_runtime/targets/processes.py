@@ -31,6 +31,7 @@ class Host:
 
     def __init__(self, root: Path, secrets: Secrets) -> None:
         self.root, self.secrets = root, secrets
+        self.imports: list[str] = []  # searched before sys.path
         self._variable = f"OMK_CHILD_{os.urandom(8).hex()}"
         self._numbers = itertools.count()
         self._reaper: subprocess.Popen[bytes] | None = None
@@ -55,14 +56,18 @@ class Host:
         with suppress(BrokenPipeError):
             self._reaper.stdin.write(f"{'+' if alive else '-'} {child.name}\n".encode())
 
+    def new_folder(self) -> Path:
+        """An unused path in the scratch folder."""
+        self._open()
+        return self._scratch / str(next(self._numbers))
+
     async def copy(self, workspace: Workspace | None) -> Path | Failure | None:
         """A fresh copy of the workspace, if there is one. If cancelled, nothing is left of it."""
         if workspace is None:
             return None
         copy, done = None, False
         try:
-            self._open()
-            copy, folder = self._scratch / str(next(self._numbers)), self.root / workspace.path
+            copy, folder = self.new_folder(), self.root / workspace.path
             await trio.to_thread.run_sync(copy_workspace, folder, copy, trio.from_thread.check_cancelled)
             done = True
         except OSError as error:
@@ -87,6 +92,7 @@ class Host:
         if self._reaper is None:
             self._scratch = Path(tempfile.mkdtemp(prefix="omk-"))
             argv = [sys.executable, "-I", "-S", reaper.__file__, self._variable, str(self._scratch)]
+            argv = ["/bin/sh", "-c", '"$@"; exit', "sh", *argv]  # a dying Ray worker kills its own children
             self._reaper = subprocess.Popen(
                 argv, bufsize=0, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
             )

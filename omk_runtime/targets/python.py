@@ -33,7 +33,7 @@ class PythonPort:
     ) -> None:
         self.host, self.ref, self.role, self._worst = host, code.ref, role, worst
         self.idle: list[Child] = []
-        setup = _setup(code, function, host.root) | {"fields": _FIELDS if role == "target" else None}
+        setup = _setup(code, function, host) | {"fields": _FIELDS if role == "target" else None}
         self._setup = msgspec.json.encode(setup) + b"\n"
         # Workers start a few at a time, so a quick function is served by the first few and needs no more.
         self._starting = trio.Semaphore(max(4, os.cpu_count() or 1))
@@ -150,18 +150,18 @@ def _cut(message: str) -> str:
     return message if len(message) <= 3000 else f"{message[:1000]}\n...\n{message[-2000:]}"
 
 
-def _setup(code: Code, function: Any, root: Path) -> dict[str, Any]:
-    where, _, name = code.ref.rpartition(":")
+def _setup(code: Code, function: Any, host: Host) -> dict[str, Any]:
+    root, (where, _, name) = host.root, code.ref.rpartition(":")
     file, folders, pickled = None, [root], None
     if code.ref.startswith("<"):
         from omk_runtime.targets.objects import pickle_object
 
-        pickled = pickle_object(function).hex()
+        pickled = (function if isinstance(function, bytes) else pickle_object(function)).hex()
     elif where.endswith(".py"):
         file = (root / where).resolve()
         folders = import_folders(file, root)
         where = ".".join(file.relative_to(folders[0]).with_suffix("").parts).removesuffix(".__init__")
     local = [str(folder) for folder in folders]
-    path = local + [str(Path(entry).absolute()) for entry in sys.path]
+    path = local + [str(Path(entry).absolute()) for entry in host.imports + sys.path]
     file_name = file and str(file)
     return {"module": where, "name": name, "file": file_name, "pickle": pickled, "local": local, "path": path}

@@ -1,0 +1,1 @@
+"""Commands and Python functions on a Ray cluster. Only `driver` imports Ray, in a process of its own."""

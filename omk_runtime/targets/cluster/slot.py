@@ -1,0 +1,84 @@
+"""The Ray actor: one CPU of the cluster, on which the local ports make one attempt at a time."""
+
+import asyncio
+import os
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import trio
+from anyio.from_thread import start_blocking_portal
+
+from omk_runtime.core.ports import Failure, Lease, Port, Reply, Spend
+from omk_runtime.plan.targets import CommandTarget, PythonTarget
+from omk_runtime.targets.cluster.shipping import Files, unpack
+from omk_runtime.targets.command import CommandPort
+from omk_runtime.targets.processes import Host
+from omk_runtime.targets.python import PythonPort
+from omk_runtime.targets.secrets import environment_secrets
+from omk_stats.records import Record
+
+
+class Parcel(Record, frozen=True):
+    version: str
+    root: Path
+    imports: list[Path]  # omk's sys.path
+    files: Files
+    targets: dict[str, CommandTarget | PythonTarget]
+    pickles: dict[str, bytes]  # of the functions that have no file
+
+
+class Slot:
+    def __init__(self, parcel: Parcel) -> None:
+        self._parcel, self._loop = parcel, start_blocking_portal("trio")
+        self._portal, self._turn, self._scope = self._loop.__enter__(), trio.Lock(), trio.CancelScope()
+        self._host = Host(Path(), environment_secrets(os.environ, ()))
+        self._ports: dict[str, Port] = {}
+        self._lease: Lease | None = None
+
+    async def step(self, name: str, *args: Any) -> Any:
+        """Run one of the methods below. It first cancels the one before, if that is still running."""
+
+        async def run() -> Any:
+            self._scope.cancel()
+            self._scope = trio.CancelScope()
+            with self._scope:
+                async with self._turn:
+                    return await getattr(self, f"_{name}")(*args)
+
+        return await asyncio.wrap_future(self._portal.start_task_soon(run))  # from Ray's loop to trio
+
+    async def _open(self) -> Failure | None:
+        parcel, base = self._parcel, self._host.new_folder()
+        if version("omk") != parcel.version:
+            return Failure("fatal", f"a Ray worker has omk {version('omk')}; install {parcel.version} there")
+        unpack(parcel.files, base)
+        parcel.files.clear()
+        self._host.root = Path(f"{base}{parcel.root}")
+        self._host.imports = [f"{base}{folder}" for folder in parcel.imports]
+        return None
+
+    async def _acquire(self, name: str, request: bytes) -> Failure | None:
+        target, pickled = self._parcel.targets[name], self._parcel.pickles.get(name)
+        if name not in self._ports and isinstance(target, CommandTarget):
+            self._ports[name] = CommandPort(self._host, target, Spend())
+        elif name not in self._ports and isinstance(target, PythonTarget):
+            self._ports[name] = PythonPort(self._host, target.code, pickled, Spend(), role="target")
+        lease = await self._ports[name].acquire(request)
+        self._lease, failure = (None, lease) if isinstance(lease, Failure) else (lease, None)
+        return failure
+
+    async def _call(self) -> Reply | Failure:
+        assert self._lease
+        return await self._lease.call()
+
+    async def _release(self) -> None:
+        lease, self._lease = self._lease, None
+        if lease:
+            with trio.CancelScope(shield=True):
+                await lease.release()
+
+    async def _close(self) -> None:
+        await self._release()
+        for port in self._ports.values():
+            await port.aclose()
