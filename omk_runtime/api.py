@@ -12,6 +12,7 @@ import trio
 
 from omk_runtime import suite as suites
 from omk_runtime.core.pipeline import Pipeline
+from omk_runtime.errors import InputError
 from omk_runtime.runs import launch
 from omk_runtime.runs import verify as verifying
 from omk_runtime.runs.result import Result, read_result
@@ -89,6 +90,8 @@ def _name(run: RunLike) -> Path | str:
 
 @contextmanager
 def _loaded(suite: SuiteLike, overrides: Sequence[str] = ()) -> Iterator[Suite]:
+    if overrides and isinstance(suite, Suite):
+        raise InputError("a suite that is loaded takes no overrides", "pass them to `load`")
     sealed = suite if isinstance(suite, Suite) else load(suite, overrides)
     try:
         yield sealed
@@ -101,11 +104,10 @@ def _loaded(suite: SuiteLike, overrides: Sequence[str] = ()) -> Iterator[Suite]:
 def _start(
     suite: SuiteLike, reuse: RunLike | None, replay: RunLike | None, folder: Path | str
 ) -> Iterator[launch.Launch]:
+    reused, replayed = (None if run is None else _name(run) for run in (reuse, replay))
     with (
         _loaded(suite) as sealed,
-        launch.start(
-            sealed, reuse=_name(reuse or ""), replay=_name(replay or ""), folder=Path(folder)
-        ) as ready,
+        launch.start(sealed, reuse=reused, replay=replayed, folder=Path(folder)) as ready,
     ):
         yield ready
 

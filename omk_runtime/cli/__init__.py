@@ -1,5 +1,6 @@
 """The `omk` command. A subcommand's module imports little until that subcommand runs."""
 
+import errno
 import io
 import signal
 import sys
@@ -11,7 +12,22 @@ import click
 from omk_runtime import __version__
 from omk_runtime.errors import InputError
 
-COMMANDS = ("init", "plan", "run", "resume", "verify", "show", "export")
+COMMANDS = (
+    "init",
+    "plan",
+    "run",
+    "resume",
+    "verify",
+    "show",
+    "list",
+    "view",
+    "export",
+    "schema",
+    "gold",
+    "series",
+    "registry",
+    "epoch",
+)
 
 BAD_INPUT, NO_VERDICT = 2, 3
 
@@ -25,16 +41,17 @@ class _Omk(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # trio takes only this one safely
             return super().invoke(ctx)
-        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+        except (click.ClickException, click.Abort, click.exceptions.Exit, SystemExit):
             raise
-        except KeyboardInterrupt:
-            sys.exit(128 + signal.SIGINT)
         except InputError as error:
             _fail(f"error: {error}", BAD_INPUT)
         except OSError as error:
             _fail(f"error: {error}", NO_VERDICT)
-        except Exception:
+        except BaseException as error:
+            if BaseExceptionGroup("", [error]).subgroup(KeyboardInterrupt):
+                sys.exit(128 + signal.SIGINT)
             import traceback
 
             # Python's own exit code would be 1, which means a verdict.
@@ -65,8 +82,25 @@ def omk() -> None:
     """
 
 
+class _Stream(io.FileIO):
+    """A reader that went away neither stops a run nor changes an exit code."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EIO):
+                raise
+            return len(data)
+
+
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    for name in ("stdout", "stderr"):
+        if stream := getattr(sys, name):
+            raw = io.BufferedWriter(_Stream(stream.fileno(), "w", closefd=False))
+            setattr(
+                sys, name, io.TextIOWrapper(raw, stream.encoding, "backslashreplace", line_buffering=True)
+            )
     omk(prog_name="omk")

@@ -31,7 +31,7 @@ def command(reuse: str | None, effect: float | None, sd: float | None, as_json: 
     from omk_runtime.text import printable
 
     with closing(options.load_suite(**source)) as suite, ExitStack() as opened:
-        plan, recall = plan_and_recall(suite, find_run(reuse) if reuse else None, opened, live=True)
+        plan, recall = plan_and_recall(suite, None if reuse is None else find_run(reuse), opened, live=True)
         cost, reach = forecast(suite, recall), outlook(plan.policy, plan.design, effect, sd)
         notes = [*suite.notes, *warnings(plan)]
         try:

@@ -25,8 +25,8 @@ def note(lines: Iterable[str]) -> None:
         click.echo(f"note: {printable(line)}", err=True)
 
 
-def carry_out(ready: Launch, as_json: bool, fail_on: str) -> NoReturn:
-    note([*ready.notes, *warnings(ready.file.plan)])
+def watch(ready: Launch) -> tuple[Result, int | None]:
+    """Run with progress, until the end or a signal. Also return the exit code that a signal calls for."""
     caught: list[int] = []
 
     async def main() -> Result:
@@ -45,11 +45,16 @@ def carry_out(ready: Launch, as_json: bool, fail_on: str) -> NoReturn:
 
     for number in STOPS:
         signal.signal(number, lambda number, _: caught.append(number))  # so that none cuts the summary short
-    result = trio.run(main)
+    return trio.run(main), 128 + caught[0] if caught else None
+
+
+def carry_out(ready: Launch, as_json: bool, fail_on: str) -> NoReturn:
+    note([*ready.notes, *warnings(ready.file.plan)])
+    result, interrupted = watch(ready)
     click.echo(result.json() if as_json else "\n".join(summary(result, ready.file)))
     if as_json and result.message:
         click.echo(printable(f"The run stopped: {result.message}"), err=True)
-    sys.exit(128 + caught[0] if caught and result.status != "completed" else exit_code(result, fail_on))
+    sys.exit(interrupted if interrupted and result.status != "completed" else exit_code(result, fail_on))
 
 
 def exit_code(result: Result, fail_on: str) -> int:

@@ -59,27 +59,11 @@ def command(
 
 def _repeat(times: int, source: Path, overrides: Sequence[str]) -> Iterator[Path]:
     """Stop at a run with no verdict, since the series can then have none."""
-    import trio
     from msgspec.structs import asdict
 
-    from omk_runtime.cli.running import STOPS, note
-    from omk_runtime.core.pipeline import Pipeline
+    from omk_runtime.cli.running import note, watch
     from omk_runtime.report.preview import warnings
-    from omk_runtime.report.progress import show_progress
-    from omk_runtime.runs.launch import Launch, start
-    from omk_runtime.runs.result import Result
-
-    caught: list[int] = []
-
-    async def go(ready: Launch) -> Result:
-        with trio.open_signal_receiver(*STOPS) as signals:  # on closing, it raises any that came too late
-
-            async def listen(pipeline: Pipeline) -> None:
-                async for number in signals:
-                    caught.append(number)
-                    pipeline.halt.stop("cancelled", "it was interrupted")
-
-            return await ready.go(listen, show_progress)
+    from omk_runtime.runs.launch import start
 
     with closing(options.load_suite(source, None, None, (), None, (), overrides)) as suite:
         caps = [f"{name} {cap * times:,.10g}" for name, cap in asdict(suite.config.budget).items() if cap]
@@ -87,10 +71,10 @@ def _repeat(times: int, source: Path, overrides: Sequence[str]) -> Iterator[Path
         note([f"this makes {times} full runs{spend}", *suite.notes, *warnings(suite.plan)])
         for n in range(1, times + 1):
             with start(suite) as ready:
-                result = trio.run(go, ready)
+                result, interrupted = watch(ready)
             note([f"run {n} of {times}, {result.run_id}: {result.verdict or result.message or 'no verdict'}"])
-            if caught:
-                sys.exit(128 + caught[0])
+            if interrupted:
+                sys.exit(interrupted)
             yield Path(result.path)
             if result.verdict is None:
                 return

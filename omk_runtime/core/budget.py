@@ -20,6 +20,7 @@ class Hold:
     """What is set aside for a block, so that a block which starts can also finish."""
 
     left: Spend = NOTHING
+    refused: bool = False  # none of the block's calls may be made
 
 
 class Ledger:
@@ -32,6 +33,10 @@ class Ledger:
         self.held = NOTHING
         self._attempts = 0
         self._holds: set[Hold] = set()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._attempts or self._holds)
 
     def passed(self, need: Spend, committed: Spend) -> str | None:
         """The limit that `need` would pass on top of `committed`."""
@@ -46,7 +51,7 @@ class Ledger:
 
     def hold(self, hold: Hold) -> Admission:
         if self.passed(hold.left, self.spent + self.reserved + self.held):
-            return "wait" if self._attempts or self._holds else "refused"
+            return "wait" if self.busy else "refused"
         self._holds.add(hold)
         self.held += hold.left
         return "granted"
@@ -85,36 +90,47 @@ class Budget:
     def elapsed_s(self) -> float:
         return round(trio.current_time() - self._began, 3)
 
-    async def hold(self, hold: Hold) -> bool:
+    async def hold(self, hold: Hold) -> None:
+        """Wait until it is granted or refused. Drop it either way."""
         if hold.left.calls and trio.current_time() >= self.deadline:
-            self.exhausted = self.exhausted or "seconds"
-            return False
+            self.exhausted, hold.refused = self.exhausted or "seconds", True
+            return
         while (admission := self.ledger.hold(hold)) == "wait":
             await self._waiting.park()
-        return admission == "granted" or self._refuse(hold.left)
+        if admission == "refused":
+            hold.refused = True
+            self._refuse(hold.left)
 
     def drop(self, hold: Hold) -> None:
-        self.ledger.drop(hold)
-        self._waiting.unpark_all()
+        if not hold.refused:
+            self.ledger.drop(hold)
+            self._waiting.unpark_all()
+
+    async def idle(self) -> None:
+        while self.ledger.busy:
+            await self._waiting.park()
 
     async def reserve(self, need: Spend, hold: Hold) -> bool:
         while (admission := self.ledger.reserve(need, hold)) == "wait":
             await self._waiting.park()
-        return admission == "granted" or self._refuse(need)
+        if admission == "refused":
+            self._refuse(need)
+        return admission == "granted"
 
     def settle(self, need: Spend, charge: Spend) -> None:
         self.ledger.settle(need, charge)
         if self._waiting:
             self._waiting.unpark_all()
 
-    def _refuse(self, need: Spend) -> bool:
+    def _refuse(self, need: Spend) -> None:
         self.exhausted = self.exhausted or self.ledger.passed(need, self.ledger.spent)
-        return False
 
 
 def charge_for(outcome: Reply | Failure, need: Spend) -> Spend:
     """What an attempt that reserved `need` is charged. What is unknown is charged at its worst case."""
     if isinstance(outcome, Failure):
+        if outcome.cause == "rate-limited" and not outcome.billed:
+            return NOTHING
         return need if outcome.billed or outcome.cause == "crashed" else Spend(need.calls)
     usage = outcome.usage
     tokens = need.tokens

@@ -23,6 +23,7 @@ from omk_stats.graph import Analyser
 from omk_stats.readings import Unit
 
 MIN_WINDOW = 16
+LONG_ANALYSIS = 50_000_000  # units times resamples: some tenths of a second
 
 _decode_unit = msgspec.json.Decoder(Unit).decode
 
@@ -107,7 +108,18 @@ class Pipeline:
                 unit = _decode_unit(body)
                 await self._journal.write("units", unit.sample, Scored(unit, analyser.add(unit)))
                 self.units += 1
-            await analyses.send(encode(analyser.finish(self._ending[0])))
+            await analyses.send(encode(await self._finish(analyser)))
+
+    async def _finish(self, analyser: Analyser) -> Analysis:
+        """A long analysis runs in a thread, so that a halt can abandon it."""
+        ending = self._ending[0]
+        if ending == "cancelled" or self.units * self.work.plan.policy.method.resamples < LONG_ANALYSIS:
+            return analyser.finish(ending)
+        with trio.CancelScope() as scope:
+            self.halt.waiting.add(scope)
+            return await trio.to_thread.run_sync(analyser.finish, ending, abandon_on_cancel=True)
+        self._ending = "cancelled", self.halt.message
+        return analyser.finish("cancelled")
 
     async def _decide(self, feed: trio.MemoryReceiveChannel[bytes]) -> tuple[Analysis, Decision]:
         plan = self.work.plan

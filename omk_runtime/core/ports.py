@@ -67,6 +67,7 @@ class Reply(Record, frozen=True, tag="reply", tag_field="kind"):
 Cause = Literal[
     # From a port:
     "rate-limited",  # the whole lane waits; no retry is used up
+    "key-expired",  # and the port will have a new one: no retry is used up
     "transient",  # retried
     "unreachable",  # retried; stops the run if nothing on the lane gets through meanwhile
     "crashed",  # user code failed: retried, and counted against its arm

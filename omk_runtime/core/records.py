@@ -51,6 +51,7 @@ class Answer(Record, frozen=True):
     attempt: int | None = None
     charge: Spend = Spend()
     reused: bool = False
+    overran: str | None = None  # its port, if the charge is above what was reserved
     elapsed_s: float = 0.0
 
 

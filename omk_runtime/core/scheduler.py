@@ -8,7 +8,7 @@ from typing import NamedTuple
 import trio
 
 from omk_runtime.core.answers import Keys
-from omk_runtime.core.budget import NOTHING, Hold
+from omk_runtime.core.budget import Hold
 from omk_runtime.core.records import Coordinate
 from omk_runtime.core.supervisor import Block, Supervisor
 from omk_runtime.core.units import Job, together
@@ -17,6 +17,10 @@ from omk_runtime.plan import Plan
 from omk_runtime.plan.samples import Sample
 from omk_stats.design import Case
 from omk_stats.readings import Unit
+
+# Under a cap in dollars, blocks start one by one until each provider has billed a call, so that a wrong
+# price shows before a burst. A slow block holds up the next for this long at most.
+PRICE_CHECK_S = 5.0
 
 
 class Work(NamedTuple):
@@ -70,12 +74,19 @@ class Scheduler:
 
     async def _admit(self, jobs: list[Job]) -> Hold | None:
         supervisor, hold = self._supervisor, Hold()
-        if supervisor.budget.limited and supervisor.recall.live:
-            calls = (each.call for job in jobs for each in job.foresee(supervisor.recall) if not each.stored)
-            hold.left = sum(map(supervisor.quotes.worst_case, calls), NOTHING)
-        if await supervisor.budget.hold(hold) and supervisor.halt.ending is None:
-            return hold
-        return None
+        budget, quotes, recall = supervisor.budget, supervisor.quotes, supervisor.recall
+        if budget.limited and recall.live:
+            foreseen = (each for job in jobs for each in job.foresee(recall, quotes.longest_output))
+            calls = [each.call for each in foreseen if not each.stored]
+            if budget.ledger.limits.usd is not None and any(call.port in quotes.untried for call in calls):
+                with trio.move_on_after(PRICE_CHECK_S):
+                    await budget.idle()
+            hold.left = quotes.total(calls)
+        await budget.hold(hold)
+        # What an earlier pass paid for is still shown, though this one can add nothing to it.
+        if supervisor.halt.ending or (hold.refused and not any(job.was_opened(recall) for job in jobs)):
+            return None
+        return hold
 
     async def _block(self, case: Case, jobs: list[Job], block: Block) -> None:
         design = self._work.plan.design

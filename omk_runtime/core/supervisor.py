@@ -43,6 +43,7 @@ class _Try:
     outcome: Reply | Failure | None = None
     number: int | None = None
     charge: Spend = NOTHING
+    overran: bool = False
     started: float = 0.0
 
 
@@ -59,7 +60,7 @@ class Supervisor:
     ) -> None:
         self.recall, self.budget, self.journal, self.halt = recall, budget, journal, halt
         self.gates = {port.lane.name: Gate(port.lane, settings.concurrency) for port in ports.values()}
-        self.quotes = Quotes(ports)
+        self.quotes = Quotes(ports, tally.floors)
         self.unfinished: list[Answer] = []
         self._ports, self._settings, self._tally = ports, settings, tally
 
@@ -70,6 +71,8 @@ class Supervisor:
             answer = stored
             if not own:
                 answer = await self._record(Answer(at, key, stored.outcome, stored.faults, reused=True))
+        elif block.hold.refused:
+            answer = await self._record(Answer(at, key, self._censored(), stored.faults if stored else ()))
         elif self.recall.live:
             answer = await self._retry(at, key, call, block, stored.faults if stored else ())
         else:
@@ -95,16 +98,25 @@ class Supervisor:
             outcome = attempt.outcome or self._cut_off()
             if isinstance(outcome, Reply):
                 gate.replied()
+                self.quotes.untried.discard(call.port)
                 delay_s = None
             else:
                 if port.runs_code and (outcome.cause == "crashed" or outcome.cause == "timed-out"):
                     faults = tuple(sorted({*faults, outcome.cause}))
-                failures += outcome.cause != "rate-limited"
+                failures += outcome.cause not in ("rate-limited", "key-expired")
                 delay_s = self._backoff(outcome, gate, attempt.started, failures, replies_before)
                 if delay_s:
                     delay_s *= 1 + int(key[:2], 16) / 1024  # spreads out calls that failed together
-            elapsed_s = self.budget.elapsed_s()
-            answer = Answer(at, key, outcome, faults, attempt.number, attempt.charge, elapsed_s=elapsed_s)
+            answer = Answer(
+                at,
+                key,
+                outcome,
+                faults,
+                attempt.number,
+                attempt.charge,
+                overran=call.port if attempt.overran else None,
+                elapsed_s=self.budget.elapsed_s(),
+            )
             await self._record(answer)
         return answer
 
@@ -117,6 +129,8 @@ class Supervisor:
             stop: str | None = failure.message
         elif failure.cause == "rejected" or failure.cause in UNFINISHED:
             return None
+        elif failure.cause == "key-expired":
+            return 0.0
         elif wait_s > LONGEST_WAIT_S:
             stop = f"the provider asks for a wait of {wait_s:,.0f} s: {failure.message}"
         elif failure.cause == "rate-limited":
@@ -144,18 +158,15 @@ class Supervisor:
                     await self._admit(attempt, at, call, block.hold, gate)
                 finally:
                     gate.leave()
-                    self.quotes.checked(call)
         finally:
             self.halt.forget(attempt.scope)
         return attempt
 
     async def _admit(self, attempt: _Try, at: Coordinate, call: Call, hold: Hold, gate: Gate) -> None:
-        if self.budget.ledger.limits.usd is not None:
-            await self.quotes.check(call)
         need = self.quotes.worst_case(call)
         attempt.started = await gate.turn(need.tokens)
         if not await self.budget.reserve(need, hold):
-            attempt.outcome = Failure("censored", f"budget.{self.budget.exhausted} cannot cover it")
+            attempt.outcome = self._censored()
             return
         try:
             attempt.number = self._tally.attempts = self._tally.attempts + 1
@@ -165,7 +176,7 @@ class Supervisor:
             await committed.wait()
             await self._use(attempt, self._ports[call.port], call, need)
         finally:
-            self.quotes.learn(call, need, attempt.charge)
+            attempt.overran = attempt.charge.usd > need.usd or attempt.charge.tokens > need.tokens
             gate.pace.refund(need.tokens - attempt.charge.tokens)
             self.budget.settle(need, attempt.charge)
 
@@ -203,4 +214,7 @@ class Supervisor:
         if self.halt.ending:
             return Failure("cancelled", "the run was stopped")
         self.budget.exhausted = self.budget.exhausted or "seconds"
-        return Failure("censored", "budget.seconds ran out")
+        return self._censored()
+
+    def _censored(self) -> Failure:
+        return Failure("censored", f"budget.{self.budget.exhausted} cannot cover it")

@@ -44,6 +44,7 @@ class Tally(msgspec.Struct, forbid_unknown_fields=True):
     targets: dict[str, Account] = {}
     evaluators: dict[str, Account] = {}  # by the target whose output they read
     charged: Spend = Spend()  # against the budget: what is unknown counts at its worst case
+    floors: dict[str, Spend] = {}  # by port: the dearest call that was charged above its reservation
     attempts: int = 0
     elapsed_s: float = 0.0
 
@@ -51,6 +52,9 @@ class Tally(msgspec.Struct, forbid_unknown_fields=True):
         self.total.add(answer)
         self._account(answer.at).add(answer)
         self.charged += answer.charge
+        if port := answer.overran:
+            floor, charge = self.floors.get(port, Spend()), answer.charge
+            self.floors[port] = Spend(0, max(floor.tokens, charge.tokens), max(floor.usd, charge.usd))
         self.elapsed_s = max(self.elapsed_s, answer.elapsed_s)
 
     def _account(self, at: Coordinate) -> Account:

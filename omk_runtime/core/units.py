@@ -16,7 +16,6 @@ from omk_stats.design import Design, Scheme
 from omk_stats.readings import Fault, Reading, Unit, Unobserved
 from omk_stats.records import fingerprint
 
-
 ENDED_BADLY: tuple[Fault, ...] = ("refused", "truncated")
 
 
@@ -37,8 +36,10 @@ class Job:
             first = Call("", fingerprint((sample.task.messages, first.text)), b"")
         self._root = keys.name(first, at.trial)
 
-    def foresee(self, recall: Recall) -> Iterator[Foreseen]:
-        """Each call that can be known now, with its stored reply. An output not yet known counts as empty."""
+    def foresee(
+        self, recall: Recall, guess: Callable[[Call], Output] = lambda _: Output("")
+    ) -> Iterator[Foreseen]:
+        """Each call that can be known now, with its stored reply. `guess` stands in for an output."""
         keys, script = Keys(self._root), self._produce(self._sample)
         step, key = _advance(script, None), self._root
         while isinstance(step, Call):
@@ -49,11 +50,15 @@ class Job:
                 key = keys.name(step) if isinstance(step, Call) else key
             else:
                 yield Foreseen(step, None, evaluates=False)
-                step = Output("")
+                step = guess(step)
         for question in self._grader.ask(self._sample, step):
             stored, _ = recall.find(keys.name(question.call, question.replicate))
             replied = stored and isinstance(stored.outcome, Reply)
             yield Foreseen(question.call, stored if replied else None, evaluates=True)
+
+    def was_opened(self, recall: Recall) -> bool:
+        """Whether an earlier pass of this run got as far as its target's first call."""
+        return recall.own(self._root) is not None
 
     async def run(self, supervisor: Supervisor, block: Block, design: Design, scheme: Scheme) -> Unit:
         at, keys = self.at, Keys(self._root)

@@ -157,7 +157,7 @@ class ModelLease:
         if answer.ok:
             self.grant.on_trial = False
         elif answer.status == 401 and isinstance(outcome, Failure) and self.port.keys.refuse(self.grant):
-            return replace(outcome, cause="transient", wait_s=0)
+            return replace(outcome, cause="key-expired")
         return outcome
 
     async def release(self) -> None:

@@ -11,7 +11,7 @@ import trio
 from msgspec.structs import replace
 
 import omk_runtime
-from omk_runtime.core.answers import Lookup, Recall, nothing
+from omk_runtime.core.answers import Recall
 from omk_runtime.core.journal import StoreError
 from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.core.ports import Port
@@ -20,9 +20,9 @@ from omk_runtime.errors import InputError
 from omk_runtime.plan import Plan
 from omk_runtime.providers import output_cap
 from omk_runtime.runs.binding import bind, connect
-from omk_runtime.runs.borrowing import at_look, borrow, plan_and_recall
+from omk_runtime.runs.borrowing import answers_of, at_look, borrow, plan_and_recall, unmatched
 from omk_runtime.runs.differences import first_difference
-from omk_runtime.runs.result import Result, result_of, unconcluded
+from omk_runtime.runs.result import Result, read_result, result_of, unconcluded
 from omk_runtime.store.folder import RUNS, find_run, new_path
 from omk_runtime.store.runfile import Origin, RunWriter
 from omk_runtime.suite import Suite, load
@@ -41,10 +41,13 @@ class Launch:
     ports: Mapping[str, Port]
     tally: Tally = field(default_factory=Tally)
     notes: Sequence[str] = ()
+    finished: bool = False  # so there is nothing to call or to write
 
     async def go(self, *watchers: Watcher) -> Result:
         """Run to a stored conclusion. If cancelled, the run is stored as cancelled and can be resumed."""
         file, config = self.file, self.suite.config
+        if self.finished:
+            return read_result(file)
         work = bind(file.plan, self.suite.samples)
         pipeline = Pipeline(work, file, self.recall, self.ports, config.run, config.budget, self.tally)
         async with pipeline.halt.on_cancel(), trio.open_nursery() as nursery:
@@ -64,12 +67,14 @@ class Launch:
 def start(
     suite: Suite, *, reuse: str | Path | None = None, replay: str | Path | None = None, folder: Path = RUNS
 ) -> Iterator[Launch]:
-    if reuse and replay:
+    if reuse is not None and replay is not None:
         raise InputError("`reuse` calls for what is missing, and `replay` never calls", "give one of them")
     with ExitStack() as closing:
-        ports = {} if replay else connect(suite)
-        source = find_run(earlier, folder) if (earlier := reuse or replay) else None
-        plan, recall = plan_and_recall(suite, source, closing, live=not replay)
+        earlier = replay if reuse is None else reuse
+        source = None if earlier is None else find_run(earlier, folder)
+        ports = connect(suite) if replay is None else {}
+        plan, recall = plan_and_recall(suite, source, closing, live=replay is None)
+        notes = [*suite.notes, *(() if reuse is None else unmatched(suite, recall))]
         now = datetime.now(UTC)
         path = new_path(folder, now)
         origin = Origin(
@@ -84,7 +89,7 @@ def start(
         )
         samples = ((case.id, suite.samples.encoded(case.id)) for case in plan.design.cases)
         file = closing.enter_context(RunWriter.create(path, origin, plan, samples))
-        yield Launch(file, origin, suite, recall, ports, notes=suite.notes)
+        yield Launch(file, origin, suite, recall, ports, notes=notes)
 
 
 @contextmanager
@@ -99,12 +104,22 @@ def resume(path: Path, overrides: Sequence[str] = (), suite: Suite | None = None
             closing.callback(suite.close)
             origin = replace(origin, overrides=tuple(suite.source.overrides))
         _check_unchanged(file, suite)
-        borrowed: Lookup = nothing
+        if _finished(file):
+            yield Launch(file, origin, suite, Recall(), {}, notes=["this run lacks nothing"], finished=True)
+            return
+        lenders = []
         if origin.borrowed and (source := path.parent / origin.borrowed).is_file():
-            borrowed = borrow(source, closing).answer
+            lenders = borrow(source, closing)
         elif origin.borrowed:
             notes.append(f"{Path(origin.borrowed).name} is gone, so no further answer is reused from it")
-        yield Launch(file, origin, suite, Recall(file.answer, borrowed), connect(suite), tally, notes)
+        recall = Recall(file.answer, answers_of(lenders))
+        yield Launch(file, origin, suite, recall, connect(suite), tally, notes)
+
+
+def _finished(file: RunWriter) -> bool:
+    if (conclusion := file.conclusion()) is None or conclusion.ending != "completed":
+        return False
+    return not any(arm.coverage.failed for arm in conclusion.analysis.targets.values())
 
 
 def _reload(file: RunWriter, overrides: Sequence[str]) -> Suite:

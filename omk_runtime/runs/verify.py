@@ -13,7 +13,6 @@ from omk_runtime.core.journal import Entry, StoreError
 from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.core.records import Conclusion, Coordinate
 from omk_runtime.core.tally import tally_of
-from omk_runtime.errors import InputError
 from omk_runtime.evaluators import check_fingerprints
 from omk_runtime.runs.binding import bind
 from omk_runtime.runs.differences import first_difference
@@ -22,6 +21,8 @@ from omk_runtime.suite import samples_digest
 from omk_stats.records import fingerprint
 
 _NOUNS = {"answers": "reply", "attempts": "attempt", "outputs": "output", "units": "scores and tables"}
+
+_META = [b"plan", b"origin", b"conclusion", b"tally", b"inventory"]
 
 _short = reprlib.Repr()
 _short.maxstring = 90
@@ -40,12 +41,14 @@ def verify(run: RunFile) -> Conclusion:
 
 
 def _verify(run: RunFile) -> Conclusion:
+    run.check()
     # What was put in can only be checked against its checksum. What follows from it is recomputed first,
     # since that names the very field.
     _check_intact(run, ("samples", "answers", "attempts"))
     plan = run.plan
     if plan.digest() != run.origin.plan_digest:
         raise Mismatch(f"the plan does not have its sealed digest {run.origin.plan_digest}")
+    tally = tally_of(run.attempts(), run.answers())
     if gone := next((name for name in run.samples if name not in run.samples), None):
         raise Mismatch(f"the file has no sample {gone}")
     if samples_digest(map(fingerprint, run.samples.values())) != plan.samples:
@@ -53,10 +56,10 @@ def _verify(run: RunFile) -> Conclusion:
     check_fingerprints(plan)
     row = next(run.rows("meta", "conclusion"), None)
     if row is None:
-        raise InputError("this run was killed before it had a result", "omk resume", place=str(run.path))
+        raise Mismatch("the file has no conclusion. If the run was killed, finish it with `omk resume`")
     try:
         stored = msgspec.json.decode(row.body, type=Conclusion)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeError) as error:
         raise Mismatch(f"the conclusion cannot be read: {error}") from error
 
     comparer = _Comparer(run)
@@ -67,8 +70,14 @@ def _verify(run: RunFile) -> Conclusion:
     again = trio.run(recompute)
     comparer.finish()
     _compare("the conclusion", stored, again)
-    _compare("the usage", run.tally(), tally_of(run.attempts(), run.answers()))
+    _compare("the usage", run.tally(), tally)
     _check_intact(run, TABLES)
+    if [row.name for row in run.rows("meta")] != _META:
+        raise Mismatch("rows of the table `meta` were added, removed or moved")
+    sealed = next(run.read("meta", dict[str, str], "inventory"))
+    for table, rows in run.inventory().items():
+        if rows != sealed.get(table):
+            raise Mismatch(f"rows of the table `{table}` were added, removed, moved or rewritten")
     return again
 
 
@@ -93,7 +102,10 @@ class _Comparer:
                 if (seq := self._unmatched.pop((table, at), None)) is None:
                     raise Mismatch(f"the file has no {_NOUNS[table]} for {at}")
                 if (row := self._run.row(table, seq)).body != body:
-                    _compare(_name(table, row), msgspec.json.decode(row.body), msgspec.json.decode(body))
+                    try:
+                        _compare(_name(table, row), msgspec.json.decode(row.body), msgspec.json.decode(body))
+                    except (msgspec.DecodeError, UnicodeError) as error:
+                        raise Mismatch(f"{_name(table, row)} is unreadable") from error
         except Mismatch as mismatch:
             self._mismatch = self._mismatch or mismatch
             raise StoreError from mismatch

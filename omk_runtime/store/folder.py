@@ -27,6 +27,8 @@ def list_runs(folder: Path = RUNS) -> list[Path]:
 
 def find_run(name: str | Path, folder: Path = RUNS) -> Path:
     """`name` is a path, an id, the start or the end of one, or `latest`."""
+    if name == "":
+        raise InputError("the name of a run is empty", "give a path, an id or `latest`")
     if name != "latest" and Path(name).is_file():
         return Path(name)
     runs = list_runs(folder)

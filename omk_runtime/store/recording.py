@@ -11,6 +11,7 @@ from omk_runtime.core.ports import Reply
 from omk_runtime.core.records import Answer
 from omk_runtime.core.supervisor import UNFINISHED
 from omk_runtime.errors import InputError
+from omk_runtime.plan.targets import ColumnTarget
 from omk_runtime.store.runfile import RunFile
 from omk_stats.records import Record
 
@@ -21,15 +22,21 @@ class Header(Record, frozen=True, forbid_unknown_fields=False):
     format: Literal["omk-recording"]
     version: int
     models: tuple[str, ...]
+    # The rest tells whether a run that takes these answers is a further look at the same comparison.
     look: int
     decided: bool
+    samples: str = ""  # their digest
+    blocks: int = 0
+    columns: tuple[str, ...] = ()  # of the `column` targets, which have no answers
 
 
 def header_of(run: RunFile) -> Header:
     plan, conclusion = run.plan, run.conclusion()
     decided = conclusion is not None and conclusion.decision.status == "decided"
     models = sorted({f"{model.provider}/{model.name}" for model in plan.models()})
-    return Header("omk-recording", FORMAT, tuple(models), plan.policy.method.look, decided)
+    look, blocks = plan.policy.method.look, len(plan.design.cases) * plan.design.trials
+    columns = tuple(each.column for each in plan.targets.values() if isinstance(each, ColumnTarget))
+    return Header("omk-recording", FORMAT, tuple(models), look, decided, plan.samples, blocks, columns)
 
 
 def lines(run: RunFile) -> Iterator[bytes]:

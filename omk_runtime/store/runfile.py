@@ -3,8 +3,8 @@
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
-from functools import cached_property
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
@@ -16,7 +16,7 @@ from omk_runtime.core.tally import Tally, tally_of
 from omk_runtime.errors import InputError
 from omk_runtime.plan import Plan
 from omk_runtime.plan.samples import Sample
-from omk_stats.records import Record
+from omk_stats.records import Record, fingerprint
 
 FORMAT = 1
 APPLICATION = 0x6F6D6B00  # "omk"
@@ -116,18 +116,37 @@ class RunFile:
         return self._select(table, "1", ()) if name is None else self._select(table, "name = ?", (name,))
 
     def row(self, table: str, seq: int) -> Row:
-        return next(self._select(table, "seq = ?", (seq,)))
+        for row in self._select(table, "seq = ?", (seq,)):
+            return row
+        raise _damaged(self.path, f"row {seq} of `{table}` cannot be found")
+
+    def check(self) -> None:
+        """Raise RunFileError unless SQLite finds the file sound."""
+        with _reading(self.path):
+            (state,) = self._db.execute("PRAGMA integrity_check(1)").fetchone()
+        if state != "ok":
+            raise _damaged(self.path, " ".join(state.split()))
+
+    def inventory(self) -> dict[str, str]:
+        """For each table, a digest of which rows it has."""
+        digests = {}
+        with _reading(self.path):
+            for table in TABLES[1:]:
+                rows = self._db.execute(f"SELECT seq, checksum FROM {table} ORDER BY seq")
+                digests[table] = fingerprint(
+                    [fingerprint(some) for some in iter(partial(rows.fetchmany, 4096), [])]
+                )
+        return digests
 
     def _select(self, table: str, where: str, values: tuple[object, ...]) -> Iterator[Row]:
         query = (
             f"SELECT seq, CAST(name AS BLOB), CAST(body AS BLOB), checksum FROM {table} "
             f"WHERE {where} ORDER BY seq"
         )
-        try:
+        with _reading(self.path):
             for seq, name, body, checksum in self._db.execute(query, values):
+                name, body = name or b"", body or b""
                 yield Row(seq, name, body, _checksum(name, body) == checksum)
-        except sqlite3.DatabaseError as error:
-            raise _unreadable(self.path, error) from error
 
     def _only(self, table: str, kind: type[T], name: str) -> T:
         if (record := next(self.read(table, kind, name), None)) is None:
@@ -136,7 +155,7 @@ class RunFile:
 
     def _decode(self, table: str, row: Row, kind: type[T]) -> T:
         if row.intact:
-            with suppress(msgspec.DecodeError):
+            with suppress(msgspec.DecodeError, UnicodeError):
                 return msgspec.json.decode(row.body, type=kind)
         name = row.name.decode(errors="replace")
         raise _damaged(self.path, f"row {row.seq} of `{table}` ({name}) is not as it was written")
@@ -161,7 +180,7 @@ class RunWriter(RunFile):
                 for table in TABLES:
                     db.execute(
                         f"CREATE TABLE {table} (seq INTEGER PRIMARY KEY, name TEXT NOT NULL, "
-                        "body TEXT NOT NULL, checksum INTEGER NOT NULL)"
+                        "checksum INTEGER NOT NULL, body TEXT NOT NULL)"
                     )
                 _insert(db, "meta", [("origin", encode(origin)), ("plan", encode(plan))])
                 _insert(db, "samples", samples)
@@ -175,13 +194,8 @@ class RunWriter(RunFile):
     @classmethod
     def open(cls, path: Path) -> Self:
         """Lock the run. Nothing is written until `begin`."""
-        with closing(_connect(path, "ro")) as db:
-            try:
-                (state,) = db.execute("PRAGMA quick_check(1)").fetchone()
-            except sqlite3.DatabaseError as error:
-                raise _unreadable(path, error) from error
-        if state != "ok":
-            raise _damaged(path, " ".join(state.split()))
+        with RunFile.open(path) as reader:
+            reader.check()
         return cls(path, _connect(path, "rw", "PRAGMA locking_mode = EXCLUSIVE", "BEGIN EXCLUSIVE", "COMMIT"))
 
     def begin(self, origin: Origin) -> None:
@@ -208,7 +222,8 @@ class RunWriter(RunFile):
         if self._error:
             raise self._error  # some records never reached the file
         with self._transaction():
-            _insert(self._db, "meta", [("conclusion", encode(conclusion)), ("tally", encode(tally))])
+            records = {"conclusion": conclusion, "tally": tally, "inventory": self.inventory()}
+            _insert(self._db, "meta", [(name, encode(record)) for name, record in records.items()])
             for table in TABLES[2:]:
                 self._db.execute(f"CREATE INDEX {table}_by_name ON {table} (name)")
 
@@ -264,10 +279,10 @@ def _insert(db: sqlite3.Connection, table: str, records: Iterable[tuple[str, byt
 
 
 def _connect(path: Path, mode: str, *statements: str) -> sqlite3.Connection:
-    db = None
-    try:
-        uri = f"{path.resolve().as_uri()}?mode={mode}"
+    uri = f"{path.resolve().as_uri()}?mode={mode}"
+    with _reading(path), ExitStack() as undo:
         db = sqlite3.connect(uri, uri=True, timeout=1, isolation_level=None, check_same_thread=False)
+        undo.callback(db.close)
         for statement in statements:
             db.execute(statement)
         (application,) = db.execute("PRAGMA application_id").fetchone()
@@ -277,17 +292,20 @@ def _connect(path: Path, mode: str, *statements: str) -> sqlite3.Connection:
         if version != FORMAT:
             cause = f"has format version {version}, and this omk reads version {FORMAT}"
             raise InputError(cause, "upgrade omk", place=str(path))
-    except (sqlite3.Error, InputError) as error:
-        if db:
-            db.close()
-        if isinstance(error, InputError):
-            raise
-        raise _unreadable(path, error) from error
+        undo.pop_all()
     return db
 
 
-def _unreadable(path: Path, error: sqlite3.Error) -> InputError:
-    code = error.sqlite_errorname
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, UnicodeError) as error:  # the second: SQLite's message quotes a damaged name
+        raise _unreadable(path, error) from error
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    code = getattr(error, "sqlite_errorname", "")
     if code.startswith("SQLITE_BUSY"):
         return InputError("another process is working on this run", "wait for it to end", place=str(path))
     if code.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_IOERR", "SQLITE_FULL")):

@@ -80,7 +80,7 @@ def test_a_killed_run_can_be_read_and_reused(omk, provider):
         process.kill()
     assert omk.json("show")["usage"]["calls"] == server.stats()["requests"]
     assert omk.json("plan", "--reuse", "latest")["reused"] == server.stats()["served"]
-    assert "omk resume" in omk("verify", exits=2).stderr
+    assert "omk resume" in omk("verify", exits=1).stdout
 
 
 def test_a_dollar_cap_holds_over_resumes(omk, provider):
@@ -213,3 +213,32 @@ def test_a_damaged_or_newer_file_is_refused_and_left_alone(omk, provider, damage
     assert says in omk("resume", "--set", "budget=null", exits=2).stderr
     assert omk("verify").returncode in (1, 2)
     assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
+
+
+def test_a_finished_run_resumes_with_no_key_and_no_write(omk, provider):
+    server = provider()
+    omk.write(quiz(server, providers={"p": {"base_url": server.url, "api_key_env": "P_KEY"}}), questions(30))
+    result = omk.json("run", env={"P_KEY": KEY})
+    before = stored(omk).read_bytes()
+    assert omk.json("resume", exits=0) == result
+    assert stored(omk).read_bytes() == before
+
+
+def test_an_interrupt_cuts_a_long_analysis_short(omk):
+    rows = [{"input": f"q{n}", "a": "x", "b": "xy"[n % 2]} for n in range(15_000)]
+    targets = {"a": {"column": "a"}, "b": {"column": "b"}}
+    assertions = [{"type": "contains", "value": "x"}]
+    omk.write({"targets": targets, "assertions": assertions, "decision": {"resamples": 1_000_000}}, rows)
+    with omk.start("run", "--json") as process:
+        assert any("30,000/30,000" in line for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        result = json.loads(process.communicate()[0])
+    assert (process.returncode, result["targets"]["b"]["mean"]) == (130, 3)
+
+
+def test_a_reader_that_goes_away_changes_no_exit_code(omk, provider):
+    omk.write(quiz(provider(), judges=1), questions(30))
+    with omk.start("run", "--fail-on", "never") as process:
+        process.stdout.close()
+        process.stderr.close()
+    assert (process.returncode, omk.json("show")["status"]) == (0, "completed")

@@ -77,7 +77,7 @@ def check(schedule):
             billed, cap = getattr(world.billed, name), getattr(limits, name)
             assert cap is None or billed <= cap + 1e-9, "spend stays within the cap"
             assert billed <= getattr(charged, name) + 1e-9, "all that was billed is charged"
-        assert charged.calls == world.billed.calls
+        assert charged.calls <= len(world.starts), "a call that never started is not charged"
 
         answers = world.tables["answers"]
         settled = Counter(answer.attempt for answer in answers)

@@ -110,7 +110,7 @@ class Lease:
         world.late += world.pipeline.halt.ending is not None
         latency_s, event = world.script(self.port.name)
         if isinstance(event, Failure) and not event.billed:
-            world.billed += Spend(1)
+            world.billed += Spend(int(event.cause != "rate-limited"))
         else:
             world.billed += Spend(1, 50, 0.01) if event is None else WORST
         world.flying[self.port.lane.name] += 1

@@ -108,3 +108,29 @@ def test_adding_samples_to_a_decided_comparison_is_a_further_look(omk, server):
     assert look(40, "--reuse", "answers.jsonl") == 0.05 / 8
     omk("verify", exits=0)
     assert look(50, "--reuse", "latest", "--set", "targets.new.system=accuracy=0.9") == 0.05
+
+
+def test_a_further_look_is_counted_through_a_column_and_through_a_replay(omk, server):
+    def write(n):
+        targets = {"logged": {"column": "old"}, "new": {"model": "p/quiz"}}
+        omk.write(quiz(server, targets=targets), [row | {"old": "no"} for row in questions(n)])
+
+    write(20)
+    omk("run")
+    write(30)
+    omk("run", "--replay", "latest", exits=3)
+    assert omk.json("resume")["comparisons"][0]["level"] == 0.05 / 4
+
+
+def test_reusing_an_unfinished_reuse_pays_nothing_twice(omk, server):
+    omk.write(quiz(server), questions(40))
+    omk("run")
+    omk("run", "--reuse", "latest", "--set", "trials=2", "--set", "budget.calls=10", exits=3)
+    assert calls(omk, "trials=2") == 70
+
+
+def test_a_reuse_that_matches_nothing_says_so_and_an_empty_name_is_refused(omk, server):
+    omk.write(quiz(server), questions(2))
+    omk("run")
+    assert "output cap" in omk("run", "--reuse", "latest", "--set", "budget.tokens=99999").stderr
+    assert "is empty" in omk("run", "--replay", "", exits=2).stderr

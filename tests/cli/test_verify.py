@@ -1,10 +1,12 @@
+import random
 import shutil
 import sqlite3
 import zlib
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
+import omk_runtime
 from tests.suites import questions, quiz
 
 
@@ -66,3 +68,31 @@ def test_a_deleted_row_is_named(omk, run, table):
     with closing(sqlite3.connect(run)) as db, db:
         (name,) = db.execute(f"DELETE FROM {table} WHERE seq = 3 RETURNING name").fetchone()
     assert name in omk("verify", run, exits=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("statement", "says"),
+    [
+        ("DELETE FROM attempts", "`attempts`"),
+        ("DELETE FROM meta WHERE name = 'tally'", "`meta`"),
+        ("DELETE FROM meta WHERE name = 'conclusion'", "no conclusion"),
+        ("UPDATE answers SET seq = -seq", "`answers`"),
+        ("UPDATE units SET body = replace(body, 'observed', CAST(x'ff' AS TEXT))", "unreadable"),
+    ],
+)
+def test_a_change_that_breaks_no_checksum_is_found(omk, run, statement, says):
+    with closing(sqlite3.connect(run)) as db, db:
+        db.execute(statement)
+    assert says in omk("verify", run, exits=1).stdout
+
+
+def test_no_flipped_bit_crashes_it_or_changes_a_verified_result(run):
+    sound, result, chance = run.read_bytes(), omk_runtime.verify(run), random.Random(0)
+    for _ in range(120):
+        damaged = bytearray(sound)
+        # Pages begin with their structure, which a uniform draw would seldom hit.
+        at = chance.randrange(0, len(sound), 4096) + chance.randrange(chance.choice([32, 4096]))
+        damaged[at] ^= 1 << chance.randrange(8)
+        run.write_bytes(damaged)
+        with suppress(omk_runtime.Mismatch, omk_runtime.InputError):
+            assert omk_runtime.verify(run) == result

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import Bundle, RuleBasedStateMachine, consumes, invariant, multiple, rule
@@ -53,7 +54,8 @@ def test_what_is_unknown_is_charged_at_its_worst():
     assert charge_for(Reply(""), need) == need
     assert charge_for(Failure("timed-out", billed=True), need) == need
     assert charge_for(Failure("crashed"), need) == need
-    assert charge_for(Failure("rate-limited"), need) == Spend(1)
+    assert charge_for(Failure("transient"), need) == Spend(1)
+    assert charge_for(Failure("rate-limited"), need) == Spend()
     assert charge_for(Reply("", usage=Usage(3, 4, cost_usd=0, estimated_usd=0.1)), need) == Spend(1, 7, 0)
 
 
@@ -71,10 +73,22 @@ def test_most_of_a_dollar_cap_is_used():
     assert 0.9 <= world.billed.usd <= 1
 
 
-def test_a_price_that_is_too_low_does_not_pass_the_cap():
-    world = World(work(samples=200, judges=0), worst=Spend(1, 100, 0.0001))
-    world.run(Settings(concurrency=64), Limits(usd=0.255))
-    assert 0.2 <= world.billed.usd <= 0.255
+@pytest.mark.parametrize("first", [None, Failure("transient")])
+def test_a_price_that_is_too_low_passes_no_cap_and_leaves_whole_blocks(first):
+    world = World(work(samples=200), cued((0, first), (0, first)), worst=Spend(1, 100, 0.0001))
+    for _ in range(2):
+        conclusion = world.run(Settings(concurrency=64), Limits(usd=0.255))
+        assert world.billed.usd == pytest.approx(0.24)
+        assert [arm.coverage.observed for arm in conclusion.analysis.targets.values()] == [12, 12]
+
+
+def test_a_resume_with_no_budget_left_still_shows_what_was_paid_for():
+    world = World(work(samples=10, judges=0), cued((1, Failure("rejected"))))
+    observed = []
+    for _ in range(2):
+        arms = world.run(limits=Limits(calls=12)).analysis.targets.values()
+        observed.append(sum(arm.coverage.observed for arm in arms))
+    assert observed == [11, 11]
 
 
 def test_seconds_add_up_over_resumes():

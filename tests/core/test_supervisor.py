@@ -108,6 +108,11 @@ def test_a_run_that_cannot_go_on_stops_and_resumes(event, within_s, says):
     assert world.replies == 1000
 
 
+def test_a_renewed_key_uses_no_retry():
+    world = World(work(samples=1), cued((1, Failure("key-expired"))))
+    assert world.run(Settings(retries=0)).analysis.evidence == "complete"
+
+
 def test_judges_go_before_new_outputs():
     world = World(work(samples=10))
     world.run(Settings(concurrency=1))

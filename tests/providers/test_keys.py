@@ -150,7 +150,7 @@ async def test_an_expired_key_is_renewed_once_for_everyone(provider, client, tmp
         assert await all_of(ask, 8) == ["reply"] * 8
         assert (tmp_path / "runs").read_text() == "x" * renewals
         valid.write_text(f"token-{renewals}")
-        assert (await ask()).cause == "transient"
+        assert (await ask()).cause == "key-expired"
 
 
 async def test_a_fresh_key_that_is_refused_too_is_fatal(provider, client):
@@ -158,7 +158,7 @@ async def test_a_fresh_key_that_is_refused_too_is_fatal(provider, client):
         base_url=provider("--key", "other").url, api_key_command=printing(f"print({json.dumps(KEY)})")
     )
     first, second = await ask(), await ask()
-    assert (first.cause, second.cause) == ("transient", "fatal")
+    assert (first.cause, second.cause) == ("key-expired", "fatal")
     assert "api_key_command" in second.message and KEY not in first.message + second.message
 
 
