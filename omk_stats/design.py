@@ -1,5 +1,6 @@
 """What a run sets out to measure. It holds no text, so all of it stays in memory."""
 
+import hashlib
 from typing import Literal
 
 from omk_stats.records import Record
@@ -50,3 +51,8 @@ class Design(Record, frozen=True):
 def id_order(identifier: str) -> bytes:
     """The sort key of every identifier: UTF-16 code units, as in RFC 8785."""
     return identifier.encode("utf-16-be")
+
+
+def seeded_order(design: Design, seed: int) -> list[Case]:
+    """The order in which samples run: clusters are shuffled, and each stays together."""
+    return sorted(design.cases, key=lambda case: hashlib.sha256(f"{seed} {case.cluster}".encode()).digest())

@@ -1,6 +1,5 @@
 """Opens the plan's blocks in their seeded order, a bounded window of them at a time."""
 
-import hashlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from omk_runtime.core.units import Job, together
 from omk_runtime.core.work import Grader, Producer
 from omk_runtime.plan import Plan
 from omk_runtime.plan.samples import Sample
-from omk_stats.design import Case
+from omk_stats.design import Case, seeded_order
 from omk_stats.readings import Unit
 
 # Under a cap in dollars, blocks start one by one until each provider has billed a call, so that a wrong
@@ -34,11 +33,7 @@ class Work(NamedTuple):
     def blocks(self) -> Iterator[tuple[Case, list[Job]]]:
         """One block per sample and trial. Adding samples leaves the order of the others as it was."""
         design, keys = self.plan.design, Keys()
-
-        def draw(case: Case) -> bytes:
-            return hashlib.sha256(f"{self.plan.seed} {case.cluster}".encode()).digest()
-
-        for case in sorted(design.cases, key=draw):
+        for case in seeded_order(design, self.plan.seed):
             sample = self.samples[case.id]
             for trial in range(design.trials):
                 yield (
