@@ -14,5 +14,5 @@ def command() -> None:
     """
     from omk_runtime.suite import json_schema
 
-    ignored = {"patternProperties": {r"^(x-|\$schema)": {}}}  # keys that the loader passes over
+    ignored: dict[str, object] = {"patternProperties": {r"^(x-|\$schema)": {}}}  # as by the loader
     click.echo(json.dumps(json_schema() | ignored, indent=2))

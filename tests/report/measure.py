@@ -46,15 +46,22 @@ def main(samples, size):
             executable_path=shutil.which("chromium"), chromium_sandbox=os.geteuid() != 0
         )
         for _ in range(3):
-            page, began = browser.new_page(), time.perf_counter()
+            page = browser.new_page()
+            session = page.context.new_cdp_session(page)
+            session.send("Performance.enable")
+            began = time.perf_counter()
             page.goto(Path("out.html").resolve().as_uri())
             page.locator("summary.row").first.click()
             page.wait_for_selector(".output")
             opened = time.perf_counter()
+            metrics = {m["name"]: m["value"] for m in session.send("Performance.getMetrics")["metrics"]}
+            searching = time.perf_counter()
             page.get_by_role("searchbox").fill("question 77?")
             page.get_by_role("status").inner_text()
-            searched = time.perf_counter()
-            print(f"first sample open: {opened - began:.1f} s; first search: {searched - opened:.2f} s")
+            print(
+                f"first sample open: {opened - began:.1f} s, {metrics['ProcessTime']:.1f} s of page CPU; "
+                f"first search: {time.perf_counter() - searching:.2f} s"
+            )
             page.close()
     print(f"load average: {os.getloadavg()[0]:.1f}")
 
