@@ -14,5 +14,4 @@ def command() -> None:
     """
     from omk_runtime.suite import json_schema
 
-    ignored: dict[str, object] = {"patternProperties": {r"^(x-|\$schema)": {}}}  # as by the loader
-    click.echo(json.dumps(json_schema() | ignored, indent=2))
+    click.echo(json.dumps(json_schema(), indent=2))

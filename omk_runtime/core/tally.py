@@ -8,6 +8,8 @@ import msgspec
 from omk_runtime.core.ports import Failure, Spend
 from omk_runtime.core.records import Answer, Attempt, Coordinate
 
+_MAY_BE_BILLED = ("crashed", "cancelled", "censored")
+
 
 class Account(msgspec.Struct, forbid_unknown_fields=True):
     """The calls of one party. Reused answers cost nothing. A total is None if any part is unknown."""
@@ -18,6 +20,7 @@ class Account(msgspec.Struct, forbid_unknown_fields=True):
     output_tokens: int | None = 0
     cost_usd: float | None = 0.0  # of the replies
     cost_basis: Literal["reported", "estimated"] | None = None  # "estimated" if any part of it is
+    unanswered: int = 0  # calls with no reply that may have been billed too, at a cost that is unknown
     failures: dict[str, int] = {}  # attempts, by cause
 
     def add(self, answer: Answer) -> None:
@@ -25,6 +28,8 @@ class Account(msgspec.Struct, forbid_unknown_fields=True):
         self.reused += answer.reused
         self.calls += answer.charge.calls
         if isinstance(outcome, Failure):
+            if answer.charge.calls and (outcome.billed or outcome.cause in _MAY_BE_BILLED):
+                self.unanswered += 1
             if answer.attempt is not None:
                 self.failures[outcome.cause] = self.failures.get(outcome.cause, 0) + 1
         elif answer.charge.calls:

@@ -164,6 +164,8 @@ def test_workers_get_the_code_and_no_key(remote, tmp_path):
     providers = {"own": {"base_url": "http://127.0.0.1:1/v1", "api_key_command": ["cat", "minted"]}}
     rows = [{"input": str(n), "expected": "0"} for n in range(3)]
     remote.write(suite(targets) | {"providers": providers}, rows)
+    assert "repo/.env.local may hold keys" in remote("run", exits=2).stderr
+    (remote.folder / "repo/.env.local").unlink()
     result = remote.json("run")
     assert [each["coverage"]["observed"] for each in result["targets"].values()] == [3, 3], result
     assert result["targets"]["command"]["mean"] == result["targets"]["function"]["mean"] > 0
@@ -274,4 +276,4 @@ def test_without_the_extra(omk):
     omk.write(suite({"agent": {"command": ["cat"]}}), ROWS[:1])
     hide = "import sys; sys.modules['ray'] = None; from omk_runtime.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", hide, "run"], cwd=omk.folder, capture_output=True, text=True)
-    assert done.returncode == 2 and "pip install 'omk[ray]'" in done.stderr
+    assert done.returncode == 2 and "`ray` extra" in done.stderr

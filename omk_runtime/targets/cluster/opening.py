@@ -35,10 +35,13 @@ def open_cluster(
 ) -> dict[str, Port]:
     """Join the cluster, and start nothing on it yet. A file that `key_words` name is never sent."""
     if not find_spec("ray"):
-        raise InputError("Ray is not installed", "pip install 'omk[ray]'")
+        raise InputError(
+            "Ray is not installed", "install omk with its `ray` extra, as in: pip install '.[ray]'"
+        )
     root, secrets = root.resolve(), environment_secrets(os.environ, keys)
     folders = {row.task_for(name).workspace or targets[name].workspace for row in samples for name in targets}
-    needed, sent, pickles = [(root / each.path).resolve() for each in folders if each], dict(targets), {}
+    cwds = [(root / each.path).resolve() for each in folders if each]
+    needed, sent, pickles = [], dict(targets), {}
     for name, target in targets.items():
         needed += sources.listed_files(configs[name].files, root)
         if isinstance(target, CommandTarget):
@@ -63,7 +66,7 @@ def open_cluster(
             )
     key_files = {found[1].resolve() for word in key_words if (found := sources.named_file(word, root))}
     try:
-        files_sent = pack(root, needed, key_files, secrets)
+        files_sent = pack(root, needed, cwds, key_files, secrets)
     except OSError as error:
         raise InputError(
             f"cannot read {error.filename}: {error.strerror}", "check its permissions"

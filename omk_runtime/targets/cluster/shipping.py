@@ -18,7 +18,9 @@ _PRIVATE = re.compile(
 )
 
 
-def pack(root: Path, needed: Iterable[Path], key_files: Collection[Path], secrets: Secrets) -> Files:
+def pack(
+    root: Path, needed: Iterable[Path], cwds: Collection[Path], key_files: Collection[Path], secrets: Secrets
+) -> Files:
     """The suite's folder, the `needed` files and folders wherever they are, and what links point at."""
     above = {root, *root.parents}
 
@@ -28,13 +30,18 @@ def pack(root: Path, needed: Iterable[Path], key_files: Collection[Path], secret
         marks = (step / mark for step in steps for mark in ("pyvenv.cfg", "conda-meta"))
         return named or path in key_files or any(map(os.path.lexists, marks))
 
-    queue = [root, *(path.parent.resolve() / path.name for path in needed)]
+    queue = [root, *cwds, *(path.parent.resolve() / path.name for path in needed)]
     for path in filter(private, queue):
         raise InputError(f"{path} is needed, but may hold keys or packages", "install it on the workers")
     files: Files = {}
     size = 0
     while queue:
-        if (path := queue.pop()) in files or private(path) or not path.exists():
+        if (path := queue.pop()) in files or not path.exists():
+            continue
+        if private(path):
+            if path.name not in GENERATED and any(map(path.is_relative_to, cwds)):
+                cause = f"{path} may hold keys, and without it a `cwd` would differ on the cluster"
+                raise InputError(cause, "move it out of that folder, or run without `run.ray`")
             continue
         status, data = path.lstat(), b""
         if (size := size + status.st_size + 512) > MAX_BYTES:

@@ -1,4 +1,4 @@
-"""Measures the HTML report of scripted outputs: python tests/report/measure.py SAMPLES BYTES_PER_OUTPUT"""
+"""Measures the HTML report of scripted outputs: python benchmarks/report.py SAMPLES BYTES_PER_OUTPUT"""
 
 import json
 import os
