@@ -1,0 +1,153 @@
+"""A blind sheet of randomly drawn outputs, and the run that its ratings go into."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+from msgspec.structs import replace
+
+import omk_runtime
+from omk_policy.release import Registration
+from omk_policy.release.policy import unratable
+from omk_runtime.core.answers import Recall
+from omk_runtime.core.journal import StoreError, encode
+from omk_runtime.core.pipeline import Pipeline
+from omk_runtime.errors import InputError
+from omk_runtime.evaluators import check_fingerprints, prompts
+from omk_runtime.runs.binding import bind
+from omk_runtime.runs.gold import Sheet, cell, rating
+from omk_runtime.store.folder import RUNS, new_path
+from omk_runtime.store.runfile import RunFile, RunWriter
+from omk_runtime.suite import Row
+from omk_stats.correction import drawn
+from omk_stats.method import Subset
+from omk_stats.records import fingerprint
+
+# The draw's size, so that a sheet with rows left out cannot pass for a smaller draw; then the item's key.
+ROW_ID = re.compile(r"r(\d{1,9})-([0-9a-f]{12})", re.IGNORECASE)
+
+
+class Item(NamedTuple):
+    """One output to rate. The texts are what the judge was shown."""
+
+    key: str  # of its content, so that a sheet fits every run with the same outputs
+    target: str
+    sample: str
+    task: str
+    rubric: str
+    output: str
+
+
+def draw(run: RunFile, units: int | None) -> tuple[Subset, list[Item]]:
+    """Every arm's first trial of each drawn sample, shuffled. `units` may be None if the plan sealed it."""
+    plan, method, place = run.plan, run.plan.policy.method, str(run.path)
+    subset = method.subset if method.subset and method.subset.sealed else None
+    if subset and units not in (None, subset.units):
+        cause = f"this run sealed a draw of {subset.units} units, not {units}"
+        raise InputError(cause, f"omk gold {run.origin.id} -o sheet.xlsx", place=place)
+    if subset is None:
+        if units is None:
+            raise InputError("how many units should people rate?", "give --draw N, such as 30")
+        subset = Subset(units, sealed=False)
+    if obstacle := unratable(plan.design, method, subset.units):
+        raise InputError(*obstacle, place=place)
+    end = run.conclusion()
+    whole = end is not None and (end.analysis.evidence == "complete" or method.missing == "worst-case")
+    if not (end and end.ending == "completed" and whole):
+        fix = f"follow the next step that `omk show {run.origin.id}` gives"
+        raise InputError(
+            "this run's evidence is incomplete, so ratings could give no verdict", fix, place=place
+        )
+    items = []
+    for sample in (run.samples[case.id] for case in drawn(plan.design, method, subset.units)):
+        task, parts = prompts.transcript(sample.task.messages), sample.rubric.values()
+        rubric = "\n".join(f"({p.weight:.0%}) " * (len(parts) > 1) + p.criterion for p in parts)
+        for delivery in run.outputs(sample.id) if parts else ():
+            if (output := delivery.output) and delivery.at.trial == 0:
+                trace = prompts.summary(output.trace) if plan.judging.trace and output.trace else ""
+                texts = (
+                    delivery.at.target,
+                    sample.id,
+                    task,
+                    rubric,
+                    output.text + f"\n\n{trace}" * bool(trace),
+                )
+                items.append(Item(fingerprint([method.seed, *texts])[:12], *texts))
+    return subset, sorted(items)
+
+
+def is_drawn(rows: Iterable[Row]) -> bool:
+    return any(ROW_ID.fullmatch(cell(row, "row")) for row in rows)
+
+
+def read(run: RunFile, rows: Sequence[Row], sheet: Sheet) -> Subset:
+    """The ratings of a sheet that is exactly the run's draw, with every row rated."""
+    sizes = [int(found[1]) for row in rows if (found := ROW_ID.fullmatch(cell(row, "row")))]
+    subset, items = draw(run, max(sizes))
+    left, ratings = {item.key: item for item in items}, dict[str, dict[str, float]]()
+    again = f"`omk gold {run.origin.id} --draw {subset.units} -o blank.xlsx` writes the sheet again"
+    for row in rows:
+        name = cell(row, "row")
+        if not name and not any(cell(row, column) for column in ("task", "rubric", "output")):
+            continue  # a note or a total; if it is a drawn row after all, that is found missing
+        key = found[2].lower() if (found := ROW_ID.fullmatch(name)) else ""
+        if key not in left:
+            if any(item.key == key for item in items):
+                fix = "keep one row for it; give each rater a column, and name each with --human"
+                raise InputError(f"`{name}` is rated twice", fix, place=row.place)
+            cause = f"`{name[:40]}` is not in this run's draw, and only that draw can correct its judge"
+            fix = f"name the run that the sheet is from, or remove the row. {again}"
+            raise InputError(cause, fix, place=row.place)
+        if (score := rating(row, name, sheet)) is None:
+            fix = "rate every row: the rows that people skip are not random"
+            raise InputError(f"`{name}` has no rating", fix, place=row.place)
+        item = left.pop(key)
+        ratings.setdefault(item.target, {})[item.sample] = score
+    if left:
+        cause = (
+            f"{len(left)} of the {len(items)} drawn rows are left out, so the rest are not a random subset"
+        )
+        fix = f"put them back, starting with `r{subset.units}-{min(left)}`. {again}"
+        raise InputError(cause, fix, place=str(sheet.path))
+    return replace(subset, ratings={name: dict(sorted(own.items())) for name, own in sorted(ratings.items())})
+
+
+def rate(run: RunFile, subset: Subset, folder: Path = RUNS) -> Path:
+    """Store a new run that replays this one with the ratings. If interrupted, it leaves no file."""
+    check_fingerprints(run.plan)
+    policy, epoch = run.plan.policy, run.plan.policy.epoch
+    if epoch and not subset.sealed:
+        epoch = Registration(epoch.id, epoch.digest, "reanalysis", ("epoch-answers-reused",))
+    plan = replace(
+        run.plan, policy=replace(policy, method=replace(policy.method, subset=subset), epoch=epoch)
+    )
+    path = new_path(folder, now := datetime.now(UTC))
+    home, root = path.resolve().parent, run.origin.root
+    origin = replace(
+        run.origin,
+        id=path.stem,
+        created=now.isoformat(timespec="seconds"),
+        version=omk_runtime.__version__,
+        plan_digest=plan.digest(),
+        root=root and os.path.relpath(run.path.resolve().parent / root, home),
+        borrowed=os.path.relpath(run.path.resolve(), home),
+    )
+
+    async def replay(file: RunWriter) -> None:
+        pipeline = Pipeline(bind(plan, run.samples), file, Recall(borrowed=run.answer, live=False))
+        file.begin(origin)
+        file.conclude(await pipeline.run(), pipeline.tally)
+
+    try:
+        with RunWriter.create(path, origin, plan, ((n, encode(s)) for n, s in run.samples.items())) as file:
+            trio.run(replay, file)
+    except BaseException as error:
+        path.unlink(missing_ok=True)
+        if isinstance(error, StoreError):
+            raise InputError(str(error), "free some space", place=str(path)) from error
+        raise
+    return path
