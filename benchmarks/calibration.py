@@ -1,6 +1,6 @@
 """How often does each standard say PROGRESS when it should not, and when it should?
 
-    python benchmarks/calibration.py [--runs 400] [--only identical|margin|power]
+    python benchmarks/calibration.py [--runs 400] [--only identical|margin|power|sequential] [--gsm8k CSV]
 
 Simulated readings go through the real analysis and the real policy, with default settings and a single
 accepted judge. Prints Markdown tables, and exits 1 if `guarded` misses a target by more than simulation
@@ -14,6 +14,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
@@ -190,10 +191,14 @@ def power(runs: int) -> bool:
 
 
 def main() -> int:
+    import sequential  # it builds on this module
+
     studies = {study.__name__: study for study in (identical, margin, power)}
+    studies["sequential"] = lambda runs: sequential.study(runs, options.gsm8k)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--runs", type=int, default=400, help="data sets in a small cell")
     parser.add_argument("--only", choices=studies)
+    parser.add_argument("--gsm8k", type=Path, help="a CSV of which GSM8K answers each system got right")
     options = parser.parse_args()
     missed = [
         name for name, study in studies.items() if options.only in (None, name) and not study(options.runs)

@@ -24,7 +24,12 @@ GRAPH: dict[str, tuple[int, tuple[str, ...]]] = {
 
 def graph_of(method: Method) -> dict[str, tuple[int, tuple[str, ...]]]:
     """`GRAPH`, and the nodes that only this method asks for."""
-    return GRAPH | ({"critical-dimension-table": (1, ("composite-table",))} if method.margins else {})
+    graph = GRAPH | ({"preference-table": (1, ())} if method.side_by_side else {})
+    graph |= {"stopping-point": (1, ("composite-table",))} if method.stopping == "sequential" else {}
+    graph |= (
+        {"human-correction": (1, ("composite-table",))} if method.subset and method.subset.ratings else {}
+    )
+    return graph | ({"critical-dimension-table": (1, ("composite-table",))} if method.margins else {})
 
 
 class Node(Record, frozen=True):
@@ -104,7 +109,7 @@ class Tail(Record, frozen=True):
 
 
 class Contrast(Record, frozen=True):
-    """Treatment minus control. `low` and `high` are betting bounds under a margin, else bootstrap ones."""
+    """Treatment minus control. `low` and `high` are betting bounds under a margin or if sequential."""
 
     estimate: float | None
     low: float | None
@@ -127,6 +132,41 @@ class Bound(Record, frozen=True):
     units: int
 
 
+class Orders(Record, frozen=True, omit_defaults=False):
+    """How often one judge's picks in the two orders came to each outcome. The first three are consistent."""
+
+    won: int = 0  # by the treatment
+    lost: int = 0
+    tied: int = 0
+    first_twice: int = 0  # this flip and the next count as ties
+    second_twice: int = 0
+    tied_once: int = 0  # and so does this
+    unobserved: int = 0  # in either order
+
+
+class Preference(Record, frozen=True):
+    """A treatment beside the control. In the contrasts a win is +4, a tie 0 and a loss -4."""
+
+    win_rate: float | None  # with ties as half
+    low: float | None
+    high: float | None
+    samples: int  # those with a preference
+    orders: dict[str, Orders]  # by judge
+    agreement: Agreement
+    contrast: Contrast
+    worst: Contrast | None = None  # both as in `Comparison`
+    best: Contrast | None = None
+
+
+class Correction(Record, frozen=True):
+    """A difference as people would rate it. Each bound is a score interval, over the rated units."""
+
+    corrected: Bound
+    alone: Bound  # from the ratings, without the judge
+    weight: float  # of the judge, from 0 to 1
+    bias: dict[str, Bound]  # the judge's rubric score minus the rating, for the control and the treatment
+
+
 class Comparison(Contrast, frozen=True):
     control: str
     treatment: str
@@ -137,6 +177,15 @@ class Comparison(Contrast, frozen=True):
     worst: Contrast | None = None  # the treatment's floor against the control's ceiling
     best: Contrast | None = None  # the treatment's ceiling against the control's floor
     critical: dict[str, Bound] = {}  # for each of `Method.margins`; unobserved readings count as the worst
+    ratings: Correction | None = None
+    side_by_side: Preference | None = None
+
+
+class Stop(Record, frozen=True):
+    """A sequential run that ended early read only the first `samples`, in the plan's order."""
+
+    samples: int
+    planned: int
 
 
 class Analysis(Record, frozen=True):
@@ -147,3 +196,4 @@ class Analysis(Record, frozen=True):
     scores: str  # the digest of every unit's scores, with no lineage
     targets: dict[str, Arm]
     comparisons: tuple[Comparison, ...]  # by treatment, in `id_order`
+    stop: Stop | None = None

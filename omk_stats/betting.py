@@ -28,20 +28,35 @@ def stakes(units: float, level: float) -> list[float]:
 def log_wealth(counts: Mapping[float, float], claim: float, shares: Sequence[float]) -> float:
     """The log of the wealth, from 1, after betting against `claim` on each difference in `counts`."""
     gains = [((value - claim) / (claim + REACH), count) for value, count in counts.items()]
-    logs = [math.fsum([count * math.log1p(share * gain) for gain, count in gains]) for share in shares]
+    return pooled([math.fsum([n * math.log1p(share * gain) for gain, n in gains]) for share in shares])
+
+
+def pooled(logs: Sequence[float]) -> float:
+    """The log of the mean wealth, from the log of each stake's."""
     most = max(logs)
     return most + math.log(math.fsum(math.exp(log - most) for log in logs) / len(logs))
 
 
-def lower_bound(counts: Mapping[float, float], level: float) -> float:
-    """The mean is below this with a chance of at most level/2. `counts` tallies the differences."""
-    shares, goal, end = stakes(math.fsum(counts.values()), level), math.log(2 / level), round(REACH * GRID)
+def refutes(log: float, level: float) -> bool:
+    return round(log - math.log(2 / level), 9) >= 0
+
+
+def mirrored(counts: Mapping[float, float]) -> dict[float, float]:
+    return {-value: n for value, n in counts.items()}
+
+
+def lower_bound(counts: Mapping[float, float], level: float, planned: int | None = None) -> float:
+    """The mean is below this with a chance of at most level/2. `counts` tallies the differences.
+
+    With the number of units that were `planned`, that is the chance that it happens at any look at all.
+    """
+    shares, end = stakes(planned or math.fsum(counts.values()), level), round(REACH * GRID)
     claims = range(1 - end, end + 1)  # wealth falls as the claim rises
     refuted = bisect_left(
-        claims, True, key=lambda m: round(log_wealth(counts, m / GRID, shares) - goal, 9) < 0
+        claims, True, key=lambda m: not refutes(log_wealth(counts, m / GRID, shares), level)
     )
     return (refuted - end) / GRID
 
 
-def bounds(counts: Mapping[float, float], level: float) -> tuple[float, float]:
-    return lower_bound(counts, level), 0.0 - lower_bound({-value: n for value, n in counts.items()}, level)
+def bounds(counts: Mapping[float, float], level: float, planned: int | None = None) -> tuple[float, float]:
+    return lower_bound(counts, level, planned), 0.0 - lower_bound(mirrored(counts), level, planned)

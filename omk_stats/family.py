@@ -95,11 +95,12 @@ def means(arm: Blocks) -> list[float]:
     return [block.mean for block in arm.values()]
 
 
-def bound(control: Blocks, treatment: Blocks, level: float) -> Bound:
+def bound(control: Blocks, treatment: Blocks, level: float, planned: int | None = None) -> Bound:
     differences = [block.mean - control[key].mean for key, block in treatment.items() if key in control]
     if not differences:
         return Bound(None, None, None, 0)
-    return Bound(round4(mean(differences)), *betting.bounds(Counter(differences), level), len(differences))
+    low, high = betting.bounds(Counter(differences), level, planned)
+    return Bound(round4(mean(differences)), low, high, len(differences))
 
 
 def points(arms: Sequence[Blocks], pairs: Sequence[Sides]) -> tuple[list[Estimate], list[Contrast]]:

@@ -2,11 +2,14 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec.structs import replace
 
-from omk_stats.analysis import Analysis, Coverage, Node, NodeStatus, graph_of
+from omk_stats import preference
+from omk_stats.analysis import Analysis, Coverage, Node, NodeStatus, Stop, graph_of
+from omk_stats.correction import correct
 from omk_stats.design import Design, Ending
 from omk_stats.folding import Folder, Layout, lacking
 from omk_stats.method import Method
@@ -39,7 +42,8 @@ BROKEN = Unobserved("evaluation-failed", "analysis-node-failed")
 class _Ledger:
     """One target's units, each in its canonical place."""
 
-    def __init__(self, units: int) -> None:
+    def __init__(self, units: int, asked: Sequence[tuple[str, str, int]] = ()) -> None:
+        self.asked = asked  # the preferences that each unit has
         self.scores = [UNSEEN] * units
         self.prints = {table: bytearray(WIDTH * units) for table in TABLES}
         self.observed = 0
@@ -52,7 +56,10 @@ class Analyser:
     def __init__(self, design: Design, method: Method) -> None:
         self._design, self._method, self._folder = design, method, Folder(design)
         self._positions = {case.id: at for at, case in enumerate(design.cases)}
-        self._ledgers = {name: _Ledger(len(design.cases) * design.trials) for name in design.targets}
+        self._ledgers = {
+            name: _Ledger(len(design.cases) * design.trials, preference.planned(design) if at else ())
+            for at, name in enumerate(design.targets)
+        }
         self._distinct: dict[Score, Score] = {}  # scores repeat, so equal ones are kept once
         self._errors: dict[str, str] = {}
 
@@ -89,16 +96,24 @@ class Analyser:
         score = self._folder.score(rows, unit.faults)
         if gaps and self._method.missing == "worst-case":
             score = self._bounded(score, unit, layout)
+        if ledger.asked:
+            score = replace(score, picks=self._picks(unit, ledger))
         ledger.scores[at] = self._distinct.setdefault(score, score)
         return rows
 
-    def finish(self, ending: Ending) -> Analysis:
-        """Units never added are censored if the budget ran out, and otherwise not started.
+    def score(self, unit: Unit) -> Score:
+        """Of a unit that was added."""
+        return self._ledgers[unit.target].scores[
+            self._positions[unit.sample] * self._design.trials + unit.trial
+        ]
+
+    def finish(self, ending: Ending, stop: Stop | None = None) -> Analysis:
+        """Units never added are censored if the budget ran out, past a `stop` not due, and else not started.
 
         A cancelled run gets its coverage and its means, and nothing that takes time.
         """
         statuses = self._statuses(ending)
-        targets = {name: self._close(ledger, ending) for name, ledger in self._ledgers.items()}
+        targets = {name: self._close(ledger, ending, stop) for name, ledger in self._ledgers.items()}
         if statuses["composite-table"] != "completed":  # no statistic may rest on part of a table
             keep = statuses["judge-ensemble-table"] == "completed"
             for name, target in targets.items():
@@ -119,6 +134,12 @@ class Analyser:
             comparisons,
         ]
         contents["critical-dimension-table"] = [each.critical for each in comparisons]
+        contents["preference-table"] = [each.side_by_side for each in comparisons]
+        contents["stopping-point"] = stop
+        if (subset := self._method.subset) and statuses.get("human-correction") == "completed":
+            scores = {name: target.scores for name, target in targets.items()}
+            comparisons = tuple(correct(c, scores, self._design, self._method, subset) for c in comparisons)
+        contents["human-correction"] = [each.ratings for each in comparisons]
         estimates = [*(arm.mean for arm in arms.values()), *(each.estimate for each in comparisons)]
         if statuses["bootstrap-family-table"] == "completed" and None in estimates:
             statuses["bootstrap-family-table"] = "inconclusive"
@@ -135,7 +156,21 @@ class Analyser:
             evidence = "unresolvable"
         elif ending != "completed" or self._errors or any(arm.unobserved for arm in arms.values()):
             evidence = "partial"
-        return Analysis(basis, ending, evidence, tuple(nodes.values()), _digest(targets), arms, comparisons)
+        return Analysis(
+            basis, ending, evidence, tuple(nodes.values()), _digest(targets), arms, comparisons, stop
+        )
+
+    def _picks(self, unit: Unit, ledger: _Ledger) -> tuple[int | None, ...]:
+        """Count the unit's preferences among its readings."""
+        picks = preference.picks_of(unit.preferences, ledger.asked)
+        if picks is None:
+            self._errors["preference-table"] = "expected exactly one pick for each judge, repeat and order"
+        for result in [each.result for each in unit.preferences] if picks else [BROKEN] * len(ledger.asked):
+            if isinstance(result, Observed):
+                ledger.observed += 1
+            else:
+                ledger.gaps[result.status, result.reason, result.censored] += 1
+        return picks or ()
 
     def _bounded(self, score: Score, unit: Unit, layout: Layout) -> Score:
         floor, ceiling = (self._folder.filled(unit, layout, best=best) for best in (False, True))
@@ -152,18 +187,18 @@ class Analyser:
                 statuses[name] = "cancelled" if ending == "cancelled" and name not in TABLES else "completed"
         return statuses
 
-    def _close(self, ledger: _Ledger, ending: Ending) -> Target:
+    def _close(self, ledger: _Ledger, ending: Ending, stop: Stop | None) -> Target:
         """Account for the units that never came."""
         design, scores, gaps = self._design, ledger.scores.copy(), ledger.gaps.copy()
         censored = ending == "budget-exhausted"
         absent = Unobserved("not-started", "budget-censored" if censored else "not-started", censored)
         bounded: dict[int, Score] = {}  # by scheme
         for at, score in enumerate(scores):
-            if score is not UNSEEN:
+            if score is not UNSEEN or stop:
                 continue
             scheme = design.cases[at // design.trials].scheme
             layout = self._folder.layouts[scheme]
-            gaps[absent.status, absent.reason, censored] += layout.readings
+            gaps[absent.status, absent.reason, censored] += layout.readings + len(ledger.asked)
             if self._method.missing == "worst-case" and ending != "cancelled":
                 if scheme not in bounded:
                     readings = tuple(

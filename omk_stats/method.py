@@ -8,7 +8,20 @@ LOWEST, HIGHEST = 1.0, 5.0  # every score lies on this scale
 
 Pairing = Literal["paired", "independent"]
 Missing = Literal["complete", "worst-case"]
-Stopping = Literal["fixed"]
+Stopping = Literal["fixed", "sequential"]
+
+
+def win_rate(difference: float) -> float:
+    """The share of wins, with ties as half, that a mean difference stands for side by side."""
+    return 0.5 + difference / (2 * (HIGHEST - LOWEST))
+
+
+class Subset(Record, frozen=True):
+    """The random units that people rate."""
+
+    units: int
+    sealed: bool  # whether its size was fixed before the run
+    ratings: dict[str, dict[str, float]] = {}  # by target and sample; empty until they come in
 
 
 class Method(Record, frozen=True):
@@ -25,7 +38,10 @@ class Method(Record, frozen=True):
     stopping: Stopping
     agreement_interval: Literal["fixed-expected", "recomputed"]  # the expected disagreement in each draw
     margins: tuple[tuple[str, float], ...] = ()  # of non-inferiority, by critical dimension or layer
+    subset: Subset | None = None
+    side_by_side: Literal["alone", "with-composite"] | None = None
 
     def level(self, comparisons: int) -> float:
         """The two-sided level of each of that many comparisons, at this look."""
-        return self.alpha / (1 if self.look == 1 else 1 << self.look) / max(comparisons, 1)
+        tests = max(comparisons, 1) * (2 if self.side_by_side == "with-composite" else 1)
+        return self.alpha / (1 if self.look == 1 else 1 << self.look) / tests

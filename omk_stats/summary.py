@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from omk_stats import family, scores
+from omk_stats import family, preference, scores, sequence
 from omk_stats.analysis import Arm, Bound, Comparison, Coverage
 from omk_stats.design import Design, id_order
 from omk_stats.family import Blocks, Sides
@@ -47,6 +47,8 @@ def summarise(
             pairs[name, "best"] = Sides(floors[control], ceilings[name], method)
     if quick:
         estimates, found = family.points(list(seen.values()), list(pairs.values()))
+    elif method.stopping == "sequential":
+        estimates, found = sequence.infer(list(seen.values()), list(pairs.values()), design, method)
     else:
         estimates, found = family.infer(list(seen.values()), list(pairs.values()), method, len(treatments))
     contrasts = dict(zip(pairs, found, strict=True))
@@ -90,6 +92,9 @@ def summarise(
             critical={}
             if quick
             else _critical(targets[control].scores, targets[name].scores, design, method),
+            side_by_side=preference.compare(targets[name].scores, design, method, quick=quick)
+            if method.side_by_side
+            else None,
         )
         for name in treatments
     )
@@ -102,7 +107,9 @@ def _critical(control: Scores, treatment: Scores, design: Design, method: Method
     for name, _ in method.margins:
         arms = [each.ceiling or each for each in control], [each.floor or each for each in treatment]
         old, new = (family.blocks(scores.part(arm, name), design, method) for arm in arms)
-        found[name] = family.bound(old, new, method.level(len(design.targets) - 1))
+        found[name] = family.bound(
+            old, new, method.level(len(design.targets) - 1), sequence.horizon(design, method)
+        )
     return found
 
 

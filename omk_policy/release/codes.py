@@ -38,12 +38,15 @@ Reason = Literal[
     "comparison-non-inferior",
     "comparison-inferior",
     "comparison-non-inferiority-not-shown",
+    "comparison-gain-ruled-out",
     "comparison-sample-size-below-minimum",
     "comparison-sample-size-sufficient",
     "exact-test-too-few-units",
     "margin-out-of-reach",
     "release-gates-passed",
     "treatment-recovers-broken-control",
+    "decided-side-by-side",  # the other codes are then about the preference, and not the composite
+    "composite-and-side-by-side",
     # Cautions
     "treatment-layer-gate-failed",
     "comparison-effect-practically-trivial",
@@ -52,6 +55,12 @@ Reason = Literal[
     "holdout-generalization-gap",
     "treatment-faults-increased",
     "critical-margin-not-shown",
+    # Human ratings: the first withholds the verdict
+    "human-ratings-pending",
+    "human-ratings-confirm",
+    "human-ratings-do-not-confirm",
+    "human-ratings-show-loss",
+    "human-ratings-not-sealed",
     # Guards that took effect
     "exact-test-not-significant",
     "exact-test-settled-tail",
@@ -61,6 +70,7 @@ Reason = Literal[
     "judges-agree-closely",
     "single-judge-accepted",
     "worst-case-applied",
+    "stopped-early",
 ]
 
 Blocker = Literal[
@@ -68,6 +78,7 @@ Blocker = Literal[
     "exact-test-too-few-units",  # even a win on every unit is not significant
     "too-few-draws",  # no tail count is significant: only a win on every unit would be
     "margin-out-of-reach",  # even a tie on every unit does not show non-inferiority
+    "too-few-ratings",  # even a tie on every rated unit does not show non-inferiority
     "single-judge",
     "judge-agreement-too-few-samples",  # a dimension has one sample, so its judges have no correlation
 ]
@@ -90,5 +101,8 @@ SUITE_KEYS: dict[Reason | Blocker, str] = {
     "resamples-raised": "decision.resamples",
     "single-judge-accepted": "decision.gates.single_judge",
     "too-few-draws": "decision.resamples",
+    "too-few-ratings": "decision.human_ratings",
+    "human-ratings-pending": "decision.human_ratings",
+    "human-ratings-not-sealed": "decision.human_ratings",
     "single-judge": "decision.gates.single_judge",
 }

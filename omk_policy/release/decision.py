@@ -3,16 +3,20 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from omk_policy.release.codes import Reason, Verdict
 from omk_policy.release.gates import cautions, judge_notes, layers_pass, shortfalls
 from omk_policy.release.policy import Policy, Registration
+from omk_policy.release.ratings import held_to_ratings
 from omk_stats.analysis import Analysis, Arm, Comparison, Contrast, graph_of
 from omk_stats.design import Design
 from omk_stats.records import Record, digest, fingerprint
 
 WORST_FIRST = ("REGRESSION", "CAUTIOUS", "UNDERPOWERED", "NOISE", "PROGRESS")
+# Of a composite and a side-by-side, the first to apply: either may show a gain, but both must keep a margin.
+EITHER = (None, "REGRESSION", "PROGRESS", "CAUTIOUS", "NOISE", "UNDERPOWERED")
+BOTH = (None, "REGRESSION", "UNDERPOWERED", "NOISE", "CAUTIOUS", "PROGRESS")
 
 
 class Finding(Record, frozen=True):
@@ -20,6 +24,7 @@ class Finding(Record, frozen=True):
 
     verdict: Verdict | None
     reasons: tuple[Reason, ...]
+    parts: dict[str, "Finding"] = {}  # with a side-by-side: the findings that this one follows from
 
 
 class Decision(Record, frozen=True):
@@ -40,7 +45,7 @@ def decide(policy: Policy, design: Design, analysis: Analysis) -> Decision:
         decision = _withheld(design, [*general, "epoch-exploratory", *epoch.deviations])
     elif decision.verdict:
         overall, *findings = (
-            _finding(each.verdict, [*each.reasons, "epoch-confirmatory"])
+            replace(_finding(each.verdict, [*each.reasons, "epoch-confirmatory"]), parts=each.parts)
             for each in (Finding(decision.verdict, decision.reasons), *decision.treatments.values())
         )
         decision = _decision(overall, dict(zip(decision.treatments, findings, strict=True)))
@@ -68,6 +73,11 @@ def release(policy: Policy, design: Design, analysis: Analysis) -> Decision:
     if len(design.targets) == 1:
         return _decision(_solo(policy, analysis.targets[design.targets[0]]), {})
     findings = {each.treatment: _compare(policy, design, analysis, each) for each in analysis.comparisons}
+    for name, each in findings.items() if analysis.stop else ():
+        findings[name] = replace(_finding(each.verdict, [*each.reasons, "stopped-early"]), parts=each.parts)
+    for rated in analysis.comparisons if policy.method.subset else ():
+        judged = findings[rated.treatment]
+        findings[rated.treatment] = _finding(*held_to_ratings(policy, rated, judged.verdict, judged.reasons))
     worst = min(findings.values(), key=lambda each: (None, *WORST_FIRST).index(each.verdict))
     return _decision(worst, findings)
 
@@ -107,6 +117,31 @@ def _solo(policy: Policy, arm: Arm) -> Finding:
 
 def _compare(policy: Policy, design: Design, analysis: Analysis, comparison: Comparison) -> Finding:
     control, treatment = analysis.targets[comparison.control], analysis.targets[comparison.treatment]
+    if (side := comparison.side_by_side) is None:
+        return _weigh(policy, design, comparison, control, treatment)
+    # The preference stands in for the difference. Layers, holdout, faults and margins still gate its gain.
+    beside = replace(comparison, **asdict(side.contrast), worst=side.worst, best=side.best)
+    judged = replace(treatment, units=beside.units, samples=side.samples, agreement={"": side.agreement})
+    parts = {"side_by_side": _weigh(policy, design, beside, replace(control, agreement={}), judged)}
+    if policy.method.side_by_side == "with-composite":
+        parts["composite"] = _weigh(policy, design, comparison, control, treatment)
+    order = EITHER if policy.method.margin is None else BOTH
+    # What is missing from one does not hold back the other's finding, unless it could hide a loss.
+    ranks = {name: order.index(each.verdict) * 2 for name, each in parts.items()}
+    for name, worst in ("side_by_side", side.worst), ("composite", comparison.worst):
+        if worst and ranks.get(name) == 0:
+            safe = order is EITHER and _sign(policy, worst, comparison.level)[0] in (0, 1)
+            ranks[name] = order.index("CAUTIOUS" if safe else "REGRESSION") * 2 + 1
+    decider = min(ranks, key=ranks.__getitem__)
+    notes: dict[Reason, bool] = {
+        "decided-side-by-side": decider == "side_by_side",
+        "composite-and-side-by-side": len(parts) > 1,
+    }
+    reasons = [*parts[decider].reasons, *(reason for reason, applies in notes.items() if applies)]
+    return replace(_finding(parts[decider].verdict, reasons), parts=parts)
+
+
+def _weigh(policy: Policy, design: Design, comparison: Comparison, control: Arm, treatment: Arm) -> Finding:
     # A gain must hold at the worst for the treatment, and a loss at the best.
     worst, best = comparison.worst or comparison, comparison.best or comparison
     sign, reasons = _sign(policy, worst, comparison.level)
@@ -133,7 +168,7 @@ def _compare(policy: Policy, design: Design, analysis: Analysis, comparison: Com
     reasons += judge_notes(policy, design, control, treatment)
     if fired := cautions(policy, design, comparison, control, treatment):
         return _finding("CAUTIOUS", reasons + fired)
-    if not layers_pass(policy, (control.ceiling or control).layers):
+    if policy.method.side_by_side != "alone" and not layers_pass(policy, (control.ceiling or control).layers):
         reasons.append("treatment-recovers-broken-control")
     return _finding("PROGRESS", [*reasons, "release-gates-passed"])
 
@@ -148,6 +183,15 @@ def _sign(policy: Policy, contrast: Contrast, level: float) -> tuple[int | None,
         if contrast.high < -margin:
             return -1, ["comparison-inferior"]
         return 0, ["comparison-non-inferiority-not-shown"]
+    if policy.method.stopping == "sequential":
+        if contrast.low > 0:
+            return 1, ["comparison-significant-progress"]
+        if contrast.high < 0:
+            return -1, ["comparison-significant-regression"]
+        futile: list[Reason] = ["comparison-gain-ruled-out"] * (
+            contrast.high < policy.trivially_small_difference
+        )
+        return 0, ["comparison-not-significant", *futile]
 
     tail = contrast.tail
     assert tail is not None and contrast.p_value is not None

@@ -6,7 +6,7 @@ from typing import Literal
 from omk_policy.release.codes import Reason
 from omk_policy.release.policy import Policy
 from omk_stats.analysis import Agreement, Arm, Comparison
-from omk_stats.betting import lower_bound
+from omk_stats.betting import REACH, lower_bound
 from omk_stats.design import Design
 from omk_stats.numbers import fixed
 from omk_stats.power import fewest_units
@@ -22,6 +22,8 @@ def out_of_reach(
     """Why that many units cannot answer the question, if they cannot."""
     if (margin := policy.method.margin) is not None:
         return "margin-out-of-reach" if lower_bound({0.0: units}, level) <= -margin else None
+    if policy.method.stopping == "sequential":
+        return "exact-test-too-few-units" if lower_bound({REACH: units}, level) <= 0 else None
     if policy.exact_test and units < fewest_units(policy.method.design, level):
         return "exact-test-too-few-units"
     return None
@@ -45,7 +47,8 @@ def cautions(
     assert low is not None
     judges = _judges(policy, design, control, treatment)
     gates: dict[Reason, bool] = {
-        "treatment-layer-gate-failed": not layers_pass(policy, (treatment.floor or treatment).layers),
+        "treatment-layer-gate-failed": policy.method.side_by_side != "alone"
+        and not layers_pass(policy, (treatment.floor or treatment).layers),
         "comparison-effect-practically-trivial": policy.method.margin is None
         and low < policy.trivially_small_difference,
         "judge-ensemble-dissent": "judge-ensemble-dissent" in judges,
@@ -69,6 +72,8 @@ def judge_notes(policy: Policy, design: Design, control: Arm, treatment: Arm) ->
 
 
 def _judges(policy: Policy, design: Design, *arms: Arm) -> set[Reason]:
+    if policy.method.subset and policy.method.subset.sealed:
+        return set()  # people check the gain, in a second judge's place
     return {code for arm in arms for each in arm.agreement.values() if (code := _panel(policy, design, each))}
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from omk_policy.release.codes import Reason
 from omk_stats.design import Design
-from omk_stats.method import Method, Missing, Pairing, Stopping
+from omk_stats.method import Method, Missing, Pairing, Stopping, Subset
 from omk_stats.power import required_pairs
 from omk_stats.records import Record
 
@@ -73,7 +73,9 @@ class Choices(Record, frozen=True):
         | None
     ) = None
     seed: Annotated[int, Meta(ge=0, lt=2**32, description="The seed of every random draw.")] = 20260616
-    stopping: Annotated[Stopping, Meta(description="`fixed` runs every sample.")] = "fixed"
+    stopping: Annotated[
+        Stopping, Meta(description="`fixed` runs every sample; `sequential` stops when the answer is known.")
+    ] = "fixed"
     non_inferiority: (
         Annotated[
             float, Meta(gt=0, lt=4, description="Asks 'no worse by more than this?' instead of 'better?'.")
@@ -81,6 +83,10 @@ class Choices(Record, frozen=True):
         | None
     ) = None
     holdout: Annotated[float, Meta(gt=0, lt=1, description="The share of samples to hold out.")] | None = None
+    human_ratings: (
+        Annotated[int, Meta(ge=10, description="The verdict waits until people rate this many random units.")]
+        | None
+    ) = None
     power: PowerPlan | None = None
     gates: Gates = Gates()
 
@@ -119,6 +125,8 @@ class Policy(Record, frozen=True):
 def seal(choices: Choices, design: Design, look: int = 1) -> Policy:
     """Make every parameter explicit. Raise ValueError, with the key and the fix, if choices conflict."""
     _check(choices)
+    if choices.stopping == "sequential":
+        _check_sequential(choices, design)
     guarded, gates, plan = choices.standard == "guarded", choices.gates, choices.power
     comparisons = len(design.targets) - 1
     asked = choices.resamples or (10_000 if guarded else 1_000)
@@ -136,6 +144,19 @@ def seal(choices: Choices, design: Design, look: int = 1) -> Policy:
         stopping=choices.stopping,
         agreement_interval="recomputed" if guarded else "fixed-expected",
     )
+    if design.side_by_side:
+        if choices.design != "paired":
+            raise ValueError(
+                "decision.design must be `paired`, since `side_by_side` judges pairs. Remove it."
+            )
+        scored = any(scheme.scored for scheme in design.schemes)
+        method = replace(method, side_by_side="with-composite" if scored else "alone")
+    if choices.human_ratings:
+        if obstacle := unratable(design, method, choices.human_ratings):
+            raise ValueError(
+                f"decision.human_ratings: {obstacle[0]}. {obstacle[1]}, or remove `human_ratings`."
+            )
+        method = replace(method, subset=Subset(choices.human_ratings, sealed=True))
     level = method.level(comparisons)
     if guarded:
         needed = min(math.ceil(round(2 * TAIL_DRAWS / level, 6)), MOST_RESAMPLES)
@@ -157,11 +178,38 @@ def seal(choices: Choices, design: Design, look: int = 1) -> Policy:
         power=plan,
         single_judge=gates.single_judge,
         exact_test=guarded,
-        resamples_raised=method.resamples > asked,
+        resamples_raised=method.resamples > asked and choices.stopping == "fixed",
         fault_test=guarded,
         judge_closeness=0.5 if guarded else None,
         wrapped_replies=guarded,
     )
+
+
+def _check_sequential(choices: Choices, design: Design) -> None:
+    conflicts = {
+        "is not in the reference standard. Set `decision.standard: guarded`": choices.standard != "guarded",
+        "needs paired differences. Set `decision.design: paired`": choices.design != "paired",
+        "needs a comparison to stop on. Add a second target": len(design.targets) < 2,
+    }
+    for conflict, applies in conflicts.items():
+        if applies:
+            raise ValueError(f"decision.stopping: `sequential` {conflict}, or remove `stopping`.")
+
+
+def unratable(design: Design, method: Method, units: int) -> tuple[str, str] | None:
+    """Why ratings of that many random units cannot correct the judge, and the fix."""
+    from omk_stats.correction import drawn
+
+    if method.stopping != "fixed":
+        cause = "a sequential run stops on the judge's scores, so the samples that it reaches are not random"
+        return cause, "Run with `decision.stopping: fixed`"
+    if design.side_by_side:
+        return "ratings of single outputs cannot check a preference between two", "Run without `side_by_side`"
+    if len(design.targets) < 2:
+        return "one target has no difference to correct", "Add a treatment"
+    if not any(design.schemes[case.scheme].dimensions for case in drawn(design, method, units)):
+        return "no drawn sample has a rubric to rate by", "Give the samples a `rubric`"
+    return None
 
 
 def _check(choices: Choices) -> None:

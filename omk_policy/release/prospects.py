@@ -36,7 +36,7 @@ def outlook(policy: Policy, design: Design, effect: float | None = None, sd: flo
     """Raise ValueError if `effect` or `sd` is off the scale.
 
     Without `sd` or a power plan, assume 2 if every score is a pass or a fail (the arms then disagree on a
-    quarter of the samples), and 1 otherwise.
+    quarter of the samples), 3 for a side-by-side alone (44% are ties), and 1 otherwise.
     """
     for name, value in (("effect", effect), ("sd", sd)):
         if value is not None and not 0 < value <= REACH:
@@ -45,19 +45,22 @@ def outlook(policy: Policy, design: Design, effect: float | None = None, sd: flo
             )
     method, plan, comparisons = policy.method, policy.power, len(design.targets) - 1
     parts = [_parts(scheme) for scheme in design.schemes]
-    cases = [case for case in design.cases if parts[case.scheme]]
+    alone = method.side_by_side == "alone"
+    cases = [case for case in design.cases if parts[case.scheme] or design.side_by_side]
     units = len({case.cluster for case in cases}) if method.clusters else len(cases)
     binary = max(parts, default=0) == 1 and not any(scheme.dimensions for scheme in design.schemes)
-    spread = sd or (plan.sd if plan else 2.0 if binary else 1.0)
+    spread = sd or (plan.sd if plan else 3.0 if alone else 2.0 if binary else 1.0)
     power, level = plan.power if plan else 0.8, method.level(comparisons)
     effect = effect or (plan.effect if plan else method.margin)
+    sequential = method.stopping == "sequential"
 
     def least_effect(n: int) -> float:
-        if method.margin is not None:
+        if method.margin is not None or sequential:
             # For a given spread, the bound is widest if it all comes from a few outright wins and losses.
             flips = n * (spread / REACH) * (spread / REACH)
             typical = lower_bound({-REACH: flips / 2, 0.0: n - flips, REACH: flips / 2}, level)
-            return z(power) * spread / math.sqrt(n) - typical
+            bar = policy.trivially_small_difference if method.margin is None else 0
+            return bar + z(power) * spread / math.sqrt(n) - typical
         if out_of_reach(policy, n, level):
             return math.inf
         return policy.trivially_small_difference + detectable(n, spread, power, level)
@@ -68,7 +71,7 @@ def outlook(policy: Policy, design: Design, effect: float | None = None, sd: flo
         found = math.ceil(least * 100) / 100 if least <= REACH else None
         if effect and (n := _first(lambda n: least_effect(n) <= effect)):
             needed = math.ceil(n * len(cases) / units)
-        if method.margin is not None:
+        if method.margin is not None or sequential:
             fewest = _first(lambda n: not out_of_reach(policy, n, level))
         elif policy.exact_test:
             fewest = fewest_units(method.design, level)
@@ -100,8 +103,15 @@ def _blockers(policy: Policy, design: Design, units: int, level: float) -> tuple
     empty_tail = (1 - level / 2) ** method.resamples
     if not policy.exact_test and method.margin is None and empty_tail >= 0.005 / comparisons:
         blockers.append("too-few-draws")
+    if method.subset and method.subset.sealed:
+        from omk_stats.correction import bound
+
+        if method.margin and (bound(0, 0, min(method.subset.units, units), level).low or 0) <= -method.margin:
+            blockers.append("too-few-ratings")
+        return tuple(blockers)  # the ratings stand in for a second judge
     judged = Counter(each.id for case in design.cases for each in design.schemes[case.scheme].dimensions)
-    if judged and len(design.members) == 1:
+    needed = design.side_by_side and (method.side_by_side == "alone" or method.margin is not None)
+    if (judged or needed) and len(design.members) == 1:
         if policy.single_judge != "accept":
             blockers.append("single-judge")
     elif 1 in judged.values() and policy.judge_closeness is None:

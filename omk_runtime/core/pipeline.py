@@ -14,12 +14,14 @@ from omk_runtime.core.journal import BACKLOG, Journal, Sink, encode
 from omk_runtime.core.ports import Port
 from omk_runtime.core.records import Conclusion, Scored
 from omk_runtime.core.scheduler import Scheduler, Work
+from omk_runtime.core.sequential import Looks, Reined
 from omk_runtime.core.settings import Limits, Settings
-from omk_runtime.core.supervisor import RELEASE_S, Supervisor
+from omk_runtime.core.supervisor import Supervisor
 from omk_runtime.core.tally import Tally
 from omk_stats.analysis import Analysis
 from omk_stats.design import Ending
 from omk_stats.graph import Analyser
+from omk_stats.looks import Reader
 from omk_stats.readings import Unit
 
 MIN_WINDOW = 16
@@ -48,6 +50,9 @@ class Pipeline:
         self._supervisor = Supervisor(
             self.ports, self.settings, self.recall, self._budget, self._journal, self.halt, self.tally
         )
+        plan = self.work.plan  # that of a bridge has one target, and so nothing to stop on
+        sequential = plan.policy.method.stopping == "sequential" and len(plan.design.targets) > 1
+        self._looks = Looks(plan) if sequential else None
 
     def paused_s(self) -> float:
         """How long the most rate-limited provider still has to wait."""
@@ -66,25 +71,25 @@ class Pipeline:
             await units.send(encode(unit))
 
         window = max(2 * self.settings.concurrency, MIN_WINDOW)
-        scheduler = Scheduler(self.work, self._supervisor, window, report)
+        parts = self.work, self._supervisor, window, report
+        scheduler = Reined(*parts, self._looks) if self._looks and not like else Scheduler(*parts)
 
         async def schedule() -> None:
             with units:
                 try:
                     await scheduler.run(like.blocks if like else None)
                 finally:
-                    with trio.fail_after(RELEASE_S, shield=True):
+                    with trio.CancelScope(shield=True):
                         for port in self.ports.values():
                             await port.aclose()
-                self._ending = (like.ending, like.message) if like else self._how_it_ended()
 
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._store)
             try:
                 async with trio.open_nursery() as workers:
                     workers.start_soon(schedule)
-                    workers.start_soon(self._analyse, unit_feed, analyses)
-                    analysis, decision = await self._decide(analysis_feed)
+                    workers.start_soon(self._analyse, unit_feed, analyses, like)
+                    analysis, decision = await self._decide(analysis_feed, like)
             finally:
                 self._journal.close()
         if scheduler.errors:
@@ -99,21 +104,30 @@ class Pipeline:
             await self._journal.serve(self.sink, self.halt)
 
     async def _analyse(
-        self, feed: trio.MemoryReceiveChannel[bytes], analyses: trio.MemorySendChannel[bytes]
+        self,
+        feed: trio.MemoryReceiveChannel[bytes],
+        analyses: trio.MemorySendChannel[bytes],
+        like: Conclusion | None,
     ) -> None:
-        plan = self.work.plan
-        analyser = Analyser(plan.design, plan.policy.method)
+        plan, looks = self.work.plan, self._looks
+        analyser = looks.reader if looks else Analyser(plan.design, plan.policy.method)
         with analyses:
             async for body in feed:
                 unit = _decode_unit(body)
                 await self._journal.write("units", unit.sample, Scored(unit, analyser.add(unit)))
                 self.units += 1
+                if looks:
+                    await looks.read_on()
+            if looks:
+                looks.close()
+            self._ending = (like.ending, like.message) if like else self._how_it_ended()
             await analyses.send(encode(await self._finish(analyser)))
 
-    async def _finish(self, analyser: Analyser) -> Analysis:
+    async def _finish(self, analyser: Analyser | Reader) -> Analysis:
         """A long analysis runs in a thread, so that a halt can abandon it."""
         ending = self._ending[0]
-        if ending == "cancelled" or self.units * self.work.plan.policy.method.resamples < LONG_ANALYSIS:
+        draws = 0 if self._looks else self.units * self.work.plan.policy.method.resamples
+        if ending == "cancelled" or draws < LONG_ANALYSIS:
             return analyser.finish(ending)
         with trio.CancelScope() as scope:
             self.halt.waiting.add(scope)
@@ -121,12 +135,18 @@ class Pipeline:
         self._ending = "cancelled", self.halt.message
         return analyser.finish("cancelled")
 
-    async def _decide(self, feed: trio.MemoryReceiveChannel[bytes]) -> tuple[Analysis, Decision]:
+    async def _decide(
+        self, feed: trio.MemoryReceiveChannel[bytes], like: Conclusion | None
+    ) -> tuple[Analysis, Decision]:
         plan = self.work.plan
+        if self._looks:  # a pass that is like another goes as far past the stop as that one did
+            await self._looks.serve(None if like else self.halt)
         analysis = msgspec.json.decode(await feed.receive(), type=Analysis)
         return analysis, decide(plan.policy, plan.design, analysis)
 
     def _how_it_ended(self) -> tuple[Ending, str]:
+        if self._looks and self._looks.ruling == "answered":  # whatever went wrong past the stop
+            return "completed", ""
         if self.halt.ending:
             return self.halt.ending, self.halt.message
         if self._budget.exhausted:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from omk_policy.release import Outlook, outlook
 from omk_runtime import providers
 from omk_runtime.plan import Plan
-from omk_runtime.report.figures import count, usd
+from omk_runtime.report.figures import as_win_rate, count, usd
+from omk_runtime.report.stopping import expected
 from omk_runtime.report.words import BLOCKERS, with_key
 from omk_runtime.runs.forecast import REPLY_TOKENS, Forecast
 
@@ -26,6 +27,9 @@ def preview(plan: Plan, cost: Forecast, reach: Outlook) -> Iterator[str]:
     yield f"Samples   {len(design.cases):,}{clusters}, {count(design.trials, 'trial')} each"
     if design.members:
         yield f"Judges    {', '.join(design.members)}, {count(design.replicates, 'reading')} each"
+    if method.side_by_side:
+        both = "; it shares alpha with the composite" * (method.side_by_side != "alone")
+        yield f"Compares  each treatment with {control} side by side, in both orders{both}"
     calls = f"{cost.calls:,}" + (f" to {cost.most_calls:,}" if cost.most_calls > cost.calls else "")
     yield f"Calls     {calls}" + (f", with {cost.reused:,} answers reused" if cost.reused else "")
     if cost.calls:
@@ -38,13 +42,19 @@ def preview(plan: Plan, cost: Forecast, reach: Outlook) -> Iterator[str]:
         yield f"Cap       {name} may write {cap:,} tokens; set `params.max_tokens` to change that"
     margin = "" if method.margin is None else f", non-inferiority margin {method.margin:g}"
     yield f"Decision  {plan.policy.standard}, {method.design}, alpha {method.alpha:g}{margin}"
+    if method.subset:
+        yield f"Ratings   the verdict waits until people rate {count(method.subset.units, 'random unit')}"
     goal = "a gain of" if method.margin is None else "equal arms to be within"
     assumed = f"{reach.power:.0%} of the time, if differences have a standard deviation of {reach.sd:g}"
     if reach.detectable is not None:
-        yield f"Detects   {goal} {reach.detectable:.2f} on the scale of 1 to 5, {assumed}"
+        rate = as_win_rate(reach.detectable if method.margin is None else -reach.detectable)
+        beside = f" (side by side, a win rate of {rate})" * design.side_by_side
+        yield f"Detects   {goal} {reach.detectable:.2f} on the scale of 1 to 5{beside}, {assumed}"
     if reach.effect is not None and reach.comparisons:
         needed = count(reach.samples_needed, "sample") if reach.samples_needed else "more than any dataset"
-        yield f"Needs     {needed} to show {goal} {reach.effect:g}"
+        tied = f"; {reach.fewest_units:,} if all tie" if method.margin and reach.fewest_units else ""
+        yield f"Needs     {needed} to show {goal} {reach.effect:g}{tied}"
+    yield from expected(plan, reach)
     yield f"Plan      {plan.digest()}"
 
 

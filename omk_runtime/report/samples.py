@@ -1,7 +1,7 @@
 """The view of one sample: every output, reading and attempt behind its scores."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -9,12 +9,13 @@ from omk_runtime.core.ports import Failure, Trace
 from omk_runtime.core.records import Answer, Delivery, Scored
 from omk_runtime.evaluators import criteria, describe
 from omk_runtime.evaluators.prompts import transcript
+from omk_runtime.report import side_by_side
 from omk_runtime.store.runfile import RunFile
+from omk_stats.design import Design
 from omk_stats.numbers import mean, round4
-from omk_stats.readings import Observed, Reading
+from omk_stats.readings import Observed, Reading, Unit
 from omk_stats.records import Record
 
-T = TypeVar("T")
 Scores = list[float | None]  # one sample's mean over its trials, for each target in the plan's order
 
 
@@ -48,7 +49,7 @@ class Use(msgspec.Struct, gc=False):
 
 class ReadingView(Record, frozen=True):
     name: str  # the assertion in words, or the dimension
-    result: str  # "pass", "fail", a judge's score, or the status of what was not observed
+    result: str  # "pass", "fail", a judge's score or preference, or the status of what was not observed
     note: str = ""
     judge: str | None = None
 
@@ -77,6 +78,7 @@ class UnitView(msgspec.Struct, frozen=True):
     readings: list[ReadingView]
     trace: Trace | None
     attempts: list[AttemptView]
+    win_rate: float | None  # side by side, over the judges
 
 
 class SampleView(msgspec.Struct, frozen=True):
@@ -86,6 +88,7 @@ class SampleView(msgspec.Struct, frozen=True):
     columns: dict[str, Any]
     scores: Scores
     units: list[UnitView]  # every planned one, by target and then trial
+    win_rates: Scores  # empty unless side by side
 
 
 class Ranked(NamedTuple):
@@ -102,7 +105,8 @@ def ranking(run: RunFile) -> list[Ranked]:
         if (score := _score(scored)) is not None:
             seen.setdefault((scored.unit.sample, scored.unit.target), []).append(score)
     ranked = []
-    for case in design.cases:
+    unread = run.unread()
+    for case in (case for case in design.cases if case.id not in unread):
         old, *new = scores = [_mean(seen.get((case.id, target), [])) for target in design.targets]
         changes = [round4(each - old) for each in new if each is not None and old is not None]
         ranked.append(Ranked(min(changes, default=None), case.id, scores))
@@ -114,39 +118,35 @@ class Samples:
 
     def __init__(self, run: RunFile) -> None:
         self._run = run
-        self._places: dict[str, dict[str, list[int]]] = {}
-        if run.conclusion() is None:  # a killed run has no index, and a scan for each sample is quadratic
-            for table in ("units", "outputs", "answers"):
-                places = self._places[table] = {}
-                for row, _checked in zip(run.rows(table), run.read(table, msgspec.Raw), strict=True):
-                    places.setdefault(row.name.decode(), []).append(row.seq)
 
     def __iter__(self) -> Iterator[SampleView]:
-        return (self[name] for name in self._run.samples)
+        unread = self._run.unread()
+        return (self[name] for name in self._run.samples if name not in unread)
 
     def __getitem__(self, name: str) -> SampleView:
         sample, design = self._run.samples[name], self._run.plan.design
         names = {key: describe(assertion) for key, assertion in criteria(sample).items()}
-        scored = {(each.unit.target, each.unit.trial): each for each in self._read("units", Scored, name)}
-        outputs = {(each.at.target, each.at.trial): each for each in self._read("outputs", Delivery, name)}
+        names |= side_by_side.NAMES if design.side_by_side else {}
+        scored = {(each.unit.target, each.unit.trial): each for each in self._run.units(name)}
+        outputs = {(each.at.target, each.at.trial): each for each in self._run.outputs(name)}
         answers: dict[tuple[str, int], list[Answer]] = {}
-        for answer in self._read("answers", Answer, name):
+        for answer in self._run.answers(name):
             answers.setdefault((answer.at.target, answer.at.trial), []).append(answer)
         units: list[UnitView] = []
-        scores = []
+        scores, rates = [], []
         for target in design.targets:
             places = [(target, trial) for trial in range(design.trials)]
-            own = [_unit(*at, scored.get(at), outputs.get(at), answers.get(at, []), names) for at in places]
+            own = [
+                _unit(*at, scored.get(at), outputs.get(at), answers.get(at, []), names, design)
+                for at in places
+            ]
             scores.append(_mean([unit.score for unit in own if unit.score is not None]))
+            rates.append(_mean([unit.win_rate for unit in own if unit.win_rate is not None]))
             units += own
         prompt = transcript(sample.task.messages)
-        return SampleView(name, prompt, sample.expected, sample.columns, scores, units)
-
-    def _read(self, table: str, kind: type[T], name: str) -> Iterator[T]:
-        if not self._places:
-            return self._run.read(table, kind, name)
-        rows = (self._run.row(table, seq) for seq in self._places[table].get(name, ()))
-        return (msgspec.json.decode(row.body, type=kind) for row in rows)
+        return SampleView(
+            name, prompt, sample.expected, sample.columns, scores, units, rates * design.side_by_side
+        )
 
 
 def _mean(scores: list[float]) -> float | None:
@@ -164,6 +164,7 @@ def _unit(
     delivery: Delivery | None,
     answers: list[Answer],
     names: dict[str, str],
+    design: Design,
 ) -> UnitView:
     output, failure = (delivery.output, delivery.failure) if delivery else (None, None)
     use = Use()
@@ -183,7 +184,10 @@ def _unit(
         cost_basis=use.cost_basis,
         latency_ms=use.latency_ms,
         reused=use.reused,
-        readings=[_reading(each, names) for each in scored.unit.readings] if scored and output else [],
+        readings=[*(_reading(each, names) for each in scored.unit.readings), *_preferences(scored.unit)]
+        if scored and output
+        else [],
+        win_rate=side_by_side.unit_rate(scored.unit, design) if scored else None,
         trace=output.trace
         if output and output.trace and output.trace.tool_calls + output.trace.turns
         else None,
@@ -199,6 +203,12 @@ def _reading(reading: Reading, names: dict[str, str]) -> ReadingView:
         return ReadingView(name, str(result.value), result.note, reading.member)
     note = _joined(f"judged {result.score}" if result.score else "", result.note)
     return ReadingView(name, "pass" if result.value else "fail", note)
+
+
+def _preferences(unit: Unit) -> Iterator[ReadingView]:
+    for reading, name, outcome in side_by_side.picks(unit):
+        seen = _reading(reading, side_by_side.NAMES)
+        yield ReadingView(name, outcome, seen.note, seen.judge) if name else seen
 
 
 def _attempt(answer: Answer, names: dict[str, str]) -> AttemptView:

@@ -6,6 +6,7 @@ import msgspec
 
 from omk_runtime.report import figures
 from omk_runtime.report.sections import SECTIONS, Depth, Table
+from omk_runtime.report.stopping import stopped
 from omk_runtime.report.words import deciding, explain, grounds, run_name, turning_point
 from omk_runtime.runs.result import Result
 from omk_runtime.store.runfile import RunFile
@@ -31,6 +32,7 @@ class View(msgspec.Struct, frozen=True):
     tables: list[Table]
     notes: list[str]  # faults, failed attempts and what the run used
     verify: str
+    side_by_side: str | None = None  # "alone" or "with-composite"
 
 
 def view_of(result: Result, run: RunFile, depth: Depth = Depth.FULL) -> View:
@@ -45,13 +47,14 @@ def view_of(result: Result, run: RunFile, depth: Depth = Depth.FULL) -> View:
         treatment=result.comparisons.index(deciding(result)) + 1 if result.comparisons else 0,
         label=label,
         meaning=meaning,
-        reasons=[*reasons, *_examples(result, run)],
+        reasons=[*stopped(result, run), *reasons, *_examples(result, run)],
         grounds=grounds(result),
         turning_point=turning_point(result, policy),
         steps=steps,
         tables=[table for table in tables if table and table.rows],
         notes=[*_troubles(result), _usage(result)],
         verify=f"Stored in {result.path}. Recompute it offline: `omk verify {name}`",
+        side_by_side=policy.method.side_by_side,
     )
 
 
@@ -62,7 +65,7 @@ def _examples(result: Result, run: RunFile) -> list[str]:
     }
     found: dict[str, str] = {}
     for scored in run.units() if wanted and result.status != "cancelled" else ():
-        for reading in scored.unit.readings:
+        for reading in scored.unit.readings + scored.unit.preferences:
             lost = reading.result
             if isinstance(lost, Unobserved) and lost.note and lost.note not in result.message:
                 place = f"{scored.unit.target}, sample {scored.unit.sample}"
@@ -76,7 +79,10 @@ def _troubles(result: Result) -> Iterator[str]:
     for name, arm in result.targets.items():
         parts = [f"outputs: {figures.listing(arm.faults)}"] if arm.faults else []
         for party, accounts in ("its", result.usage.targets), ("evaluators'", result.usage.evaluators):
-            if name in accounts and (failures := accounts[name].failures):
+            failures = dict(accounts[name].failures) if name in accounts else {}
+            if result.stop:
+                failures.pop("cancelled", None)  # by the stop
+            if failures:
                 parts.append(f"{party} failed attempts: {figures.listing(failures)}")
         if result.verdict and (missing := figures.gaps(arm.coverage)):
             parts.append(f"readings: {figures.listing(missing)}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from omk_policy.release import SUITE_KEYS, Blocker, Policy, Reason
+from omk_runtime.report import side_by_side
 from omk_runtime.report.figures import confidence, count, gaps, interval, listing, score, signed
 from omk_runtime.runs.result import Compared, Result
 from omk_runtime.store.folder import RUNS
@@ -28,6 +29,7 @@ REASONS: dict[Reason, str] = {
     "comparison-sample-size-below-minimum": (
         "Fewer than {policy.minimum_comparison_units} units were compared."
     ),
+    "comparison-gain-ruled-out": "A gain of {policy.trivially_small_difference:g} or more is ruled out.",
     "exact-test-too-few-units": "With so few units, even a win on every one could be chance.",
     "margin-out-of-reach": "With so few units, even a tie on every one would not show the margin.",
     "treatment-recovers-broken-control": "The control fails the layer gate, and the treatment passes it.",
@@ -45,13 +47,19 @@ REASONS: dict[Reason, str] = {
     "clusters-counted-once": "Samples of one cluster, or with the same input, count as one unit.",
     "repeated-look": (
         "This is look {policy.method.look} at the same comparison, so it is tested at "
-        "alpha/2^{policy.method.look}. To add samples until the answer is known, set "
-        "`decision.stopping: sequential` from the start."
+        "alpha/2^{policy.method.look}. To take one look only, start with every sample and "
+        "`decision.stopping: sequential`."
     ),
     "judges-agree-closely": "The judges' scores are so close that they count as agreeing.",
     "single-judge-accepted": "One judge gave the scores, as the suite accepts.",
     "worst-case-applied": "It holds with every unobserved reading at its worst.",
     "critical-margin-not-shown": "A critical dimension was not shown to stay within the epoch's margin.",
+    "composite-and-side-by-side": (
+        "The composite and the side-by-side share the error rate, and a loss in either is a REGRESSION."
+    ),
+    "human-ratings-confirm": "Human ratings of a random subset bear it out.",
+    "human-ratings-do-not-confirm": "Corrected by the human ratings, the interval does not clear the bar.",
+    "human-ratings-not-sealed": "The ratings were not planned, so they can only lower the verdict.",
     "epoch-confirmatory": "Confirmatory: epoch {policy.epoch.id} sealed this analysis before the run.",
     "epoch-exploratory": "Exploratory: epoch {policy.epoch.id} did not seal this run, so it cannot gate.",
     "epoch-answers-reused": "It takes answers that had been seen before.",
@@ -67,9 +75,12 @@ BLOCKERS: dict[Blocker, str] = {
     "exact-test-too-few-units": "with so few samples, even a win on every one could be chance; add samples",
     "too-few-draws": "there are too few bootstrap draws for this level; raise their number",
     "margin-out-of-reach": "with so few samples, even a tie on every one would not show the margin",
+    "too-few-ratings": "with so few human ratings, even a tie on every one would not show the margin",
     "single-judge": "one judge alone gives CAUTIOUS at best; add a second judge, or set `accept`",
     "judge-agreement-too-few-samples": "a rubric dimension has one sample, so its judges have no correlation",
 }
+
+OWN_CODE_FAILED = ("target-crashed", "custom-function-failure", "custom-result-malformed")
 
 
 class Explanation(NamedTuple):
@@ -108,7 +119,10 @@ def suite_command(verb: str, result: Result, origin: Origin, *more: str, replay:
     words += [word for override in overrides for word in ("--set", override)]
     moved = origin.suite is None and root != Path()
     if replay:
-        words += ["--replay", os.path.relpath(result.path, root) if moved else _run_word(result)]
+        words += [
+            "--reuse" if result.stop else "--replay",
+            os.path.relpath(result.path, root) if moved else _run_word(result),
+        ]
     return f"cd {shlex.quote(str(root))} && " * moved + shlex.join(["omk", verb, *words, *more])
 
 
@@ -127,7 +141,8 @@ def _take_flags(overrides: list[str]) -> list[str]:
 
 def explain(result: Result, policy: Policy, origin: Origin) -> Explanation:
     decision = result.decision
-    reasons = [with_key(REASONS[r].format(policy=policy), r) for r in decision.reasons if r in REASONS]
+    said = REASONS | (side_by_side.reasons(policy) if side_by_side.DECIDED in decision.reasons else {})
+    reasons = [with_key(said[r].format(policy=policy), r) for r in decision.reasons if r in said]
     if decision.verdict is None:
         return _no_verdict(result, policy, origin, reasons)
     if decision.verdict == "SOLO":
@@ -152,6 +167,8 @@ def grounds(result: Result) -> str:
         return ""
     each = deciding(result)
     checks = " Every release check passes." if result.passed else ""
+    if side_by_side.DECIDED in each.reasons:
+        return side_by_side.grounds(each) + checks
     return (
         f"Over {count(each.units, 'unit')}, {each.treatment} won {each.wins:,} and lost {each.losses:,}. "
         f"The {confidence(each.level)} interval is {interval(each.low, each.high, sign=True)}.{checks}"
@@ -168,7 +185,13 @@ def turning_point(result: Result, policy: Policy) -> str:
         return f"The gate needs a mean of {policy.layer_score:g} in every layer. The lowest is {lowest}."
     compared, margin = deciding(result), policy.method.margin
     low, high = signed((compared.worst or compared).low), signed((compared.best or compared).high)
+    if compared.ratings:  # a gain needs both intervals, and a loss either
+        ends = (compared.worst or compared, compared.ratings.corrected)
+        low = signed(min(each.low or 0 for each in ends))
+        high = signed(min(each.high or 0 for each in ends)) if not compared.worst else high
     bar = signed(-margin if margin else policy.trivially_small_difference)
+    if side_by_side.DECIDED in compared.reasons and result.verdict != "CAUTIOUS":
+        return side_by_side.turning_point(compared, policy)
     match result.verdict:
         case "PROGRESS":
             return (
@@ -183,7 +206,7 @@ def turning_point(result: Result, policy: Policy) -> str:
                 f"It would not be a REGRESSION if the high end of the interval, now {high}, reached {edge}."
             )
         case _:
-            exact = ", and the exact test to agree" if policy.exact_test and not margin else ""
+            exact = ", and the exact test to agree" if policy.exact_test and compared.tail else ""
             return f"PROGRESS needs the low end of the interval, now {low}, to clear {bar}{exact}."
 
 
@@ -198,6 +221,15 @@ def meaning_of(compared: Compared, policy: Policy) -> str:
         gain = f"{new} is no more than {margin:g} worse than {old}, which does not show it to be better"
         loss = f"{new} is more than {margin:g} worse than {old}"
         neither = f"{new} was not shown to be within {margin:g} of {old}"
+    if side_by_side.DECIDED in compared.reasons:
+        gain, loss, neither, span = side_by_side.phrases(compared, policy)
+    if compared.ratings:
+        by_people = f"{signed(compared.ratings.corrected.estimate)} with the human ratings"
+        if "human-ratings-show-loss" in compared.reasons:
+            loss = (
+                f"People find {new} worse than {old}: {signed(compared.estimate)} by the judge, {by_people}"
+            )
+        gain = f"By the judge, {gain} ({by_people})"
     match compared.verdict:
         case "PROGRESS":
             return f"{gain}."
@@ -215,6 +247,8 @@ def _step(compared: Compared, result: Result, policy: Policy, origin: Origin) ->
     match compared.verdict:
         case "PROGRESS":
             return f"Ship {compared.treatment}." if len(result.comparisons) == 1 else "Ship any of them."
+        case "CAUTIOUS" if "human-ratings-do-not-confirm" in compared.reasons:
+            return "Do not ship on the judge's word: look at its bias in each arm, or plan for more ratings."
         case "CAUTIOUS":
             return "Settle the points above before you ship. Each names the key that sets its threshold."
         case "REGRESSION":
@@ -224,6 +258,8 @@ def _step(compared: Compared, result: Result, policy: Policy, origin: Origin) ->
             goal = f"{'a margin' if policy.method.margin else 'a gain'} of {effect}"
             plan = suite_command("plan", result, origin, "--effect", effect)
             return "Add samples." + (f" To see how many it takes to show {goal}: `{plan}`" if plan else "")
+        case _ if "comparison-gain-ruled-out" in compared.reasons:
+            return f'Keep {compared.control}. If "no worse" is enough, set `decision.non_inferiority`.'
         case _ if policy.method.margin is None:
             return (
                 f'Keep {compared.control}, or add samples to find a smaller gain. If "no worse" is enough, '
@@ -242,19 +278,32 @@ def _no_verdict(result: Result, policy: Policy, origin: Origin, reasons: list[st
     coverages = [arm.coverage for arm in result.targets.values()]
     steps = []
     resume = f"omk resume {name}" if origin.root else f"omk_runtime.resume({result.path!r}, suite)"
-    if result.status == "budget-exhausted":
+    if result.status == "budget-exhausted" and policy.epoch:
+        steps.append(
+            f"A budget can be raised only up to the epoch's ceiling: `omk epoch show {policy.epoch.id}`"
+        )
+    elif result.status == "budget-exhausted":
         key, spent = result.message.split()[:2]
         more = f" --set {key}={2 * float(spent.strip('()')) or 1:.12g}" if origin.root else ""
         steps.append(f"Raise the budget and go on: `{resume}{more}`")
     elif result.status != "completed" or any(each.failed for each in coverages):
         steps.append(f"Call for what is missing, keeping every answer so far: `{resume}`")
-    bounded = policy.method.missing == "worst-case"
+    if any(code in arm.unobserved for arm in result.targets.values() for code in OWN_CODE_FAILED):
+        again = suite_command("run", result, origin, "--reuse", _run_word(result))
+        steps.append("If your code is at fault, fix it and run again" + (f": `{again}`" if again else "."))
+    if policy.epoch and policy.epoch.role in ("exploratory", "reanalysis") and result.status == "completed":
+        return Explanation("NO VERDICT", "This analysis is exploratory, and cannot gate.", reasons, steps)
+    if "human-ratings-pending" in result.decision.reasons:
+        steps.append(f"Write the blind sheet for people to rate: `omk gold {name} -o sheet.xlsx`")
+        return Explanation("NO VERDICT", "The verdict waits for human ratings.", reasons, steps)
+    bounded = policy.method.missing == "worst-case" or policy.epoch  # an epoch has sealed its rule
     if result.status == "completed" and not bounded and any(map(gaps, coverages)):
         keys = ["--set", "decision.missing=worst-case"]
         keys += [] if policy.standard == "guarded" else ["--set", "decision.standard=guarded"]
         command = suite_command("run", result, origin, *keys, replay=True)
         how = f"`{command}`" if command else "replay this run with `decision.missing: worst-case`."
-        steps.append(f"Count what is missing as the worst case, with no new call: {how}")
+        calls = "and go on" if result.stop else "with no new call"
+        steps.append(f"Count what is missing as the worst case, {calls}: {how}")
     meaning = {
         "completed": "The evidence is incomplete."
         if any(map(gaps, coverages))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from omk_runtime.errors import InputError
 from omk_runtime.plan import Plan
 from omk_runtime.plan.targets import ColumnTarget
 from omk_runtime.runs.binding import bind
-from omk_runtime.store.recording import Header, Recording, header_of
+from omk_runtime.store.recording import Header, Recording, header_of, order_of
 from omk_runtime.store.runfile import RunFile
 from omk_runtime.suite import Suite
 
@@ -106,17 +107,18 @@ def _look(work: Work, lender: Lender) -> int:
     """Which look at the same data this run is.
 
     It continues the earlier run's count if it reuses both arms of a comparison. If that run had a verdict,
-    and this one adds samples or trials to those arms, it is the next look.
+    and this one adds samples or trials to those arms, it is the next look. So it is if it reads them in
+    another order, or by another stopping rule.
     """
     earlier, plan = lender.header, work.plan
-    grown = len(plan.design.cases) * plan.design.trials > earlier.blocks
+    grown = len(plan.design.cases) * plan.design.trials > earlier.blocks or order_of(plan) != earlier.order
     if earlier.look == 1 and not (earlier.decided and (grown or plan.samples != earlier.samples)):
         return 1
     recall, control = Recall(borrowed=lender.answer), plan.design.targets[0]
     columns = {name: each.column for name, each in plan.targets.items() if isinstance(each, ColumnTarget)}
     reused = {name for name, column in columns.items() if column in earlier.columns}
     extended: set[str] = set()
-    for _, jobs in work.blocks():
+    for _, jobs in islice(work.blocks(), None if grown else earlier.read):  # the rest was never due
         stored = {job.at.target: [each.stored for each in job.foresee(recall)] for job in jobs}
         for target, answers in stored.items():
             if any(answers):

@@ -5,13 +5,13 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import asdict
 
-from omk_policy.release import Decision, Reason, Verdict, decide, result_digest
+from omk_policy.release import Decision, Finding, Reason, Verdict, decide, result_digest
 from omk_runtime.core.ports import Spend
 from omk_runtime.core.records import Conclusion
 from omk_runtime.core.tally import Account, Tally
 from omk_runtime.plan import Plan
 from omk_runtime.store.runfile import Origin, RunFile
-from omk_stats.analysis import Arm, Comparison
+from omk_stats.analysis import Arm, Comparison, Stop
 from omk_stats.design import Ending
 from omk_stats.records import Record
 
@@ -19,6 +19,7 @@ from omk_stats.records import Record
 class Compared(Comparison, frozen=True, kw_only=True):
     verdict: Verdict | None
     reasons: tuple[Reason, ...]
+    parts: dict[str, Finding] = {}
 
 
 class Used(Account, kw_only=True):
@@ -40,6 +41,7 @@ class Result(Record, frozen=True):
     targets: dict[str, Arm]
     comparisons: tuple[Compared, ...]
     usage: Used
+    stop: Stop | None = None
 
     @property
     def verdict(self) -> Verdict | None:
@@ -77,6 +79,7 @@ def result_of(path: Path, origin: Origin, plan: Plan, conclusion: Conclusion, ta
             evaluators=dict(sorted(tally.evaluators.items())),
             charged=asdict(charged) | {"usd": round(charged.usd, 9), "seconds": tally.elapsed_s},
         ),
+        analysis.stop,
     )
 
 

@@ -11,6 +11,7 @@ from omk_runtime.core.ports import Reply
 from omk_runtime.core.records import Answer
 from omk_runtime.core.supervisor import UNFINISHED
 from omk_runtime.errors import InputError
+from omk_runtime.plan import Plan
 from omk_runtime.plan.targets import ColumnTarget
 from omk_runtime.store.runfile import RunFile
 from omk_stats.records import Record
@@ -28,15 +29,29 @@ class Header(Record, frozen=True, forbid_unknown_fields=False):
     samples: str = ""  # their digest
     blocks: int = 0
     columns: tuple[str, ...] = ()  # of the `column` targets, which have no answers
+    order: int | None = None  # the seed of a sequential run
+    read: int | None = None  # the blocks before its stop
 
 
 def header_of(run: RunFile) -> Header:
     plan, conclusion = run.plan, run.conclusion()
-    decided = conclusion is not None and conclusion.decision.status == "decided"
+    decided = conclusion is not None and (
+        # A run that waits for ratings has shown the judge's result, and that is a look too.
+        conclusion.decision.status == "decided" or "human-ratings-pending" in conclusion.decision.reasons
+    )
     models = sorted({f"{model.provider}/{model.name}" for model in plan.models()})
     look, blocks = plan.policy.method.look, len(plan.design.cases) * plan.design.trials
     columns = tuple(each.column for each in plan.targets.values() if isinstance(each, ColumnTarget))
-    return Header("omk-recording", FORMAT, tuple(models), look, decided, plan.samples, blocks, columns)
+    stop = conclusion.analysis.stop if conclusion else None
+    sequence = order_of(plan), stop.samples * plan.design.trials if stop else None
+    return Header(
+        "omk-recording", FORMAT, tuple(models), look, decided, plan.samples, blocks, columns, *sequence
+    )
+
+
+def order_of(plan: Plan) -> int | None:
+    """The seed of the order of samples, if a verdict depends on it."""
+    return plan.seed if plan.policy.method.stopping == "sequential" else None
 
 
 def lines(run: RunFile) -> Iterator[bytes]:

@@ -16,6 +16,7 @@ from omk_runtime.core.tally import Tally, tally_of
 from omk_runtime.errors import InputError
 from omk_runtime.plan import Plan
 from omk_runtime.plan.samples import Sample
+from omk_stats.design import seeded_order
 from omk_stats.records import Record, fingerprint
 
 FORMAT = 1
@@ -97,7 +98,16 @@ class RunFile:
         return self.read("outputs", Delivery, sample)
 
     def units(self, sample: str | None = None) -> Iterator[Scored]:
-        return self.read("units", Scored, sample)
+        """None past a sequential stop, where what came back is stored but is no evidence."""
+        unread = self.unread()
+        return (each for each in self.read("units", Scored, sample) if each.unit.sample not in unread)
+
+    def unread(self) -> set[str]:
+        """The samples past a sequential stop."""
+        conclusion = self.conclusion() if self.plan.policy.method.stopping == "sequential" else None
+        if conclusion is None or (stop := conclusion.analysis.stop) is None:
+            return set()
+        return {case.id for case in seeded_order(self.plan.design, self.plan.seed)[stop.samples :]}
 
     def answer(self, key: str) -> Answer | None:
         seq = self._answers.get(key)
@@ -113,7 +123,22 @@ class RunFile:
         return (self._decode(table, row, kind) for row in self.rows(table, name))
 
     def rows(self, table: str, name: str | None = None) -> Iterator[Row]:
-        return self._select(table, "1", ()) if name is None else self._select(table, "name = ?", (name,))
+        if name is None:
+            return self._select(table, "1", ())
+        if table in TABLES[2:] and self._places is not None:
+            return (self.row(table, seq) for seq in self._places[table].get(name.encode(), ()))
+        return self._select(table, "name = ?", (name,))
+
+    @cached_property
+    def _places(self) -> dict[str, dict[bytes, list[int]]] | None:
+        """Each sample's rows, if the run was killed before its tables were indexed."""
+        if next(self.rows("meta", "conclusion"), None):
+            return None
+        places: dict[str, dict[bytes, list[int]]] = {table: {} for table in TABLES[2:]}
+        for table, by_name in places.items():
+            for row in self.rows(table):
+                by_name.setdefault(row.name, []).append(row.seq)
+        return places
 
     def row(self, table: str, seq: int) -> Row:
         for row in self._select(table, "seq = ?", (seq,)):

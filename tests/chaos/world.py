@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import msgspec
 import trio
 
-from omk_policy.release import Choices, seal
+from omk_policy.release import Choices, Gates, seal
 from omk_runtime.core.answers import Recall
 from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.core.ports import Call, Failure, Lane, Reply, Spend, Usage
@@ -64,20 +64,26 @@ def simulate(main):
     trio.run(watched, clock=clock)
 
 
-def work(samples=4, trials=1, judges=1, steps=1):
-    """Two targets on lanes `a` and `b`, with judges on `a`. The treatment takes `steps` calls."""
+def work(samples=4, trials=1, judges=1, steps=1, stopping="fixed"):
+    """Two targets on lanes `a` and `b`, with judges on `a`. The treatment takes `steps` calls.
+
+    If sequential, the control fails every check, and any early stop is allowed.
+    """
     members = tuple(f"j{n}" for n in range(judges))
     scheme = Scheme((Criterion("even", "fact", 1),), (Dimension("good", 1),) if judges else ())
     ids = sorted(f"s{n}" for n in range(samples))
     design = Design(("old", "new"), tuple(Case(i, 0, i) for i in ids), (scheme,), trials, members)
-    plan = Plan(design, "", {}, Judging({}, True, False), {}, seal(Choices(resamples=100), design), 0)
+    choices = Choices(resamples=100)
+    if stopping == "sequential":
+        choices = Choices(alpha=0.5, stopping=stopping, gates=Gates(minimum_comparison_units=1))
+    plan = Plan(design, "", {}, Judging({}, True, False), {}, seal(choices, design), 0)
 
     def producer(port, calls):
         def produce(sample):
             text = sample.id
             for _ in range(calls):
                 text = (yield Call(port, port, text.encode())).text
-            return Output(text)
+            return Output(text + "1" * (stopping == "sequential" and port == "old"))
 
         return produce
 

@@ -1,0 +1,71 @@
+"""A sequential run in the simulation: its stop depends on the answers, and on nothing else."""
+
+from functools import cache
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from omk_runtime.core.answers import Recall
+from omk_runtime.core.pipeline import MIN_WINDOW, Pipeline
+from omk_runtime.core.ports import Failure, Reply
+from omk_runtime.core.settings import Limits, Settings
+from tests.chaos.test_simulation import SCHEDULES, schedules
+from tests.chaos.world import World, cued, simulate, work
+
+SAMPLES = 60
+
+
+@cache
+def undisturbed(shape):
+    conclusion = World(work(*shape)).run()
+    assert conclusion.decision.verdict and conclusion.analysis.stop.samples < SAMPLES - MIN_WINDOW
+    return conclusion
+
+
+def verified(world, like):
+    """Recompute the pass from its stored answers, as `omk verify` does."""
+    again, stored = World(world.work), {answer.key: answer for answer in world.tables["answers"]}
+
+    async def main():
+        again.conclusion = await Pipeline(world.work, again, Recall(stored.get, live=False)).run(like)
+
+    simulate(main)
+    units = [sorted(map(repr, each.tables["units"])) for each in (world, again)]
+    return again.conclusion == like and units[0] == units[1] and not again.tables["answers"]
+
+
+@settings(max_examples=SCHEDULES // 2)
+@given(schedules, st.integers(0, 30), st.booleans(), st.random_module())
+def test_every_schedule_stops_at_the_same_sample(schedule, calm, limited, _order):
+    shape = (SAMPLES, *schedule["shape"][1:], "sequential")
+    expected, limits = undisturbed(shape), schedule["limits"] if limited else Limits()
+    events = [(1, None)] * calm + schedule["events"]  # so that trouble also comes near the stop, and past it
+    world = World(work(*shape), cued(*events), schedule["acquire_s"], schedule["release_s"])
+    for halt_at, cancel_at in schedule["halts"]:
+        conclusion = world.run(schedule["settings"], limits, halt_at, cancel_at)
+        assert all(lease.releases == 1 for lease in world.leases) and not world.late
+        assert world.billed.usd <= world.tally().charged.usd + 1e-9, "what is past the stop is charged"
+        assert sum(isinstance(each.outcome, Reply) for each in world.tables["answers"]) == world.replies
+        assert conclusion.blocks <= expected.analysis.stop.samples * shape[1] + MIN_WINDOW
+        assert conclusion.decision.verdict is None or conclusion.analysis == expected.analysis
+        assert verified(world, conclusion)
+
+    world.script = cued()
+    assert world.run().digest == expected.digest, "a resume gives the undisturbed result"
+    calls = len(world.starts)
+    assert (world.run().digest, len(world.starts)) == (expected.digest, calls)
+
+
+def test_a_slow_first_call_holds_back_the_rest():
+    world = World(work(1000, 1, 0, 1, "sequential"), cued((100, None)))
+    conclusion = world.run(Settings(concurrency=4))
+    assert sum(began < 100 for _, began in world.starts) == 2 * MIN_WINDOW
+    assert conclusion.ending == "completed" and conclusion.decision.verdict
+
+
+def test_one_failed_call_ends_the_pass_and_a_resume_goes_on():
+    shape = (1000, 1, 0, 1, "sequential")
+    world = World(work(*shape), cued((1, Failure("rejected"))))
+    first = world.run(Settings(concurrency=1))
+    assert (first.decision.verdict, first.analysis.stop.samples) == (None, 1) and len(world.starts) < 8
+    assert world.run().digest == World(work(*shape)).run().digest

@@ -1,0 +1,57 @@
+"""`stopping: sequential` through the command, with the scripted provider's ledger as the witness."""
+
+import signal
+
+import pytest
+
+from tests.chaos.test_interruptions import wait_until
+from tests.suites import questions, quiz
+
+SEQUENTIAL = {"stopping": "sequential"}
+
+
+def test_one_result_at_any_concurrency_and_after_a_kill(omk, provider):
+    server = provider("--latency", 0.02)
+    omk.write(quiz(server, old=0.6, new=0.85, decision=SEQUENTIAL), questions(900))
+    wide = omk.json("run", "--set", "run.concurrency=64", exits=0)
+    read = wide["stop"]["samples"]
+    assert 20 < read < 400 and "stopped-early" in wide["decision"]["reasons"]
+    assert 2 * read <= server.stats()["requests"] <= wide["usage"]["calls"] <= 2 * (read + 128)
+    coverage = wide["targets"]["new"]["coverage"]
+    assert (wide["status"], coverage["planned"], coverage["observed"]) == ("completed", read, read)
+    omk("verify", exits=0)
+    assert omk.json("run", "--set", "run.concurrency=1")["result_digest"] == wide["result_digest"]
+
+    before = server.stats()["requests"]
+    with omk.start("run", "--set", "run.concurrency=2") as process:
+        wait_until(lambda: server.stats()["requests"] > before + 20)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    assert omk.json("resume", exits=0)["result_digest"] == wide["result_digest"]
+    omk("verify", exits=0)
+
+
+def test_a_stopped_run_is_reported_and_taken_up_again_without_a_call(omk, provider):
+    server = provider()
+    omk.write(quiz(server, decision=SEQUENTIAL), questions(300))
+    assert "with a gain of 1, after about" in omk("plan", exits=0).stdout
+    first = omk.json("run", exits=0)
+    read, sent = first["stop"]["samples"], server.stats()["requests"]
+    assert f"It stopped after {read} of 300 samples, which saved" in omk("show").stdout
+    assert len(omk("export", "--format", "jsonl").stdout.splitlines()) == 2 * read
+    omk("export", "--format", "recording", "-o", "answers.jsonl")
+    for command in ["resume"], ["run", "--reuse", "latest"], ["run", "--replay", "answers.jsonl"]:
+        assert omk.json(*command, exits=0)["result_digest"] == first["result_digest"]
+        omk("verify", exits=0)
+    assert server.stats()["requests"] == sent
+
+
+@pytest.mark.parametrize(("samples", "change"), [(400, "seed=0"), (300, "seed=1"), (300, "decision={}")])
+def test_more_samples_another_order_or_another_rule_is_a_further_look(omk, provider, samples, change):
+    suite = quiz(provider(), decision=SEQUENTIAL)
+    omk.write(suite, questions(300))
+    omk("run", exits=0)
+    omk.write(suite, questions(samples))
+    second = omk.json("run", "--reuse", "latest", "--set", change, exits=0)
+    assert second["comparisons"][0]["level"] == 0.05 / 4
+    assert omk.json("run", "--replay", "latest", "--set", change)["result_digest"] == second["result_digest"]
