@@ -30,6 +30,11 @@ class Scheme(Record, frozen=True):
     criteria: tuple[Criterion, ...] = ()
     dimensions: tuple[Dimension, ...] = ()
 
+    @property
+    def scored(self) -> bool:
+        """Whether it gives a composite."""
+        return bool(self.dimensions) or any(each.layer != "excluded-mixed-layer" for each in self.criteria)
+
 
 class Case(Record, frozen=True, array_like=True, gc=False):
     """A sample, as the analysis sees it."""
@@ -46,6 +51,7 @@ class Design(Record, frozen=True):
     trials: int = 1
     members: tuple[str, ...] = ()  # the judges
     replicates: int = 1
+    side_by_side: bool = False  # whether the judges also compare each treatment's output with the control's
 
 
 def id_order(identifier: str) -> bytes:

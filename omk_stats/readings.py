@@ -41,3 +41,4 @@ class Unit(Record, frozen=True):
     trial: int
     readings: tuple[Reading, ...]
     faults: tuple[Fault, ...] = ()  # the target's own, never its provider's
+    preferences: tuple[Reading, ...] = ()  # a treatment's, side by side. They enter no composite

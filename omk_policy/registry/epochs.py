@@ -93,12 +93,18 @@ Role = Literal["confirmatory", "exploratory", "bridge"]
 
 def describe(protocol: Protocol, policy: Policy, comparisons: int) -> dict[str, str]:
     paired = policy.method.design == "paired"
+    side = policy.method.side_by_side
+    composite = "the mean composite score over units" + ", treatment minus control" * bool(comparisons)
+    estimands = [composite] * (side != "alone") + ["the win rate side by side, with ties as half"] * bool(
+        side
+    )
+    both = ", estimands (2)" * (len(estimands) > 1)
     return {
-        "estimand": "the mean composite score over units" + ", treatment minus control" * bool(comparisons),
+        "estimand": "; and ".join(estimands),
         "experimental_unit": "a sample; its trials, turns and judge calls are measurements within it",
         "analysis_unit": "a cluster of the suite" if protocol.independence else "a group of related samples",
         "blocking": "by unit, which every target answers" if paired else "none",
-        "multiplicity": f"Bonferroni, over comparisons ({comparisons}) and looks ({protocol.looks})",
+        "multiplicity": f"Bonferroni, over comparisons ({comparisons}){both} and looks ({protocol.looks})",
     }
 
 

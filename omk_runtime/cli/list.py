@@ -31,26 +31,28 @@ def _entry(path: Path) -> dict[str, Any]:
     try:
         with RunFile.open(path) as file:
             design, end = file.plan.design, file.conclusion()
+            compared = end.analysis.comparisons if end else ()
             return entry | {
                 "created": file.origin.created,
                 "status": end.ending if end else "cancelled",
                 "verdict": end.decision.verdict if end else None,
                 "samples": len(design.cases),
                 "targets": design.targets,
-                "changes": {each.treatment: each.estimate for each in end.analysis.comparisons}
-                if end
-                else {},
+                "changes": {each.treatment: each.estimate for each in compared},
+                "win_rates": {c.treatment: c.side_by_side.win_rate for c in compared if c.side_by_side},
             }
     except InputError as error:  # one that is running or damaged must not hide the rest
         return entry | {"status": "unreadable", "error": error.cause}
 
 
 def _row(run: dict[str, Any]) -> tuple[str, ...]:
-    from omk_runtime.report.figures import UNKNOWN, signed
+    from omk_runtime.report.figures import UNKNOWN, percent, signed
 
     if "error" in run:
         return run["run_id"], UNKNOWN, UNKNOWN, run["error"]
-    changes = run["changes"] if run["verdict"] else {}
-    targets = (f"{name} ({signed(changes[name])})" if name in changes else name for name in run["targets"])
+    changes = {name: [signed(x)] * (x is not None) for name, x in run["changes"].items() if run["verdict"]}
+    for name in changes.keys() & run["win_rates"].keys():
+        changes[name].append(f"wins {percent(run['win_rates'][name])}")
+    targets = (f"{name} ({', '.join(changes[name])})" if name in changes else name for name in run["targets"])
     verdict = run["verdict"] or ("no verdict" if run["status"] == "completed" else run["status"])
     return run["run_id"], verdict, f"{run['samples']:,}", ", ".join(targets)

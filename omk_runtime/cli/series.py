@@ -115,4 +115,10 @@ def _member(run: "RunFile") -> "Member":
             scores[rows.target].append((id_order(rows.sample), rows.trial, rows.composite.score))
     means = {name: mean([x for *_, x in sorted(own)]) if own else None for name, own in scores.items()}
     result = read_result(run)
+    if run.plan.policy.method.side_by_side == "alone":
+        means.clear()
+    for each in result.comparisons:
+        if side := each.side_by_side:  # on the scale of `--max-sd`, where a loss is 1 and a win is 5
+            rate = side.win_rate
+            means[f"{each.treatment}, side by side"] = None if rate is None else 1 + 4 * rate
     return Member(result.run_id, result.result_digest, result.decision, means)

@@ -36,13 +36,13 @@ class Work(NamedTuple):
         for case in seeded_order(design, self.plan.seed):
             sample = self.samples[case.id]
             for trial in range(design.trials):
-                yield (
-                    case,
-                    [
-                        Job(Coordinate(name, case.id, trial), sample, self.producers[name], self.grader, keys)
-                        for name in design.targets
-                    ],
-                )
+                jobs = [
+                    Job(Coordinate(name, case.id, trial), sample, self.producers[name], self.grader, keys)
+                    for name in design.targets
+                ]
+                if design.side_by_side:
+                    jobs[0].stand_beside(jobs[1:])
+                yield case, jobs
 
 
 class Scheduler:

@@ -1,6 +1,6 @@
 """One unit, from its target's first call to its last reading."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from omk_runtime.core.records import Answer, Coordinate, Delivery
 from omk_runtime.core.supervisor import UNFINISHED, Block, Supervisor
 from omk_runtime.core.work import Grader, Output, Producer, Question, Script
 from omk_runtime.plan.samples import Sample
+from omk_stats import preference
 from omk_stats.design import Design, Scheme
 from omk_stats.readings import Fault, Reading, Unit, Unobserved
 from omk_stats.records import fingerprint
@@ -23,10 +24,16 @@ class Foreseen(NamedTuple):
     call: Call
     stored: Answer | None
     evaluates: bool
+    compares: bool = False  # it holds the control's output too
 
 
 class Job:
     """One target's work on one sample and trial. Make jobs in the plan's order: `keys` numbers twins."""
+
+    # Side by side, a treatment waits for its control's result.
+    _control: "Job | None" = None
+    _delivered: trio.Event | None = None
+    _result: Output | Failure
 
     def __init__(self, at: Coordinate, sample: Sample, produce: Producer, grader: Grader, keys: Keys) -> None:
         self.at, self._sample, self._produce, self._grader = at, sample, produce, grader
@@ -36,11 +43,31 @@ class Job:
             first = Call("", fingerprint((sample.task.messages, first.text)), b"")
         self._root = keys.name(first, at.trial)
 
+    def stand_beside(self, treatments: Sequence["Job"]) -> None:
+        """Have their outputs judged against this one's. All of them must then run at once."""
+        self._delivered = trio.Event()
+        for job in treatments:
+            job._control = self
+
     def foresee(
         self, recall: Recall, guess: Callable[[Call], Output] = lambda _: Output("")
     ) -> Iterator[Foreseen]:
         """Each call that can be known now, with its stored reply. `guess` stands in for an output."""
-        keys, script = Keys(self._root), self._produce(self._sample)
+        keys = Keys(self._root)
+        output = yield from self._foresee_output(recall, guess, keys)
+        asked = [(each, False) for each in self._grader.ask(self._sample, output)]
+        if control := self._control:
+            theirs = _returned(control._foresee_output(recall, guess, Keys(control._root)))
+            asked += [(each, True) for each in self._grader.compare(self._sample, theirs, output)]
+        for question, compares in asked:
+            stored, _ = recall.find(keys.name(question.call, question.replicate))
+            replied = stored and isinstance(stored.outcome, Reply)
+            yield Foreseen(question.call, stored if replied else None, evaluates=True, compares=compares)
+
+    def _foresee_output(
+        self, recall: Recall, guess: Callable[[Call], Output], keys: Keys
+    ) -> Generator[Foreseen, None, Output]:
+        script = self._produce(self._sample)
         step, key = _advance(script, None), self._root
         while isinstance(step, Call):
             stored, _ = recall.find(key)
@@ -51,10 +78,7 @@ class Job:
             else:
                 yield Foreseen(step, None, evaluates=False)
                 step = guess(step)
-        for question in self._grader.ask(self._sample, step):
-            stored, _ = recall.find(keys.name(question.call, question.replicate))
-            replied = stored and isinstance(stored.outcome, Reply)
-            yield Foreseen(question.call, stored if replied else None, evaluates=True)
+        return step
 
     def was_opened(self, recall: Recall) -> bool:
         """Whether an earlier pass of this run got as far as its target's first call."""
@@ -63,6 +87,9 @@ class Job:
     async def run(self, supervisor: Supervisor, block: Block, design: Design, scheme: Scheme) -> Unit:
         at, keys = self.at, Keys(self._root)
         result, faults = await self._deliver(supervisor, block, keys)
+        if self._delivered is not None:
+            self._result = result
+            self._delivered.set()
         if isinstance(result, Failure):
             await supervisor.journal.write("outputs", at.sample, Delivery(at, failure=result))
             readings = _lost(design, scheme, _unobserved(result, f"target-{result.cause}"))
@@ -70,7 +97,8 @@ class Job:
             await supervisor.journal.write("outputs", at.sample, Delivery(at, result))
             faults.update(fault for fault in ENDED_BADLY if fault == result.stop)
             readings = await self._grade(supervisor, block, keys, result)
-        return Unit(at.target, at.sample, at.trial, tuple(readings), tuple(sorted(faults)))
+        beside = await self._compare(supervisor, block, keys, design, result) if self._control else ()
+        return Unit(at.target, at.sample, at.trial, tuple(readings), tuple(sorted(faults)), tuple(beside))
 
     async def _deliver(
         self, supervisor: Supervisor, block: Block, keys: Keys
@@ -92,6 +120,29 @@ class Job:
         if checked := self._grader.check(self._sample, output):
             source = fingerprint((output.text, output.stop, output.trace))
             readings = [Reading(each.evaluator, each.result, source=source) for each in checked]
+        if questions := self._grader.ask(self._sample, output):
+            readings += await self._ask(supervisor, block, keys, questions)
+        return sorted(readings, key=_place)
+
+    async def _compare(
+        self, supervisor: Supervisor, block: Block, keys: Keys, design: Design, ours: Output | Failure
+    ) -> Sequence[Reading]:
+        assert self._control and self._control._delivered is not None
+        await self._control._delivered.wait()
+        theirs = self._control._result
+        if isinstance(ours, Failure):
+            lost = _unobserved(ours, f"target-{ours.cause}")
+        elif isinstance(theirs, Failure):
+            lost = _unobserved(theirs, f"control-{theirs.cause}")
+        else:
+            questions = self._grader.compare(self._sample, theirs, ours)
+            return sorted(await self._ask(supervisor, block, keys, questions), key=_place)
+        return [Reading(order, lost, member, n) for order, member, n in preference.planned(design)]
+
+    async def _ask(
+        self, supervisor: Supervisor, block: Block, keys: Keys, questions: Sequence[Question]
+    ) -> list[Reading]:
+        readings = []
 
         async def ask(question: Question, key: str) -> None:
             evaluator, member, replicate = question[:3]
@@ -103,9 +154,8 @@ class Job:
                 result, source = _unobserved(outcome, question.failure), ""
             readings.append(Reading(evaluator, result, member, replicate, source))
 
-        if questions := self._grader.ask(self._sample, output):
-            await together([partial(ask, each, keys.name(each.call, each.replicate)) for each in questions])
-        return sorted(readings, key=lambda each: (each.evaluator, each.member or "", each.replicate))
+        await together([partial(ask, each, keys.name(each.call, each.replicate)) for each in questions])
+        return readings
 
 
 async def together(tasks: Sequence[Callable[[], Awaitable[None]]]) -> None:
@@ -125,6 +175,19 @@ def _advance(script: Script, reply: Reply | None) -> Call | Output:
     except StopIteration as done:
         output: Output = done.value
         return output
+
+
+def _returned(steps: Generator[Foreseen, None, Output]) -> Output:
+    try:
+        while True:
+            next(steps)
+    except StopIteration as done:
+        output: Output = done.value
+        return output
+
+
+def _place(reading: Reading) -> tuple[str, str, int]:
+    return reading.evaluator, reading.member or "", reading.replicate
 
 
 def _unobserved(failure: Failure, reason: str) -> Unobserved:

@@ -47,3 +47,6 @@ class Grader(Protocol):
 
     def ask(self, sample: Sample, output: Output) -> Sequence[Question]:
         """The rest, in an order that depends on the sample alone."""
+
+    def compare(self, sample: Sample, control: Output, treatment: Output) -> Sequence[Question]:
+        """The treatment's preferences, where the design is side by side."""

@@ -4,6 +4,7 @@ from collections.abc import Set
 from functools import cache
 
 from omk_runtime.errors import InputError
+from omk_runtime.evaluators import side_by_side
 from omk_runtime.evaluators.prompts import PROMPTS, rubric_prompt
 from omk_runtime.plan import Judging, Plan
 from omk_stats.records import digest
@@ -15,17 +16,19 @@ _VERSIONS = {"assertions": 1, "custom": 1, "judge-replies": 1, "trace-summary": 
 @cache
 def _current() -> dict[str, str]:
     algorithms = {name: digest([name, version]) for name, version in _VERSIONS.items()}
-    return algorithms | {name: prompt.digest() for name, prompt in PROMPTS.items()}
+    return algorithms | {name: prompt.digest() for name, prompt in (PROMPTS | side_by_side.PROMPTS).items()}
 
 
-def fingerprints(types: Set[str], rubric: bool, judging: Judging) -> dict[str, str]:
+def fingerprints(types: Set[str], rubric: bool, judging: Judging, compares: bool = False) -> dict[str, str]:
     """`Plan.evaluators`, given the `type` of each assertion in use and whether any sample has a rubric."""
     used = {name if name in PROMPTS or name == "custom" else "assertions" for name in types}
     if rubric:
         used.add(rubric_prompt(judging.length_debias))
         if judging.trace:
             used.add("trace-summary")
-    if used & PROMPTS.keys():
+    if compares:
+        used.add(side_by_side.prompt_name(judging.length_debias))
+    if compares or used & PROMPTS.keys():
         used.add("judge-replies")
     return {name: _current()[name] for name in sorted(used)}
 

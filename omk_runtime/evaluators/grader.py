@@ -8,7 +8,7 @@ import msgspec
 from omk_runtime import providers, targets
 from omk_runtime.core.ports import Reply
 from omk_runtime.core.work import Output, Question
-from omk_runtime.evaluators import prompts
+from omk_runtime.evaluators import prompts, side_by_side
 from omk_runtime.evaluators.checks import Subject, observed
 from omk_runtime.evaluators.replies import read_score
 from omk_runtime.evaluators.scheme import clip, criteria
@@ -25,10 +25,10 @@ _Called = Judged | Custom
 
 
 class Grader:
-    """Grades by a plan. It is never told which target an output came from, so no judge can be."""
+    """Grades by a plan. It is never told a target's name, so no judge can be."""
 
     def __init__(self, plan: Plan) -> None:
-        self._judging = plan.judging
+        self._plan, self._judging = plan, plan.judging
         self._members = plan.design.members
         self._replicates = plan.design.replicates
         self._wrapped = plan.policy.wrapped_replies
@@ -52,6 +52,9 @@ class Grader:
         if sample.rubric:
             questions += self._ask_rubric(sample, output)
         return questions
+
+    def compare(self, sample: Sample, control: Output, treatment: Output) -> list[Question]:
+        return list(side_by_side.questions(self._plan, self._callers, sample, control, treatment))
 
     def _ask_first_judge(self, name: str, assertion: Judged, sample: Sample, output: Output) -> Question:
         member = self._members[0]  # the design's order is sealed; a mapping's is not

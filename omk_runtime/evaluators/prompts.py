@@ -90,7 +90,7 @@ says does not matter here.
 1: none is"""
 
 _FENCE = "<{name}-{code}>\n{text}\n</{name}-{code}>"
-_CLOSING = "That is the end of the material. Reply now with the JSON object alone."
+CLOSING = "That is the end of the material. Reply now with the JSON object alone."
 
 
 class Prompt(Record, frozen=True):
@@ -99,15 +99,15 @@ class Prompt(Record, frozen=True):
     on_trace: str = ""  # follows `system` when a trace is shown
 
     def digest(self) -> str:
-        return digest([self, _FENCE, _CLOSING])
+        return digest([self, _FENCE, CLOSING])
 
     def messages(self, given: Sequence[str], output: str, trace: str = "") -> tuple[Message, ...]:
-        blocks = [_fence(name, text) for name, text in zip(self.given, given, strict=True)]
+        blocks = [fence(name, text) for name, text in zip(self.given, given, strict=True)]
         system = self.system
         if trace:
             system += "\n\n" + self.on_trace
-            blocks.append(_fence("trace", trace))
-        blocks += _fence("output", output), _CLOSING
+            blocks.append(fence("trace", trace))
+        blocks += fence("output", output), CLOSING
         return Message("system", system), Message("user", "\n\n".join(blocks))
 
 
@@ -129,7 +129,7 @@ def rubric_prompt(length_debias: bool) -> str:
     return "rubric-debias-on" if length_debias else "rubric-debias-off"
 
 
-def _fence(name: str, text: str) -> str:
+def fence(name: str, text: str) -> str:
     """The tags hold a code that the text does not, so the text stays as it is and cannot close them."""
     code = hashlib.sha256(text.encode()).hexdigest()[:16]
     while code in text:

@@ -1,14 +1,19 @@
 """The reply contract. A reply that breaks it is invalid: never repaired, coerced or asked for again."""
 
 import math
+from collections.abc import Callable
 
 from omk_runtime.core.ports import Reply
 from omk_runtime.evaluators import strict_json
 from omk_runtime.evaluators.scheme import clip
 from omk_runtime.plan.models import Model
+from omk_stats.preference import FIRST, SECOND, TIE
 from omk_stats.readings import Observed, Unobserved
 
 _CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_SLOTS = {"first": FIRST, "second": SECOND, "tie": TIE}
+
+_Value = int | tuple[str, str]  # or the code and the cause of its being invalid
 
 
 def read_score(reply: Reply, judge: Model, *, rubric: bool, wrapped: bool) -> Observed | Unobserved:
@@ -17,6 +22,17 @@ def read_score(reply: Reply, judge: Model, *, rubric: bool, wrapped: bool) -> Ob
     With `wrapped`, thinking is left out, and a rubric's object may have text around it, as that of an
     LLM assertion always may.
     """
+    return _read(reply, judge, _score, wrapped=wrapped, whole=rubric and not wrapped)
+
+
+def read_winner(reply: Reply, judge: Model, *, wrapped: bool) -> Observed | Unobserved:
+    """The slot that a judge picked, side by side. The reply is read as a rubric's is."""
+    return _read(reply, judge, _winner, wrapped=wrapped, whole=not wrapped)
+
+
+def _read(
+    reply: Reply, judge: Model, value_of: Callable[[dict[str, object]], _Value], *, wrapped: bool, whole: bool
+) -> Observed | Unobserved:
     if reply.stop == "truncated":
         return Unobserved("invalid", "judge-response-truncated", note=_cut_off(judge))
     text = (reply.text if wrapped or reply.raw is None else reply.raw).strip()
@@ -26,22 +42,31 @@ def read_score(reply: Reply, judge: Model, *, rubric: bool, wrapped: bool) -> Ob
         return Unobserved("invalid", code, note=f"{fault}: {clip(text, 200) or '(an empty reply)'}")
 
     start, end = text.find("{"), text.rfind("}")
-    whole = rubric and not wrapped
     if start < 0 or (end < start and not whole):
         return invalid("judge-response-non-json", "the reply holds no JSON object")
     try:
         body = strict_json.parse(text if whole else text[start : end + 1])
     except (ValueError, strict_json.TooDeep):
         return invalid("judge-response-malformed-json", "the reply is not one strict JSON object")
-    score = body.get("score") if isinstance(body, dict) else None
-    if isinstance(score, bool) or not isinstance(score, int | float) or not math.isfinite(score) or score % 1:
-        return invalid("judge-score-malformed", "`score` is not a whole number")
-    if not 1 <= score <= 5:
-        return invalid("judge-score-out-of-range", "`score` is not from 1 to 5")
+    value = value_of(body if isinstance(body, dict) else {})
+    if isinstance(value, tuple):
+        return invalid(*value)
     reason, reasoning = _said(body.get("reason")), _said(body.get("reasoning"))
     if not reason:
         return invalid("judge-reason-missing", "the reply gives no `reason`")
-    return Observed(int(score), note=reason, reasoning=reasoning)
+    return Observed(value, note=reason, reasoning=reasoning)
+
+
+def _score(body: dict[str, object]) -> _Value:
+    score = body.get("score")
+    if isinstance(score, bool) or not isinstance(score, int | float) or not math.isfinite(score) or score % 1:
+        return "judge-score-malformed", "`score` is not a whole number"
+    return int(score) if 1 <= score <= 5 else ("judge-score-out-of-range", "`score` is not from 1 to 5")
+
+
+def _winner(body: dict[str, object]) -> _Value:
+    fault = "judge-winner-malformed", "`winner` is not `first`, `second` or `tie`"
+    return _SLOTS.get(_said(body.get("winner")).lower(), fault)
 
 
 def _said(value: object) -> str:

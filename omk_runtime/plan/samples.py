@@ -35,6 +35,7 @@ class Sample(Record, frozen=True):
     assertions: tuple[Assertion, ...] = ()  # the suite's, then the row's
     rubric: dict[str, Rubric] = {}
     columns: dict[str, Any] = {}  # the row's other columns
+    side_by_side: str = ""  # the criterion by which judges compare two outputs
 
     def task_for(self, target: str) -> Task:
         return self.tasks.get(target, self.task)

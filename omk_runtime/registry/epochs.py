@@ -67,7 +67,8 @@ def components(registry: Registry, protocol: Protocol, suite: Suite) -> Componen
     for case in design.cases:
         sample = suite.samples[case.id]
         data.append(fingerprint([case.id, sample.task.input, sample.task.context]))
-        checks.append(fingerprint([sample.expected, sample.assertions, sample.rubric]))
+        compared = [sample.side_by_side] if sample.side_by_side else []
+        checks.append(fingerprint([sample.expected, sample.assertions, sample.rubric, *compared]))
         for name, prints in inputs.items():
             prints.append(fingerprint([sample.task_for(name), sample.recorded.get(name)]))
     targets = {
@@ -99,10 +100,10 @@ def components(registry: Registry, protocol: Protocol, suite: Suite) -> Componen
     )
 
 
-def derive(registry: Registry, name: str, protocol: Protocol) -> Manifest:
-    """The manifest that the protocol and its suite give now."""
+def derive(registry: Registry, name: str, protocol: Protocol, public: Registry | None = None) -> Manifest:
+    """The manifest that the protocol and its suite give now. A vault's registry has its splits in `public`."""
     with closing(open_suite(registry, protocol)) as whole:
-        population = splits.population(registry, protocol, whole)
+        population = splits.population(public or registry, protocol, whole, private=bool(public))
         suite = restrict(whole, protocol, population)
         frozen, policy = components(registry, protocol, suite), suite.plan.policy
         _check(protocol, suite, frozen)

@@ -4,6 +4,7 @@ import math
 
 from omk_runtime.core.tally import Account
 from omk_stats.analysis import Coverage
+from omk_stats.method import win_rate
 
 UNKNOWN = "–"
 
@@ -19,6 +20,15 @@ def signed(value: float | None) -> str:
 def interval(low: float | None, high: float | None, *, sign: bool = False) -> str:
     write = signed if sign else score
     return UNKNOWN if low is None or high is None else f"{write(low)} to {write(high)}"
+
+
+def percent(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{100 * share:.1f}%"
+
+
+def as_win_rate(difference: float | None) -> str:
+    """A difference on the scale of the thresholds, as the win rate that it stands for side by side."""
+    return percent(None if difference is None else win_rate(difference))
 
 
 def confidence(level: float) -> str:
@@ -62,7 +72,8 @@ def latency(ms: float | None) -> str:
 def cost(account: Account) -> str:
     if account.cost_usd is None:
         return "cost unknown"
-    return usd(account.cost_usd) + (f" ({account.cost_basis})" if account.cost_basis else "")
+    known = usd(account.cost_usd) + (f" ({account.cost_basis})" if account.cost_basis else "")
+    return known + (f" and {count(account.unanswered, 'call')} of unknown cost" if account.unanswered else "")
 
 
 def gaps(coverage: Coverage) -> dict[str, int]:

@@ -55,6 +55,20 @@ def regressions(run: RunFile) -> Table:
     return Table("Worst regressions", ("sample", "treatment", "change", "before", "after"), rows, prose=True)
 
 
+def defeats(run: RunFile) -> Table:
+    """The first outputs that lost side by side, with a judge's reason."""
+    samples = Samples(run) if run.plan.design.side_by_side else ()
+    lost = (
+        (sample.id, unit.target, sample.units[unit.trial].output or "", unit.output or "", reason)
+        for sample in samples
+        for unit in sample.units
+        if unit.win_rate is not None and unit.win_rate < 0.5
+        for reason in [next(each.note for each in unit.readings if each.result == "lost")]
+    )
+    rows = [[clip(cell, 120) for cell in row] for row in islice(lost, WORST)]
+    return Table("Lost side by side", ("sample", "treatment", "before", "after", "why"), rows, prose=True)
+
+
 def _table(table: Table) -> str:
     def row(cells: Sequence[str], quoted: bool = False) -> str:
         written = (code(cell) if quoted else prose(clip(cell, 200)) for cell in cells)
@@ -80,7 +94,7 @@ def markdown(run: RunFile) -> Iterator[bytes]:
         *(f"**Next:** {prose(step)}" for step in view.steps),
         *map(_table, view.tables[:2]),
     ]
-    for table in (*view.tables[2:], regressions(run)):
+    for table in (*view.tables[2:], regressions(run), defeats(run)):
         if table.rows:
             blocks.append(f"<details><summary>{_title(table)}</summary>\n\n{_table(table)}\n\n</details>")
     blocks.append(

@@ -43,15 +43,18 @@ def spreadsheet(run: RunFile) -> Iterator[bytes]:
     columns = dict.fromkeys(name for sample in run.samples.values() for name in sample.columns)
     dimensions = sorted({each.id for scheme in run.plan.design.schemes for each in scheme.dimensions})
     extra = [*(("dimensions", name) for name in dimensions), *(("columns", name) for name in columns)]
+    last = (*USE, "win_rate") if run.plan.design.side_by_side else USE
     yield codecs.BOM_UTF8  # without which Excel does not read UTF-8
-    yield _line([*FIELDS, "failed", *USE, *map(".".join, extra)])
+    yield csv_line([*FIELDS, "failed", *last, *map(".".join, extra)])
     for row in _rows(run):
         row |= row["layers"]
         failed = "\n".join(each.name for each in row["readings"] if each.result == "fail")
-        yield _line([*map(row.get, FIELDS), failed, *map(row.get, USE), *(row[a].get(b) for a, b in extra)])
+        yield csv_line(
+            [*map(row.get, FIELDS), failed, *map(row.get, last), *(row[a].get(b) for a, b in extra)]
+        )
 
 
-def _line(values: Iterable[object]) -> bytes:
+def csv_line(values: Iterable[object]) -> bytes:
     line = io.StringIO()
     csv.writer(line).writerow(map(_cell, values))
     return line.getvalue().encode()

@@ -14,6 +14,7 @@ from omk_runtime.evaluators.scheme import clip
 from omk_runtime.plan.targets import AppTarget, ColumnTarget, CommandTarget, ModelTarget, PythonTarget, Target
 from omk_runtime.report.figures import (
     UNKNOWN,
+    as_win_rate,
     confidence,
     cost,
     count,
@@ -22,15 +23,17 @@ from omk_runtime.report.figures import (
     latency,
     listing,
     p_value,
+    percent,
     score,
     signed,
     usd,
 )
 from omk_runtime.report.samples import Use
+from omk_runtime.report.side_by_side import bar_of
 from omk_runtime.runs.result import Compared, Result
 from omk_runtime.store.runfile import RunFile
-from omk_stats.analysis import Contrast
-from omk_stats.method import HIGHEST, LOWEST
+from omk_stats.analysis import Bound, Contrast
+from omk_stats.method import HIGHEST, LOWEST, win_rate
 
 Values = Sequence[float | None]
 
@@ -71,18 +74,23 @@ def _number(number: int | None) -> str:
     return UNKNOWN if number is None else f"{number:,}"
 
 
-def _effects(contrasts: Sequence[Contrast], title: str, columns: Sequence[int], run: RunFile) -> Plot:
+def _verdict(compared: Compared, part: str) -> str | None:
+    """What the composite or the side-by-side says by itself."""
+    return compared.parts.get(part, compared).verdict
+
+
+def _effects(contrasts: Sequence[Contrast | Bound], title: str, columns: Sequence[int], run: RunFile) -> Plot:
     policy = run.plan.policy
     margin = policy.method.margin
     bar = -margin if margin else policy.trivially_small_difference
     note = f"To ship, the whole interval must clear the dashed line at {signed(bar)}."
     values = [(each.estimate, each.low, each.high) for each in contrasts]
-    verdicts = [each.verdict if isinstance(each, Compared) else None for each in contrasts]
+    verdicts = [_verdict(each, "composite") if isinstance(each, Compared) else None for each in contrasts]
     return Plot(title, "effect", columns, values, bar, note, verdicts=verdicts)
 
 
 def _comparisons(result: Result, run: RunFile) -> Table | None:
-    if not (compared := result.comparisons):
+    if not (compared := result.comparisons) or run.plan.policy.method.side_by_side == "alone":
         return None
     control, level = compared[0].control, confidence(compared[0].level)
     title = f"Change against {control}"
@@ -91,7 +99,7 @@ def _comparisons(result: Result, run: RunFile) -> Table | None:
         (
             *(each.treatment, signed(each.estimate), interval(each.low, each.high, sign=True)),
             *map(_number, (each.wins, each.losses, each.ties)),
-            *(p_value(each.p_value), each.verdict or UNKNOWN),
+            *(p_value(each.p_value), _verdict(each, "composite") or UNKNOWN),
         )
         for each in compared
     ]
@@ -101,6 +109,53 @@ def _comparisons(result: Result, run: RunFile) -> Table | None:
         Plot("Wins and losses", "split", (4, 5, 3, 6), splits, note="Losses are hatched; wins are solid."),
     )
     return Table(title, header, rows, plots=plots)
+
+
+def _win_rates(result: Result, run: RunFile) -> Table | None:
+    found = [
+        (each.treatment + end, contrast, None if end else _verdict(each, "side_by_side"))
+        for each in result.comparisons
+        if (side := each.side_by_side)
+        for end, contrast in (("", side.contrast), (", at worst", side.worst), (", at best", side.best))
+        if contrast
+    ]
+    if not found:
+        return None
+    control, level = result.comparisons[0].control, confidence(result.comparisons[0].level)
+    header = (f"beside {control}", "win rate", f"{level} interval", "wins", "losses", "ties", "p", "verdict")
+    rows = [
+        (
+            *(name, as_win_rate(each.estimate)),
+            UNKNOWN if each.low is None else f"{as_win_rate(each.low)} to {as_win_rate(each.high)}",
+            *map(_number, (each.wins, each.losses, each.ties)),
+            *(p_value(each.p_value), verdict or UNKNOWN),
+        )
+        for name, each, verdict in found
+    ]
+    rates = [
+        [x if x is None else 100 * win_rate(x) for x in (e.estimate, e.low, e.high)] for _, e, _ in found
+    ]
+    title, bar = f"Side by side with {control}", bar_of(run.plan.policy)
+    note = f"Ties count as half. To ship, the whole interval must clear the dashed line at {percent(bar)}."
+    splits = [(each.losses, each.ties, each.wins) for _, each, _ in found]
+    plots = (
+        Plot(title, "score", (1, 2, 7), rates, 100 * bar, note, (0, 100), [verdict for *_, verdict in found]),
+        Plot("Preferences", "split", (4, 5, 3, 6), splits, note="Losses are hatched; wins are solid."),
+    )
+    return Table(title, header, rows, plots=plots)
+
+
+def _orders(result: Result, _: RunFile) -> Table:
+    rows = [
+        (
+            *(judge, each.treatment, _number(n.won + n.lost + n.tied)),
+            *map(_number, (n.first_twice, n.second_twice, n.tied_once, n.unobserved)),
+        )
+        for each in result.comparisons
+        for judge, n in (each.side_by_side.orders.items() if each.side_by_side else ())
+    ]
+    header = ("judge", "treatment", "consistent", "first twice", "second twice", "tied once", "unobserved")
+    return Table("Both orders", header, rows, "A preference that changes with the order counts as a tie.")
 
 
 def _bounds(result: Result, run: RunFile) -> Table:
@@ -114,6 +169,29 @@ def _bounds(result: Result, run: RunFile) -> Table:
     rows = [(name, signed(each.estimate), interval(each.low, each.high, sign=True)) for name, each in ends]
     plot = _effects([contrast for _, contrast in ends], title, (1, 2), run)
     return Table(title, ("with what is unobserved", "change", "interval"), rows, plots=[plot])
+
+
+def _corrected(result: Result, run: RunFile) -> Table:
+    ways = [
+        (f"{each.treatment}, {way}", found)
+        for each in result.comparisons
+        if each.ratings
+        for way, found in (
+            ("by the judge", each.worst or each),
+            ("by the ratings alone", each.ratings.alone),
+            ("corrected", each.ratings.corrected),
+        )
+    ]
+    title, header = "With human ratings", ("with human ratings", "change", "interval", "units")
+    rows = [(n, signed(e.estimate), interval(e.low, e.high, sign=True), _number(e.units)) for n, e in ways]
+    return Table(title, header, rows, plots=[_effects([each for _, each in ways], title, (1, 2, 3), run)])
+
+
+def _bias(result: Result, _: RunFile) -> Table:
+    arms = {name: b for each in result.comparisons if each.ratings for name, b in each.ratings.bias.items()}
+    rows = [(name, signed(b.estimate), interval(b.low, b.high, sign=True)) for name, b in arms.items()]
+    note = "The judge's score minus the rating. It favours the arm where this is higher."
+    return Table("The judge's bias", ("judge's bias", "mean", "interval"), rows, note)
 
 
 def _missing(result: Result, _: RunFile) -> Table:
@@ -140,6 +218,7 @@ def _scores(result: Result, run: RunFile) -> Table:
             ", ".join(f"{layer} {score(mean)}" for layer, mean in arm.layers.items()),
         )
         for name, arm in arms.items()
+        if run.plan.policy.method.side_by_side != "alone"
     ]
     header = ("target", "score", f"{confidence(run.plan.policy.method.alpha)} interval", "units", "layers")
     values = [(arm.mean, arm.low, arm.high) for arm in arms.values()]
@@ -163,6 +242,11 @@ def _agreement(result: Result, run: RunFile) -> Table:
         for name, arm in result.targets.items()
         for dimension, each in arm.agreement.items()
         if len(run.plan.design.members) > 1
+    ]
+    rows += [
+        ("side by side", each.treatment, score(side.agreement.pearson), score(side.agreement.mean_abs_diff))
+        for each in result.comparisons
+        if (side := each.side_by_side) and len(side.orders) > 1
     ]
     policy = run.plan.policy
     close = f", or lie within {policy.judge_closeness:g} of each other" if policy.judge_closeness else ""
@@ -246,6 +330,10 @@ def _plan(result: Result, run: RunFile) -> Table:
 SECTIONS: list[tuple[Depth, Callable[[Result, RunFile], Table | None]]] = [
     (Depth.COMMENT, _missing),
     (Depth.SUMMARY, _comparisons),
+    (Depth.SUMMARY, _win_rates),
+    (Depth.SUMMARY, _orders),
+    (Depth.SUMMARY, _corrected),
+    (Depth.SUMMARY, _bias),
     (Depth.SUMMARY, _bounds),
     (Depth.SUMMARY, _scores),
     (Depth.FULL, lambda result, run: _means(result, "layer", run.plan.policy.layer_score)),

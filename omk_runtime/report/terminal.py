@@ -59,6 +59,8 @@ def sample_lines(sample: SampleView) -> Iterator[str]:
     several = any(unit.trial for unit in sample.units)
     for unit in sample.units:
         facts = [f"trial {unit.trial}"] * several + [f"score {figures.score(unit.score)}", unit.status]
+        if unit.win_rate is not None:
+            facts.append(f"win rate {figures.percent(unit.win_rate)}")
         if unit.latency_ms is not None:
             facts.append(figures.latency(unit.latency_ms))
         if unit.cost_usd is not None:

@@ -49,6 +49,7 @@ def forecast(suite: Suite, recall: Recall) -> Forecast:
         return estimate(price, Usage(sent, _reply_tokens(models[each.call.port]))) if price else None
 
     for _, jobs in bind(suite.plan, suite.samples).blocks():
+        control: tuple[int, int | None] = 0, 0  # its `likely` and `most`
         for job in jobs:
             target = suite.plan.targets[job.at.target]
             likely = 0  # tokens of the output that its judges will read
@@ -56,6 +57,9 @@ def forecast(suite: Suite, recall: Recall) -> Forecast:
             for each in job.foresee(recall):
                 if each.stored:
                     total.reused += 1
+                elif each.compares:
+                    both = None if most is None or control[1] is None else most + control[1]
+                    total.add(expected(each, likely + control[0]), worst(each, both))
                 elif each.evaluates:
                     if each.call.port in models:
                         total.add(expected(each, likely), worst(each, most))
@@ -68,6 +72,8 @@ def forecast(suite: Suite, recall: Recall) -> Forecast:
                 else:
                     total.add(None, suite.config.targets[job.at.target].max_usd)
                     likely, most = REPLY_TOKENS, None
+            if job is jobs[0]:
+                control = likely, most
     return total
 
 

@@ -20,7 +20,7 @@ class Census:
             cause = f"the id `{sample.id}` is used here and at {self._samples[sample.id][0]}"
             raise InputError(cause, "give each row an id of its own; a row without one has its position")
         scheme = scheme_of(sample)
-        if not scheme.dimensions and all(one.layer == "excluded-mixed-layer" for one in scheme.criteria):
+        if not (scheme.scored or sample.side_by_side):
             why = ", since a set that mixes fact and behavior assertions counts in no score" * bool(
                 scheme.criteria
             )

@@ -109,15 +109,17 @@ class _Compiler:
             raise InputError("the dataset has no rows", "add some", key=("dataset",))
         self.tasks.check_systems()
         # A judge that is never asked needs no key and no price.
-        judges = dict(list(self.judges.items())[: None if scoring.has_rubric else scoring.asks_judge])
+        asked = None if scoring.has_rubric or scoring.compares else scoring.asks_judge
+        judges = dict(list(self.judges.items())[:asked])
         if idle := [name for name in self.judges if name not in judges]:
             self.note(f"no sample has a rubric, so nothing is asked of {', '.join(idle)}")
         self.check_budget(judges)
         design = Design(
             tuple(self.targets), cases, schemes, config.trials, tuple(judges), config.judge_repeats
         )
+        design = replace(design, side_by_side=scoring.compares)
         judging = Judging(judges, config.judging.length_debias, config.judging.trace)
-        evaluators = fingerprints(scoring.types, scoring.has_rubric, judging)
+        evaluators = fingerprints(scoring.types, scoring.has_rubric, judging, scoring.compares)
         plan = Plan(
             design, samples_digest, self.targets, judging, evaluators, self.policy(design), config.seed
         )
@@ -165,6 +167,7 @@ class _Compiler:
             expected=None if fields.get("expected", "") == "" else plain(fields["expected"]),
             assertions=self.scoring.assertions(row, task),
             rubric=self.scoring.rubric(row),
+            side_by_side=self.scoring.side_by_side(row),
             columns={
                 name: plain(value) for name, value in fields.items() if name not in claimed and value != ""
             },

@@ -78,6 +78,9 @@ class Config(Record, frozen=True):
     rubric: Annotated[RubricConfig | None, _doc("A criterion, or named ones; a sample's own replaces it")] = (
         None
     )
+    side_by_side: Annotated[
+        str | None, _doc("A criterion by which judges compare each treatment's output with the control's")
+    ] = None
     judges: Annotated[tuple[str | JudgeConfig, ...], _doc("The first also answers the LLM assertions")] = ()
     judging: JudgingConfig = JudgingConfig()
     trials: Annotated[int, _doc("Outputs for each sample and target", ge=1, le=10_000)] = 1
@@ -106,5 +109,6 @@ def json_schema() -> dict[str, Any]:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **suite,
         "title": "omk.yaml",
+        "patternProperties": {r"^(x-|\$schema)": {}},  # which the loader ignores
         "$defs": defined,
     }

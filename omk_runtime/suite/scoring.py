@@ -55,7 +55,15 @@ class Scoring:
         self._assertions = [Template(one, ("assertions", at), "assertion") for at, one in enumerate(written)]
         self._fixed: dict[int, Assertion] = {}  # those that name no column
         self._rubric = Template(source.tree.get("rubric"), ("rubric",))
-        self.uses = {name: key for one in [*self._assertions, self._rubric] for name, key in one.uses.items()}
+        self._side_by_side = Template(config.side_by_side, ("side_by_side",))
+        templates = [*self._assertions, self._rubric, self._side_by_side]
+        self.uses = {name: key for one in templates for name, key in one.uses.items()}
+        self.compares = config.side_by_side is not None
+        with within("side_by_side"):
+            if self.compares and not self._judges:
+                raise InputError("`side_by_side` needs a judge, and there is none", _ADD_JUDGE)
+            if self.compares and len(targets) < 2:
+                raise InputError("`side_by_side` needs two outputs to compare", "add a second target")
 
     def assertions(self, row: Row, task: Task) -> tuple[Assertion, ...]:
         sealed = []
@@ -92,6 +100,16 @@ class Scoring:
             written = self._rubric.render(row.fields)
         with self._source.located("rubric", row=row.place if self._rubric.uses else ""):
             return self._weigh(written)
+
+    def side_by_side(self, row: Row) -> str:
+        if not self.compares:
+            return ""
+        with self._source.located(row=row.place):
+            criterion: str = self._side_by_side.render(row.fields)
+        with self._source.located("side_by_side", row=row.place if self._side_by_side.uses else ""):
+            if not criterion.strip():
+                raise InputError("the criterion is blank", "say what makes one output better than another")
+        return criterion
 
     def _build(self, written: Any) -> Assertion:
         if isinstance(written, dict) and callable(written.get("fn")):  # from a suite built in Python

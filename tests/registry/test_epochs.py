@@ -26,6 +26,17 @@ def test_one_confirmatory_verdict_from_run_show_resume_and_offline_verify(lab):
     assert "epoch" not in lab.json("run")["decision"]
 
 
+def test_a_side_by_side_is_sealed_with_its_criterion(lab):
+    lab.quiz(judges=2, side_by_side="Is right.")
+    lab.seal()
+    assert "win rate" in lab.manifest()["analysis"]["estimand"]
+    assert "scorers.checks" in lab.refused(*RUN, "--set", "side_by_side=Is long.")
+    (compared,) = lab.json(*RUN)["comparisons"]
+    assert {"epoch-confirmatory", "decided-side-by-side"} < set(compared["reasons"])
+    assert compared["parts"]["side_by_side"]["verdict"] == "PROGRESS"
+    lab("verify")
+
+
 def test_the_manifest_freezes_the_design_before_any_call(lab):
     lab.quiz(trials=2, judges=2, budget={"calls": 500})
     lab.freeze("e", "practical_effect=0.3", "margins.quality=0.9", "looks=2", "exclude.q03=Garbled")

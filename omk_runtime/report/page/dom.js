@@ -51,6 +51,7 @@ const number = (value) => value.toLocaleString("en-US");
 const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 const average = (values) => (values.length ? values.reduce((a, b) => a + b) / values.length : null);
 const signed = (value) => (value == null ? UNKNOWN : (value > 0 ? "+" : "") + score(value));
+const percent = (share) => (share == null ? UNKNOWN : `${Math.round(100 * share)}%`);
 const latency = (ms) => (ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(2)} s`);
 
 /** As the other formats write it: an exact half, such as 3.125, goes to the even digit. */

@@ -1,5 +1,14 @@
 // One sample, opened: the outputs side by side, and all that was read from them.
 
+const RESULTS = {
+  pass: ["good", "✓ pass"],
+  fail: ["bad", "✗ fail"],
+  won: ["good", "✓ won"],
+  lost: ["bad", "✗ lost"],
+  tie: ["plain", "tie"],
+  flip: ["warn", "flip"],
+};
+
 function drawSample(view, sample, arms) {
   const command = `omk show ${view.name} --sample ${shellWord(sample.id)}`;
   const fields = [["input", sample.input], ["expected", sample.expected], ...Object.entries(sample.columns)];
@@ -29,10 +38,11 @@ function drawUnit(unit, markedText, severalTrials) {
     unit.latency_ms != null && latency(unit.latency_ms),
     unit.cost_usd != null && `$${+unit.cost_usd.toPrecision(3)} (${unit.cost_basis})`,
     unit.reused && "reused",
+    unit.win_rate != null && `win rate ${percent(unit.win_rate)}`,
   ];
   return el(
     "article",
-    el("h3", el("span", unit.target), el("small", facts.filter(Boolean).join(" · ")), el("b", score(unit.score))),
+    el("h3", el("span", unit.target), el("small", facts.filter(Boolean).join(" · ")), unit.score != null && el("b", score(unit.score))),
     unit.output == null
       ? el("p.notice", `No output: ${unit.error || unit.status}`)
       : el("pre.output", unit.output ? markedText || unit.output : el("i", "empty")),
@@ -43,7 +53,7 @@ function drawUnit(unit, markedText, severalTrials) {
 }
 
 function drawReading({ name, result, note, judge }) {
-  const [tone, text] = { pass: ["good", "✓ pass"], fail: ["bad", "✗ fail"] }[result] ??
+  const [tone, text] = RESULTS[result] ??
     (/^\d$/.test(result) ? ["plain", `${result} of 5`] : ["warn", result]);
   const what = judge ? [name, el("small", ` ${judge}`)] : el("code", name);
   return el("li", el(`b.${tone}`, text), el("div", what, note && el("p.note", note)));

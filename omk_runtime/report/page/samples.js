@@ -24,8 +24,14 @@ function sampleSections(view, samples) {
   const anyUnit = (sample, test) =>
     sample.units.some((unit) => arms().some((arm) => view.targets[arm] === unit.target) && test(unit));
   const anyReading = (sample, test) => anyUnit(sample, (unit) => unit.readings.some(test));
+  const alone = view.side_by_side === "alone"; // so there are no scores
+  const lead = (sample) => (sample.win_rates?.[state.arm] ?? NaN) - 0.5;
   const filters = {
     All: () => true,
+    Lost: (sample) => lead(sample) < 0,
+    Won: (sample) => lead(sample) > 0,
+    Tied: (sample) => lead(sample) === 0,
+    Flipped: (sample) => anyReading(sample, ({ result }) => result === "flip"),
     ...(solo
       ? { Failing: (sample) => anyReading(sample, ({ result }) => result === "fail") }
       : {
@@ -34,9 +40,9 @@ function sampleSections(view, samples) {
           Same: (sample) => changeOf(sample, state.arm) === 0,
         }),
     Missing: (sample) =>
-      arms().some((arm) => sample.scores[arm] == null) ||
+      (view.side_by_side ? isNaN(lead(sample)) : arms().some((arm) => sample.scores[arm] == null)) ||
       anyUnit(sample, (unit) => unit.output == null) ||
-      anyReading(sample, ({ result }) => !/^(pass|fail|\d)$/.test(result)),
+      anyReading(sample, ({ result }) => !RESULTS[result] && !/^\d$/.test(result)),
     Truncated: (sample) => anyUnit(sample, (unit) => unit.status === "truncated"),
     Refused: (sample) => anyUnit(sample, (unit) => unit.status === "refused"),
   };
@@ -75,12 +81,13 @@ function sampleSections(view, samples) {
       buttons[at].hidden = name !== state.filter && !samples.some(test);
     });
     const keyed = found.filter(filters[state.filter]).map((sample) => [changeOf(sample, state.arm) ?? 0, sample]);
-    keyed.sort(([a, x], [b, y]) => a - b || x.scores[state.arm] - y.scores[state.arm]);
+    keyed.sort(([a, x], [b, y]) => a - b || lead(x) - lead(y) || x.scores[state.arm] - y.scores[state.arm]);
     matching = keyed.map(([, sample]) => sample);
     group.hidden = !state.group;
     fill(group, state.group && `${state.group.column}: ${state.group.value.slice(0, 40)} ✕`);
-    const scores = arms().map((arm) => el("span.number", view.targets[arm]));
-    fill(head, el("span", "sample"), el("span.input", "input"), scores, !solo && el("span.number", "change"));
+    const names = alone ? [] : [...arms().map((arm) => view.targets[arm]), ...(solo ? [] : ["change"])];
+    if (view.side_by_side) names.push("win rate");
+    fill(head, el("span", "sample"), el("span.input", "input"), names.map((name) => el("span.number", name)));
     fill(list);
     extend(PAGE);
   }
@@ -96,12 +103,14 @@ function sampleSections(view, samples) {
 
   function drawRow(sample) {
     const delta = changeOf(sample, state.arm);
+    const toned = (sign, text) => el(`b.number.${sign < 0 ? "bad" : sign > 0 ? "good" : "quiet"}`, text);
     const summary = el(
       "summary.row",
       el("span.id", sample.id),
       el("span.input", sample.input.slice(0, 200)),
-      arms().map((arm) => el("span.number", score(sample.scores[arm]))),
-      !solo && el(`b.number.${delta < 0 ? "bad" : delta > 0 ? "good" : "quiet"}`, signed(delta)),
+      !alone && arms().map((arm) => el("span.number", score(sample.scores[arm]))),
+      !solo && !alone && toned(delta, signed(delta)),
+      view.side_by_side && toned(lead(sample), percent(sample.win_rates[state.arm])),
     );
     const row = el("details", summary);
     row.addEventListener("toggle", () => row.append(drawSample(view, sample, arms())), { once: true });
@@ -126,7 +135,7 @@ function sampleSections(view, samples) {
       el("p.notice", `Too large to embed whole: ${count(cut, "sample")}. Search sees only what is here. To see one whole: `,
         el("code", `omk show ${view.name} --sample ID`)),
     el("div.controls", search, view.targets.length > 2 && treatment, el("div.filters", buttons), group),
-    el(solo ? "div.samples.solo" : "div.samples", head, list),
+    el(solo || alone ? "div.samples.solo" : view.side_by_side ? "div.samples.beside" : "div.samples", head, list),
     el("div.controls", status, more),
   );
   listing.className = "wide";
@@ -136,7 +145,7 @@ function sampleSections(view, samples) {
 /** Mean scores by the values of a dataset column. `choose` is called with a group to list. */
 function breakdownOf(view, samples, choose) {
   const columns = [...new Set(samples.flatMap((sample) => Object.keys(sample.columns)))];
-  if (!columns.length) return null;
+  if (!columns.length || view.side_by_side === "alone") return null;
   const variety = new Map(columns.map((name) => [name, new Set(samples.map((each) => valueIn(each, name))).size]));
   const rank = (name) => (variety.get(name) > 1 ? variety.get(name) : samples.length + 1);
   columns.sort((a, b) => rank(a) - rank(b));
