@@ -2,6 +2,7 @@
 
     python benchmarks/calibration.py [--runs 400] [--only identical|margin|power|sequential] [--gsm8k CSV]
     python benchmarks/calibration.py --only side-by-side [--llmbar CSV]
+    python benchmarks/calibration.py --only human-ratings [--hanna CSV]
 
 Simulated readings go through the real analysis and the real policy, with default settings and a single
 accepted judge. Prints Markdown tables, and exits 1 if `guarded` misses a target by more than simulation
@@ -192,17 +193,20 @@ def power(runs: int) -> bool:
 
 
 def main() -> int:
+    import human_ratings
     import sequential  # these build on this module
     import side_by_side
 
     studies = {study.__name__: study for study in (identical, margin, power)}
     studies["sequential"] = lambda runs: sequential.study(runs, options.gsm8k)
     studies["side-by-side"] = lambda runs: side_by_side.study(runs, options.llmbar)
+    studies["human-ratings"] = lambda runs: human_ratings.study(runs, options.hanna)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--runs", type=int, default=400, help="data sets in a small cell")
     parser.add_argument("--only", choices=studies)
     parser.add_argument("--gsm8k", type=Path, help="a CSV of which GSM8K answers each system got right")
     parser.add_argument("--llmbar", type=Path, help="a CSV of LLMBar's recorded winners, in both orders")
+    parser.add_argument("--hanna", type=Path, help="a CSV of HANNA's human and LLM ratings")
     options = parser.parse_args()
     missed = [
         name for name, study in studies.items() if options.only in (None, name) and not study(options.runs)

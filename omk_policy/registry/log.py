@@ -45,6 +45,7 @@ class Ended(Entry, frozen=True, tag="ended"):
     scores: dict[str, Estimate] = {}
     readings: dict[str, int] = {}  # by outcome
     shift: Estimate | None = None  # that a bridge run found
+    rated: str | None = None  # the run that added human ratings to this one, and has the verdict
 
 
 class Closed(Entry, frozen=True, tag="closed"):
@@ -89,6 +90,8 @@ def admit(manifest: Manifest, log: Log, role: Role, resumed: str = "") -> dict[s
     taken, allowed = runs(log, role), {"confirmatory": manifest.protocol.looks, "bridge": 1}.get(role)
     if resumed and resumed not in taken:
         raise Refused(f"the epoch's log has no run {resumed}", f"start one: omk run --epoch {manifest.id}")
+    if (end := taken.get(resumed)) and end.rated:
+        raise Refused("this look has its ratings, and is over", f"omk show {end.rated}")
     if not resumed and allowed and len(taken) >= allowed:
         cause = f"every {role} look is taken ({len(taken)} of {allowed}), and another is optional stopping"
         last = [*taken][-1]
@@ -104,6 +107,18 @@ def admit(manifest: Manifest, log: Log, role: Role, resumed: str = "") -> dict[s
                 cause = f"the ceiling of {caps[name]:g} {name} leaves {amount:g}, too little for a look"
                 raise Refused(cause, "a run holds its share until it ends: wait for it, or resume it")
     return left
+
+
+def waiting(log: Log, run: str, result: str) -> Ended:
+    """The look that `run` is, if it may take human ratings. Raises Refused if not."""
+    if state(log) != "active":
+        raise Refused("the epoch is closed", "freeze a new epoch")
+    for end in filter(None, runs(log, "confirmatory").values()):
+        if end.rated and run in (end.run, end.rated):
+            raise Refused("this look has its ratings, and takes no others", f"omk show {end.rated}")
+        if (end.run, end.result) == (run, result):
+            return end
+    raise Refused(f"the epoch's log has no look that ended as {run} did", "name the run that it logged")
 
 
 def claims(name: str, log: Log) -> Ended:

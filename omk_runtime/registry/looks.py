@@ -14,12 +14,13 @@ from omk_policy.release import Reason, Registration
 from omk_runtime.errors import InputError
 from omk_runtime.registry import epochs, splits, tasks
 from omk_runtime.registry.folder import Registry, find, now, refusing
-from omk_runtime.runs import launch
+from omk_runtime.runs import launch, sheet
 from omk_runtime.runs.launch import Launch
 from omk_runtime.store.folder import find_run
-from omk_runtime.store.runfile import RunFile
+from omk_runtime.store.runfile import Origin, RunFile
 from omk_runtime.suite import Suite
 from omk_stats import family
+from omk_stats.method import Subset
 
 
 def start(
@@ -45,16 +46,34 @@ def start(
 def resume(path: Path, overrides: Sequence[str] = ()) -> AbstractContextManager[Launch]:
     """Continue any run. One of an epoch stays the look that it was."""
     with RunFile.open(path) as file:
-        epoch, origin = file.plan.policy.epoch, file.origin
-    if epoch is None or epoch.role == "reanalysis":
+        epoch, origin, subset = file.plan.policy.epoch, file.origin, file.plan.policy.method.subset
+    if epoch is None or epoch.role == "reanalysis" or (subset and subset.ratings):
         return launch.resume(path, overrides)
-    suite = path.resolve().parent / (origin.root or "") / (origin.suite or "")
-    registry = find(start=suite.parent if suite.is_file() else Path(), epoch=epoch.id)
+    registry = _registry_of(path, origin, epoch)
     taken: tuple[Reason, ...] = ("epoch-answers-reused",) if origin.borrowed else ()
     overrides = [*origin.overrides, *overrides]
     return _counted(
         registry, epoch.id, epoch.role, overrides, taken, lambda s: launch.resume(path, suite=s), origin.id
     )
+
+
+def rate(run: RunFile, subset: Subset) -> Path:
+    """Add ratings to any run. A look that waits for them takes one sheet, and the log gets its verdict."""
+    epoch = run.plan.policy.epoch
+    if epoch is None or epoch.role != "confirmatory" or not subset.sealed:
+        return sheet.rate(run, subset)
+    registry, conclusion = _registry_of(run.path, run.origin, epoch), run.conclusion()
+    with registry.locked(), refusing(f"epoch {epoch.id}"):
+        look = logs.waiting(registry.log(epoch.id), run.origin.id, conclusion.digest if conclusion else "")
+        with RunFile.open(path := sheet.rate(run, subset)) as rated:
+            end = _ended(rated, "confirmatory")
+        registry.append(epoch.id, replace(end, run=look.run, spent=look.spent, rated=end.run))
+    return path
+
+
+def _registry_of(path: Path, origin: Origin, epoch: Registration) -> Registry:
+    suite = path.resolve().parent / (origin.root or "") / (origin.suite or "")
+    return find(start=suite.parent if suite.is_file() else Path(), epoch=epoch.id)
 
 
 @contextmanager
@@ -92,7 +111,7 @@ def _counted(
             yield ready
         finally:
             with registry.locked():
-                registry.append(name, _ended(ready, role))
+                registry.append(name, _ended(ready.file, role))
 
 
 def _registered(
@@ -136,28 +155,28 @@ def _earlier(registry: Registry, manifest: Manifest, given: str | None) -> str:
         raise InputError(f"`{manifest.id}` preregistered no bridge", "freeze a new epoch with `bridge`")
     with refusing(f"epoch {manifest.id}"):
         look = logs.claims(bridge.epoch, registry.log(bridge.epoch))
-    with RunFile.open(path := find_run(given or look.run)) as file:
+    with RunFile.open(path := find_run(given or look.rated or look.run)) as file:
         if (conclusion := file.conclusion()) is None or conclusion.digest != look.result:
-            raise InputError(f"this is not the look that `{bridge.epoch}` logged", f"name run {look.run}")
+            raise InputError(
+                f"this is not the look that `{bridge.epoch}` logged", f"name run {look.rated or look.run}"
+            )
     return str(path)
 
 
-def _ended(ready: Launch, role: Role) -> logs.Ended:
-    spent = {key: round(value, 9) for key, value in asdict(ready.file.tally().charged).items()}
-    if (conclusion := ready.file.conclusion()) is None:
-        return logs.Ended(now(), ready.origin.id, spent)
+def _ended(run: RunFile, role: Role) -> logs.Ended:
+    spent = {key: round(value, 9) for key, value in asdict(run.tally().charged).items()}
+    if (conclusion := run.conclusion()) is None:
+        return logs.Ended(now(), run.origin.id, spent)
     analysis, readings, scores, shift = conclusion.analysis, Counter[str](), {}, None
     for target, arm in analysis.targets.items():
         readings.update(asdict(arm.coverage))
         if conclusion.decision.verdict and arm.mean and arm.low and arm.high:
             scores[target] = logs.Estimate(arm.mean, arm.low, arm.high)
-    if role == "bridge" and analysis.ending == "completed" and ready.origin.borrowed:
-        with RunFile.open(ready.file.path.parent / ready.origin.borrowed) as old:
-            shift = _shift(old, ready.file) if analysis.evidence == "complete" else None
+    if role == "bridge" and analysis.ending == "completed" and run.origin.borrowed:
+        with RunFile.open(run.path.parent / run.origin.borrowed) as old:
+            shift = _shift(old, run) if analysis.evidence == "complete" else None
     verdict = conclusion.decision.verdict
-    return logs.Ended(
-        now(), ready.origin.id, spent, verdict, conclusion.digest, scores, dict(+readings), shift
-    )
+    return logs.Ended(now(), run.origin.id, spent, verdict, conclusion.digest, scores, dict(+readings), shift)
 
 
 def _shift(old: RunFile, new: RunFile) -> logs.Estimate | None:

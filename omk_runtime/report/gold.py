@@ -19,6 +19,10 @@ WHY = {
     "agreement-zero-expected-disagreement": "every rating is the same",
     "agreement-bootstrap-not-applicable-perfect": "every pair agrees exactly, so resampling shows nothing",
 }
+NOT_DRAWN = (
+    "omk did not draw these samples at random, so their ratings cannot correct the judge or change a "
+    "verdict. For that, rate a blind sheet: `omk gold --draw 30 -o sheet.xlsx`"
+)
 # Krippendorff's customary thresholds, held against the interval and not the estimate.
 RELIABLE, TENTATIVE = 0.8, 0.667
 
@@ -43,6 +47,8 @@ def summary(study: Study) -> Iterator[str]:
     apart.sort(key=lambda each: -abs(each[2] - each[1]))
     if cells := [(name, score(g), score(j), signed(j - g)) for name, g, j in apart[:10]]:
         yield from ("", *table(("furthest apart", "human", "judge", "difference"), cells))
+    if "run" in study.subject:
+        yield f"\n{NOT_DRAWN}"
 
 
 def _meaning(study: Study) -> str:

@@ -17,6 +17,7 @@ from omk_stats.records import Record, fingerprint
 JUDGE_SCALE = LOWEST, HIGHEST
 UNRATED, OFF_SCALE = "gold-rating-unavailable", "rating-off-scale"
 BLANKS = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
+_SIGNS = str.maketrans("−．，", "-.,")
 
 
 class Sheet(NamedTuple):
@@ -39,10 +40,17 @@ class Study(Record, frozen=True):
 
 
 def from_table(sheet: Sheet, method: Method) -> Study:
-    pairs = [_pair(row, _text(row, "id", "sample_id") or row.place, sheet) for row in _rows(sheet)]
+    pairs = [_pair(row, cell(row, "id", "sample_id") or row.place, sheet) for row in rows_of(sheet)]
     subject = {"judge": sheet.judge or "", "human": ", ".join(sheet.humans)}
     scale = sheet.scale or JUDGE_SCALE
     return Study(subject, scale, method, agreement_table(pairs, scale, method), pairs)
+
+
+def is_gold(path: Path) -> bool:
+    """Whether it is an oh-my-knowledge gold folder, or one of its files."""
+    return path.is_dir() or (
+        path.suffix.lower() in (".yaml", ".yml") and b"annotations:" in path.read_bytes()
+    )
 
 
 def from_run(run: RunFile, sheet: Sheet, target: str | None, dimension: str | None) -> Study:
@@ -57,7 +65,7 @@ def from_run(run: RunFile, sheet: Sheet, target: str | None, dimension: str | No
     if not (parents := [node for node in nodes if node.name == "dimension-table" and node.digest]):
         raise InputError("this run has no table of judge scores", "`omk resume` it", place=str(run.path))
 
-    if path.is_dir() or (path.suffix.lower() in (".yaml", ".yml") and b"annotations:" in path.read_bytes()):
+    if is_gold(path):
         gold, rows = read_gold(path), []
         if sheet.scale or sheet.where:
             raise InputError("--scale and --where are for tables", "set `scale` in the gold `metadata`")
@@ -66,15 +74,18 @@ def from_run(run: RunFile, sheet: Sheet, target: str | None, dimension: str | No
         if low == high:
             raise InputError("the scale has one value", "set `max` above `min`", place=str(path))
     else:
-        rows, ratings = list(_rows(sheet)), {}
+        rows, ratings = list(rows_of(sheet)), {}
         low, high, human = *(sheet.scale or JUDGE_SCALE), ", ".join(sheet.humans)
     only = design.targets[0] if len(design.targets) == 1 else None
     target, rows = _narrow(rows, "target", target or only, design.targets)
     dimension, rows = _narrow(rows, "dimension", dimension, names)
+    if rows and not any(cell(row, "id", "sample_id") for row in rows):
+        fix = "add an `id` column; a sheet from --draw needs its `row` column, as it was written"
+        raise InputError("no row says what it rates", fix, place=str(path))
     if target is None:
         raise InputError("whose outputs were rated?", f"give --target, one of: {', '.join(design.targets)}")
     for row in rows:
-        if not (name := _text(row, "id", "sample_id")):
+        if not (name := cell(row, "id", "sample_id")):
             raise InputError(
                 "this row has no `id`", "give the id of the sample that it rates", place=row.place
             )
@@ -98,8 +109,7 @@ def from_run(run: RunFile, sheet: Sheet, target: str | None, dimension: str | No
         rated = ratings.pop(case.id, Pair(case.id, None, None, UNRATED))
         trials = [each for _, each in sorted(judged.get(case.id, {}).items())]
         seen, score = [value for value, _ in trials if value is not None], rated.gold
-        if score is not None and (low, high) != JUDGE_SCALE:
-            score = LOWEST + (score - low) / (high - low) * (HIGHEST - LOWEST)
+        score = None if score is None else _rescaled(score, low, high)
         lost = None if seen else "dimension-unobserved" if trials else "dimension-group-unavailable"
         judge, sources = fixed(mean(seen), 2) if seen else None, tuple(source for _, source in trials)
         pairs.append(Pair(case.id, score, judge, rated.reason or lost, case.cluster, sources))
@@ -111,25 +121,35 @@ def from_run(run: RunFile, sheet: Sheet, target: str | None, dimension: str | No
     return Study(subject, JUDGE_SCALE, method, agreement_table(pairs, JUDGE_SCALE, method, parents), pairs)
 
 
+def rating(row: Row, name: str, sheet: Sheet) -> float | None:
+    """The mean of the row's raters, on the judge's scale."""
+    gold = _pair(row, name, sheet).gold
+    return None if gold is None else _rescaled(gold, *(sheet.scale or JUDGE_SCALE))
+
+
+def _rescaled(score: float, low: float, high: float) -> float:
+    return score if (low, high) == JUDGE_SCALE else LOWEST + (score - low) / (high - low) * (HIGHEST - LOWEST)
+
+
 def _narrow(
     rows: list[Row], column: str, given: str | None, known: Collection[str]
 ) -> tuple[str | None, list[Row]]:
     """The target or dimension that was given, or else the only one that the rows name; and its rows."""
-    named = {_text(row, column) for row in rows} - {""}
+    named = {cell(row, column) for row in rows} - {""}
     if not given and len(named) > 1:
         raise InputError(
             f"the ratings are of several {column}s", f"give --{column}: {', '.join(sorted(named))}"
         )
     if (name := given or min(named, default=None)) and name not in known:
         raise InputError(f"the run has no {column} `{name}`", suggest(name, known))
-    return name, [row for row in rows if _text(row, column) in ("", name)]
+    return name, [row for row in rows if cell(row, column) in ("", name)]
 
 
-def _rows(sheet: Sheet) -> Iterator[Row]:
+def rows_of(sheet: Sheet) -> Iterator[Row]:
     wanted, columns, found = [*sheet.humans, *filter(None, [sheet.judge]), *sheet.where], set[str](), False
-    for row in read_rows(sheet.path, ["id", "sample_id", *wanted]):
+    for row in read_rows(sheet.path, ["id", "sample_id", "row", *wanted]):
         columns.update(row.fields)
-        if all(_text(row, column).casefold() in values for column, values in sheet.where.items()):
+        if all(cell(row, column).casefold() in values for column, values in sheet.where.items()):
             found = True
             yield row
     if absent := [column for column in wanted if column not in columns]:
@@ -146,7 +166,8 @@ def _pair(row: Row, name: str, sheet: Sheet) -> Pair:
         if value is not None and not low <= value <= high:
             if sheet.drop_off_scale:
                 return Pair(name, None, None, OFF_SCALE)
-            fix = "correct it, leave such rows out with --drop-off-scale, or give the true --scale MIN MAX"
+            drop = "" if "row" in row.fields else " leave such rows out with --drop-off-scale,"
+            fix = f"correct it,{drop} or give the true --scale MIN MAX"
             raise InputError(f"`{column}` is {value:g}, outside {low:g} to {high:g}", fix, place=row.place)
     rated = [value for column in sheet.humans if (value := cells[column]) is not None]
     judge = cells[sheet.judge] if sheet.judge else None
@@ -157,7 +178,7 @@ def _pair(row: Row, name: str, sheet: Sheet) -> Pair:
 
 
 def _number(row: Row, column: str) -> float | None:
-    if (text := _text(row, column).replace("−", "-")).lower() in BLANKS:
+    if (text := cell(row, column).translate(_SIGNS)).lower() in BLANKS:
         return None
     if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
         fix = f"write {text.replace(',', '.')} or {text.replace(',', '')}"
@@ -170,5 +191,5 @@ def _number(row: Row, column: str) -> float | None:
     return float(text.replace(",", "."))
 
 
-def _text(row: Row, *columns: str) -> str:
+def cell(row: Row, *columns: str) -> str:
     return next((as_text(row.fields[column]).strip() for column in columns if column in row.fields), "")

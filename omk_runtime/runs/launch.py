@@ -98,6 +98,11 @@ def resume(path: Path, overrides: Sequence[str] = (), suite: Suite | None = None
     with ExitStack() as closing:
         file = closing.enter_context(RunWriter.open(path))
         origin, notes = file.origin, []
+        if (subset := file.plan.policy.method.subset) and subset.ratings:
+            fix = f"see it with `omk show {origin.id}`, or give the sheet again with `omk gold RUN SHEET`"
+            raise InputError(
+                "this run adds ratings to another, and has no call to make", fix, place=str(path)
+            )
         tally = tally_of(file.attempts(), file.answers())
         if suite is None:
             suite = _reload(file, overrides)

@@ -92,9 +92,9 @@ def read(run: RunFile, rows: Sequence[Row], sheet: Sheet) -> Subset:
     again = f"`omk gold {run.origin.id} --draw {subset.units} -o blank.xlsx` writes the sheet again"
     for row in rows:
         name = cell(row, "row")
-        if not name and not any(cell(row, column) for column in ("task", "rubric", "output")):
-            continue  # a note or a total; if it is a drawn row after all, that is found missing
         key = found[2].lower() if (found := ROW_ID.fullmatch(name)) else ""
+        if not key and not cell(row, "output"):
+            continue  # a note or a total; if it is a drawn row after all, that is found missing
         if key not in left:
             if any(item.key == key for item in items):
                 fix = "keep one row for it; give each rater a column, and name each with --human"
