@@ -27,6 +27,7 @@ COMMANDS = (
     "series",
     "registry",
     "epoch",
+    "org",
 )
 
 BAD_INPUT, NO_VERDICT = 2, 3

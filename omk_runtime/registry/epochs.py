@@ -101,7 +101,7 @@ def components(registry: Registry, protocol: Protocol, suite: Suite) -> Componen
 
 
 def derive(registry: Registry, name: str, protocol: Protocol, public: Registry | None = None) -> Manifest:
-    """The manifest that the protocol and its suite give now. A vault's registry has its splits in `public`."""
+    """The manifest that the protocol and its suite give now. A vault has its splits in `public`."""
     with closing(open_suite(registry, protocol)) as whole:
         population = splits.population(public or registry, protocol, whole, private=bool(public))
         suite = restrict(whole, protocol, population)

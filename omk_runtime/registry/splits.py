@@ -91,14 +91,15 @@ def closed(registry: Registry) -> set[str]:
     return {name for incident in registry.all("incidents", Incident).values() for name in incident.splits}
 
 
-def population(registry: Registry, protocol: Protocol, suite: Suite) -> Population:
+def population(registry: Registry, protocol: Protocol, suite: Suite, private: bool = False) -> Population:
     """The suite's splits, the samples that may not count, and the samples that count as one."""
     datasets, shut = registry.all("datasets", Dataset).values(), closed(registry)
     barred = {
         each.calibration.id: f"related to the calibration split {each.calibration.id}" for each in datasets
     }
     barred |= {name: f"related to the closed split {name}" for name in shut}
-    own = _samples(suite, {each.confirmatory_hidden.id for each in datasets})
+    hidden = {each.confirmatory_hidden.id for each in datasets}
+    own = samples(suite, hidden - {protocol.hidden_split} if private else hidden)
     if unknown := protocol.exclude.keys() - {each.id for each in own}:
         raise InputError(f"`exclude` names {min(unknown)}, which is no sample", "correct the id")
 
@@ -120,7 +121,8 @@ def population(registry: Registry, protocol: Protocol, suite: Suite) -> Populati
     return Population(tuple(sorted(splits)), dict(sorted(excluded.items())), dict(sorted(merged.items())))
 
 
-def _samples(suite: Suite, hidden: set[str]) -> list[Item]:
+def samples(suite: Suite, hidden: set[str]) -> list[Item]:
+    """Raises InputError at a row of one of the `hidden` splits."""
     clusters, found = {case.id: case.cluster for case in suite.plan.design.cases}, []
     rows = dataset.Dataset(suite.config, suite.source, suite.root, lambda _: None)
     rows.needed |= dict.fromkeys(next(iter(suite.samples.values())).columns, ())  # to tell the header by

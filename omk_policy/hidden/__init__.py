@@ -1,0 +1,1 @@
+"""The rules of hidden evaluation: who may do what, what the ledger admits, and what may leave the vault."""

@@ -1,0 +1,63 @@
+"""Signatures, by `ssh-keygen -Y`. Each binds an action, a vault and a body."""
+
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from omk_policy.hidden.ledger import Signed
+from omk_policy.hidden.roster import public_key
+from omk_runtime.errors import InputError
+from omk_runtime.registry.folder import refusing
+from omk_runtime.suite.files import read_text
+
+T = TypeVar("T")
+
+
+def keygen(*args: object, message: str = "") -> str:
+    command = ["ssh-keygen", *map(str, args)]
+    done = subprocess.run(command, input=message.encode(), capture_output=True, check=False)
+    if done.returncode:
+        raise InputError(f"ssh-keygen: {done.stderr.decode(errors='replace').strip()}", "check the key")
+    return done.stdout.decode()
+
+
+def identity(attestor: Path) -> str:
+    """A vault is known by its attestor's public key."""
+    with refusing(attestor):
+        return public_key(read_text(attestor))
+
+
+def sign(key: Path, vault: str, action: str, body: object) -> Signed:
+    """`key` is a private key, or the public half of one that an agent holds."""
+    message = msgspec.json.encode([vault, body]).decode()
+    return Signed(action, message, keygen("-Y", "sign", "-f", key, "-n", f"omk-{action}", message=message))
+
+
+def verify(signed: Signed, vault: str, keys: Mapping[str, str], kind: type[T]) -> tuple[str, T]:
+    """Who signed it, and its body. Raises InputError unless one of `keys` signed it for this vault."""
+    with tempfile.TemporaryDirectory() as folder:
+        signers, signature = Path(folder, "signers"), Path(folder, "signature")
+        signers.write_text("".join(f"{name} {key}\n" for name, key in keys.items()))
+        signature.write_text(signed.signature, "utf-8")
+        files = "-f", signers, "-s", signature
+        try:
+            name = keygen("-Y", "find-principals", *files).strip()
+            keygen("-Y", "verify", *files, "-I", name, "-n", f"omk-{signed.action}", message=signed.message)
+        except (InputError, ValueError):
+            cause = "the signature is by an unknown key, or for other bytes or another action"
+            raise InputError(cause, "check the key") from None
+    meant, body = decode(signed.message, tuple[str, msgspec.Raw])
+    if meant != vault:
+        raise InputError("it was signed for another vault", "check --attestor")
+    return name, decode(body, kind)
+
+
+def decode(data: Any, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(f"this is not as omk writes it: {error}", "use the original") from None
