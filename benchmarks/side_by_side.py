@@ -3,6 +3,7 @@
 import csv
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -71,17 +72,19 @@ def study(runs: int, llmbar: Path | None) -> bool:
     table("Side by side: % PROGRESS by pairs", "Judge", "Arms", "Composite", *PAIRS)
     held = True
     for name, liking in JUDGES.items():
-        for gain, composite in (0.0, False), (0.0, True), (0.5, False), (0.5, True):
+        blind = name.startswith("always")  # so its picks are the same in every run
+        for gain, composite in product((0.0, 0.5), (False,) if blind else (False, True)):
             cells = []
             for n in PAIRS:
-                rng, count = seeded(name, gain, composite, n), share(runs, n, 1)
-                if blind := name.startswith("always"):
-                    count = max(count // 8, 1)  # its picks are the same in every run
+                rng, count = (
+                    seeded(name, gain, composite, n),
+                    max(share(runs, n, 1) // (8 if blind else 1), 1),
+                )
                 verdicts = [simulated(rng, n, liking, gain, composite) for _ in range(count)]
                 found = verdicts.count("PROGRESS")
-                held &= not found if blind and not composite else bool(gain) or not too_often(found, count)
+                held &= not found if blind else bool(gain) or not too_often(found, count)
                 cells.append(f"{100 * found / count:.1f}")
-            row(name, "a gain" if gain else "identical", "tied" if composite else "none", *cells)
+            row(name, "a gain" if gain else "identical", "equal" if composite else "none", *cells)
     if llmbar:
         heads = ("Subset", "Judge", "Consistent", "First twice", "Second twice", "Unobserved")
         table("LLMBar's recorded winners, in both orders", *heads)

@@ -44,6 +44,18 @@ def opened(page, at=0):
     return row
 
 
+def test_a_side_by_side_shows_each_pick_with_its_reason(omk, provider, visit):
+    beside = {"assertions": [], "side_by_side": "Is right.", "judges": ["p/judge-0", "p/judge-first"]}
+    omk.write(quiz(provider(), old=1, new=0) | beside, questions(8))
+    omk("run", exits=1)
+    page = visit(omk)
+    assert cells(page, "Side by side")[0][:2] == ["new", "25.0%"]
+    assert page.locator(".filters button:visible").all_inner_texts() == ["All 8", "Lost 8", "Flipped 8"]
+    picks = opened(page).locator(".readings li")
+    assert picks.locator("b").all_inner_texts() == ["✗ lost", "✗ lost", "flip", "flip"]
+    assert "quality 5 against 2" in picks.first.inner_text()
+
+
 def test_the_page_leads_with_the_verdict_and_drills_down_to_a_reply(omk, provider, visit):
     rows = [row | {"topic": "ab"[n % 2]} for n, row in enumerate(questions(40))]
     omk.write(quiz(provider(), judges=2), rows)

@@ -19,7 +19,7 @@ def outlook_of(design, effect=None, sd=None, **choices):
 
 def test_a_sealed_policy_leaves_nothing_to_defaults():
     optional = {f.name for kind in (Policy, Method) for f in msgspec.structs.fields(kind) if not f.required}
-    assert optional == {"epoch", "margins"}  # absent outside an epoch
+    assert optional == {"epoch", "margins", "side_by_side", "subset"}  # absent unless they are used
     policy = policy_of(design_of(9), power={"effect": 0.35, "sd": 0.7})
     assert msgspec.json.decode(msgspec.json.encode(policy), type=Policy) == policy
     assert policy.minimum_comparison_units == 32
