@@ -37,3 +37,5 @@ def stopped(result: Result, run: RunFile) -> Iterator[str]:
     if used.cost_usd and made and not used.reused:
         saved += f", or about {usd(used.cost_usd * (planned - made) / made)}"
     yield f"{where}, which saved {saved}. The intervals allow for the early stop."
+    if result.verdict == "CAUTIOUS":
+        yield "The checks read only those. For more, raise `decision.gates.minimum_comparison_units`."

@@ -55,3 +55,13 @@ def test_more_samples_another_order_or_another_rule_is_a_further_look(omk, provi
     second = omk.json("run", "--reuse", "latest", "--set", change, exits=0)
     assert second["comparisons"][0]["level"] == 0.05 / 4
     assert omk.json("run", "--replay", "latest", "--set", change)["result_digest"] == second["result_digest"]
+
+
+def test_an_invalid_reply_ends_the_run_and_the_next_step_goes_on(omk, provider):
+    suite = quiz(provider(), rubric="Is right.", judges=0, decision=SEQUENTIAL) | {"judges": ["p/echo"]}
+    omk.write(suite, questions(300))
+    summary = omk("run", exits=3).stdout
+    assert "It stopped after 1 of 300 samples, since no later one" in summary
+    step = summary.split("and go on: `omk ")[1].split("`")[0].split()
+    assert "--reuse" in step and omk.json(*step)["targets"]["new"]["units"] > 1
+    omk("verify", exits=0)
