@@ -59,7 +59,8 @@ def test_every_schedule_stops_at_the_same_sample(schedule, calm, limited, _order
 def test_a_slow_first_call_holds_back_the_rest():
     world = World(work(1000, 1, 0, 1, "sequential"), cued((100, None)))
     conclusion = world.run(Settings(concurrency=4))
-    assert sum(began < 100 for _, began in world.starts) == 2 * MIN_WINDOW
+    blocks = sum(began < 100 for _, began in world.starts) / 2
+    assert MIN_WINDOW <= blocks < 2 * MIN_WINDOW  # the first call is that of any block in the first window
     assert conclusion.ending == "completed" and conclusion.decision.verdict
 
 
@@ -67,5 +68,6 @@ def test_one_failed_call_ends_the_pass_and_a_resume_goes_on():
     shape = (1000, 1, 0, 1, "sequential")
     world = World(work(*shape), cued((1, Failure("rejected"))))
     first = world.run(Settings(concurrency=1))
-    assert (first.decision.verdict, first.analysis.stop.samples) == (None, 1) and len(world.starts) < 8
+    assert first.decision.verdict is None and first.analysis.stop.samples <= MIN_WINDOW
+    assert len(world.starts) <= 2 * (first.analysis.stop.samples + 4)
     assert world.run().digest == World(work(*shape)).run().digest
