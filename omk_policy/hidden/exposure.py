@@ -28,11 +28,11 @@ def relatives(log: Log, receipt: str) -> list[str]:
 
 def admit(log: Log, entry: Submitted, proof: Signed, now: float, fresh: str) -> Looked | Denied:
     """Check and count a look. `fresh` names the family if it is new. A retry is the same look."""
-    epoch, receipt = ledger.epoch(log, entry.epoch), entry.receipt
-    draft = epoch.draft
+    draft, receipt = (epoch := ledger.epoch(log, entry.epoch)).draft, entry.receipt
 
     def deny(cause: str, family: str | None = None) -> Denied:
-        return Denied(now, epoch.name, receipt, cause, family)
+        same = each(log, Denied, receipt=receipt, cause=cause)
+        return same[0] if same else Denied(now, epoch.name, receipt, cause, family)
 
     if epoch.state != "active" or now >= entry.release_at:
         return deny("its epoch is closed, or its release time has passed")

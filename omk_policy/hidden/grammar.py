@@ -9,9 +9,8 @@ from omk_policy.registry.lifecycle import Refused
 Intent = dict[str, Any]  # `action`, `epoch`, and each flag in snake case
 
 LIMITS = ("max_execution_looks", "max_disclosure_looks", "max_budget_micros")
-REGISTER, REVIEW, AUTHORIZE, SEAL, CLOSE = (
-    f"{verb}-hidden-epoch" for verb in ("register", "review", "authorize", "seal", "close")
-)
+REGISTER, REVIEW, CLOSE = "register-hidden-epoch", "review-hidden-epoch", "close-hidden-epoch"
+AUTHORIZE, SEAL = "authorize-hidden-epoch", "seal-hidden-epoch"
 GRANT, LEAK = "grant-fresh-family", "report-leak"
 
 COMMANDS = {
@@ -30,17 +29,12 @@ COMMANDS = {
 ID = "[A-Za-z0-9._-]{1,64}"
 _Value = tuple[str, Callable[[str], object], str]  # its pattern, its canonical form, and both in words
 _ID: _Value = ID, str, "1 to 64 letters, digits, dots, hyphens or underscores"
-_VALUES: dict[str, _Value] = {
-    "public_commit": ("[0-9a-fA-F]{40}|[0-9a-fA-F]{64}", str.lower, "a commit's full hash"),
-    "reason": (".{1,500}", str, "1 to 500 characters"),
-    **dict.fromkeys(
-        ("private_manifest_digest", "authorization"),
-        ("sha256:[0-9a-fA-F]{64}", str.lower, "`sha256:` and 64 hex digits"),
-    ),
-    **dict.fromkeys(
-        ("expected_version", "release_after", *LIMITS), ("[0-9]{1,15}", int, "1 to 15 digits, with no sign")
-    ),
-}
+_DIGEST: _Value = "sha256:[0-9a-fA-F]{64}", str.lower, "`sha256:` and 64 hex digits"
+_NUMBER: _Value = "[0-9]{1,15}", int, "1 to 15 digits, with no sign"
+_VALUES = dict.fromkeys(("expected_version", "release_after", *LIMITS), _NUMBER)
+_VALUES |= dict.fromkeys(("private_manifest_digest", "authorization"), _DIGEST)
+_VALUES["public_commit"] = "[0-9a-fA-F]{40}|[0-9a-fA-F]{64}", str.lower, "a commit's full hash"
+_VALUES["reason"] = ".{1,500}", str, "1 to 500 characters"
 
 
 def parse(line: str) -> Intent:
@@ -58,8 +52,8 @@ def parse(line: str) -> Intent:
     words = [*line.strip().split(maxsplit=size - ("reason" in names)), *[""] * size]
     intent: Intent = {"action": action}
     for at, name in enumerate(("epoch", *names)):
-        if at and words[1 + 2 * at] != _flag(name):
-            raise Refused(f"expected {_flag(name)}, and found `{words[1 + 2 * at]}`", usage)
+        if at and words[1 + 2 * at] != (flag := "--" + name.replace("_", "-")):
+            raise Refused(f"expected {flag}, and found `{words[1 + 2 * at]}`", usage)
         pattern, canonical, wanted = _VALUES.get(name, _ID)
         if not re.fullmatch(pattern, value := words[2 + 2 * at]):
             raise Refused(f"`{value}` is no {name.replace('_', ' ')}", f"give {wanted}")
@@ -70,9 +64,5 @@ def parse(line: str) -> Intent:
 
 
 def spell(intent: Intent) -> str:
-    flags = (f"{_flag(name)} {intent[name]}" for name in COMMANDS[intent["action"]])
+    flags = (f"--{name.replace('_', '-')} {intent[name]}" for name in COMMANDS[intent["action"]])
     return " ".join(["/org", intent["action"], intent["epoch"], *flags])
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

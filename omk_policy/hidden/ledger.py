@@ -10,7 +10,6 @@ from omk_policy.hidden.grammar import AUTHORIZE, CLOSE, LEAK, Intent
 from omk_policy.registry.lifecycle import Refused
 from omk_stats.records import Record
 
-MAX_TEXT = 65_536  # characters in a candidate
 Label = Annotated[str, Meta(max_length=500)]
 
 
@@ -24,16 +23,14 @@ class Candidate(Record, frozen=True):
     """A system prompt or skill, and its author's evidence, which can join families but never part them."""
 
     epoch: Label
-    text: Annotated[str, Meta(max_length=MAX_TEXT, pattern=r"\S")]
+    text: Annotated[str, Meta(max_length=65_536, pattern=r"\S")]
     parents: Annotated[tuple[Label, ...], Meta(max_length=64)] = ()  # receipts, digests or names
     search: Label = ""
     hypothesis: Label = ""  # the failure that it targets, and the mechanism
 
 
 class Draft(Record, frozen=True):
-    """What the rules need of a private manifest."""
-
-    manifest: str
+    manifest: str  # the id of the private manifest, of which the rules need only these fields
     digest: str
     split: str
     commit: str
@@ -42,7 +39,7 @@ class Draft(Record, frozen=True):
     plan: str
     policy: str  # the digest of the plan and of its principals
     seats: dict[str, tuple[str, str]]  # the role and key of each
-    limited: bool  # the plan preregisters a limit to the judges' independence
+    independence: str  # of the judges: `planned`, or `limited` as the plan preregisters
     looks: int  # that share the error rate
     micros: int  # charged for each look
     ceiling: int  # in micros
@@ -71,7 +68,7 @@ class Order(Entry, frozen=True, tag="order"):
 class Submitted(Entry, frozen=True, tag="submitted"):
     receipt: str
     by: str
-    signature: str
+    proof: str  # the signature
     candidate: Candidate
     release_at: int
 
@@ -119,26 +116,19 @@ class Epoch(NamedTuple):
     name: str
     draft: Draft
     state: str
-    version: int
+    commit: str
+    last: Order
     orders: dict[str, Order]  # by action, of its current draft
     void: bool  # its split may have leaked
 
-    @property
-    def commit(self) -> str:
-        order = self.orders.get(AUTHORIZE)
-        return order.intent["public_commit"] if order else self.draft.commit
-
-
-def leaked(log: Log) -> set[str]:
-    return {order.draft.split for order in each(log, Order) if order.intent["action"] == LEAK}
-
 
 def epochs(log: Log) -> dict[str, Epoch]:
-    found, shut = {}, leaked(log)
+    found, shut = {}, {order.draft.split for order in each(log, Order) if order.intent["action"] == LEAK}
     for name, last in {order.epoch: order for order in each(log, Order)}.items():
         orders = {order.intent["action"]: order for order in each(log, Order, epoch=name, draft=last.draft)}
+        commit = orders.get(AUTHORIZE, last).intent.get("public_commit", last.draft.commit)
         void = last.draft.split in shut
-        found[name] = Epoch(name, last.draft, "closed" if void else last.state, last.version, orders, void)
+        found[name] = Epoch(name, last.draft, "closed" if void else last.state, commit, last, orders, void)
     return found
 
 
@@ -148,9 +138,9 @@ def epoch(log: Log, name: str) -> Epoch:
     raise Refused(f"the vault has no epoch `{name}`", "the designer registers it first")
 
 
-def permit(roster: rosters.Roster, epoch: Epoch, name: str, action: str) -> None:
+def permit(roster: rosters.Roster, draft: Draft, name: str, action: str) -> None:
     """A principal needs its seat both in the roster as it is now and in the plan that the epoch bound."""
     rosters.permit(roster, name, action)
     seat = roster.roles()[name], roster.keys()[name]
-    if action not in (LEAK, CLOSE) and epoch.draft.seats.get(name) != seat:  # a new key can still stop it
-        raise Refused(f"`{name}` is not the {seat[0]} of `{epoch.name}`", "use the key that its plan bound")
+    if action not in (LEAK, CLOSE) and draft.seats.get(name) != seat:  # a new key can still stop it
+        raise Refused(f"`{name}` is not the {seat[0]} of this epoch", "use the key that its plan bound")

@@ -1,22 +1,10 @@
 """What each `/org` command may do to an epoch."""
 
-from collections.abc import Iterable
 from typing import Any
 
-from omk_policy.hidden import ledger
-from omk_policy.hidden.grammar import (
-    AUTHORIZE,
-    CLOSE,
-    GRANT,
-    LEAK,
-    LIMITS,
-    REGISTER,
-    REVIEW,
-    SEAL,
-    Intent,
-    spell,
-)
-from omk_policy.hidden.ledger import Draft, Log, Order, each
+from omk_policy.hidden import grammar, ledger
+from omk_policy.hidden.grammar import AUTHORIZE, CLOSE, GRANT, LEAK, LIMITS, REVIEW, SEAL, Intent
+from omk_policy.hidden.ledger import Draft, Log, Order, Submitted, each
 from omk_policy.hidden.roster import Roster
 from omk_policy.registry.lifecycle import HIDDEN_EPOCH, Refused, move
 from omk_stats.records import digest
@@ -25,59 +13,45 @@ MOVES = {REVIEW: "independently_reviewed", AUTHORIZE: "human_authorized", SEAL: 
 NEXT = {"draft": REVIEW, "independently_reviewed": AUTHORIZE, "human_authorized": SEAL}
 
 
-def policy(roster: Roster, plan: str) -> str | None:
-    found = roster.plans.get(plan)
-    return digest([found, [roster.principals[name] for name, _ in found.seats()]]) if found else None
-
-
 def repeat(log: Log, by: str, intent: Intent) -> Order | None:
     """The first outcome of the command, if this is a retry."""
-    for order in each(log, Order):
-        if order.intent["operation_key"] == intent["operation_key"]:
-            if (order.by, order.intent) != (by, intent):
-                raise Refused("the operation key belongs to another command or principal", "use a new one")
-            return order
-    return None
+    first = next((o for o in each(log, Order) if o.intent["operation_key"] == intent["operation_key"]), None)
+    if first and (first.by, first.intent) != (by, intent):
+        raise Refused("the operation key belongs to another command or principal", "use a new one")
+    return first
 
 
 def register(log: Log, roster: Roster, by: str, name: str, draft: Draft) -> tuple[str, int, Draft]:
     """A new draft. It takes the place of an unsealed one, whose review and authorization lapse."""
     known = ledger.epochs(log)
-    ledger.permit(roster, ledger.Epoch(name, draft, "draft", 0, {}, False), by, REGISTER)
+    ledger.permit(roster, draft, by, grammar.REGISTER)
     if name in known and known[name].state not in NEXT:
         raise Refused(f"`{name}` is {known[name].state}, and cannot change or reopen", "start a new epoch")
-    if draft.split in ledger.leaked(log):
-        raise Refused(f"an incident closed the split {draft.split}", "use fresh rows, as a new split")
-    for other in known.values():
-        if other.name != name and other.draft.split == draft.split and other.state != "closed":
-            raise Refused(f"the search of `{other.name}` on this split is open", "close that epoch first")
+    for other in (one for one in known.values() if one.draft.split == draft.split):
+        if other.void or (other.name != name and other.state != "closed"):
+            raise Refused(f"`{other.name}` is open on this split, or it leaked", "close that, or use another")
     held = {(key, role == "proposer") for o in each(log, Order) for role, key in o.draft.seats.values()}
     for who, (role, key) in draft.seats.items():
         if (key, role != "proposer") in held:
             raise Refused(f"the key of `{who}` was on the other side of an earlier draft", "use another")
-    return "draft", known[name].version + 1 if name in known else 1, draft
+    return "draft", known[name].last.version + 1 if name in known else 1, draft
 
 
 def decide(log: Log, roster: Roster, by: str, intent: Intent) -> tuple[str, int, Draft]:
     """The epoch's state, version and draft after any other command. Raises Refused."""
     action, epoch = intent["action"], ledger.epoch(log, intent["epoch"])
-    draft = epoch.draft
-    ledger.permit(roster, epoch, by, action)
-    if action == LEAK:
-        return "closed", epoch.version + 1, draft
+    draft, version = epoch.draft, epoch.last.version
+    ledger.permit(roster, draft, by, action)
     if action == GRANT:
-        if epoch.state != "active" or not each(
-            log, ledger.Submitted, epoch=epoch.name, receipt=intent["receipt"]
-        ):
+        if epoch.state != "active" or not each(log, Submitted, epoch=epoch.name, receipt=intent["receipt"]):
             raise Refused("no active epoch has that receipt", f"see `omk org show {epoch.name}`")
-        return epoch.state, epoch.version, draft
-    state = move(HIDDEN_EPOCH, epoch.state, MOVES[action])
-    if action == CLOSE:
-        return state, epoch.version + 1, draft
-    if policy(roster, draft.plan) != draft.policy:
+        return epoch.state, version, draft
+    state = "closed" if action == LEAK else move(HIDDEN_EPOCH, epoch.state, MOVES[action])
+    if state == "closed":
+        return state, version + 1, draft
+    if roster.policy(draft.plan) != draft.policy:
         raise Refused("the plan or its principals have changed since the draft", "register it again")
-    last = next(order for order in epoch.orders.values() if order.version == epoch.version)
-    for name, value in bound(last).items():
+    for name, value in bound(epoch.last).items():
         given = intent.get(name, value)
         if name in LIMITS and given > value:
             raise Refused(f"{name} is wider than the {value} allowed", "ask for no more than that")
@@ -87,23 +61,21 @@ def decide(log: Log, roster: Roster, by: str, intent: Intent) -> tuple[str, int,
         raise Refused("these ceilings allow no look", f"allow one, and its {draft.micros} micros")
     if action != REVIEW and (gaps := [*draft.development_gaps, *draft.hidden_gaps]):
         raise Refused(f"coverage blocks {draft.claim}, with {len(gaps)} gaps", "see `omk org show`")
-    return state, epoch.version + 1, draft
+    return state, version + 1, draft
 
 
 def bound(order: Order) -> dict[str, Any]:
     """What the command after `order` must name, and the most that it may ask for."""
     draft = order.draft
-    most: Iterable[int] = draft.looks, draft.looks, draft.ceiling
-    if authorized := order.state == "human_authorized":
-        most = (order.intent[name] for name in LIMITS)
+    most = zip(LIMITS, (draft.looks, draft.looks, draft.ceiling), strict=True)
     return {
-        "public_commit": order.intent.get("public_commit", draft.commit),
+        "public_commit": draft.commit,
         "private_manifest": draft.manifest,
         "private_manifest_digest": draft.digest,
         "expected_version": order.version,
         "independence_plan": draft.plan,
-        "authorization": digest(order) if authorized else None,
-        **dict(zip(LIMITS, most, strict=True)),
+        "authorization": digest(order),
+        **{name: order.intent.get(name, limit) for name, limit in most},
     }
 
 
@@ -112,5 +84,5 @@ def receipt(order: Order) -> dict[str, Any]:
     found = {"id": digest(order), "epoch": order.epoch, "state": order.state, "version": order.version}
     if action := NEXT.get(order.state):
         own = {"action": action, "epoch": order.epoch, "operation_key": digest(order)[7:39], "reason": ""}
-        found["next"] = spell(bound(order) | own).strip()
+        found["next"] = grammar.spell(bound(order) | own).strip()
     return found

@@ -1,7 +1,6 @@
 """All that may leave a vault, and how anyone reads it. No field is derived from a hidden row, but the bit."""
 
-from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from omk_policy.hidden.exposure import text_digest
 from omk_policy.hidden.grammar import SEAL
@@ -9,6 +8,7 @@ from omk_policy.hidden.ledger import Concluded, Epoch, Log, Released, Signed, Su
 from omk_policy.registry.lifecycle import Refused
 from omk_stats.records import Record
 
+Bit = Literal["pass", "fail", "void"]
 LIFETIME_S = 86_400  # of a signed statement, so that withholding news of an incident gains a day at most
 
 
@@ -27,17 +27,10 @@ class Decision(Record, frozen=True, omit_defaults=False):
     commit: str
     claim: str | None
     candidate: str
-    independence: Literal["planned", "limited"]
-    decision: Literal["pass", "fail", "void"]
+    independence: str
+    decision: Bit
     released: int
     expires: int
-
-
-class Coverage(Record, frozen=True):
-    claim: str
-    development_gaps: tuple[str, ...]
-    hidden_ready: bool
-    eligible: bool
 
 
 class Status(Record, frozen=True, omit_defaults=False):
@@ -46,44 +39,36 @@ class Status(Record, frozen=True, omit_defaults=False):
     status: str
     activated: int | None
     commit: str
-    coverage: Coverage | None
+    coverage: dict[str, Any] | None
     expires: int
 
 
 def release(log: Log, entry: Submitted, now: float) -> Released:
     """Denied, failed, late and never run are all the same as not passed."""
-    done = each(log, Concluded, receipt=entry.receipt, passed=True)
-    return Released(now, entry.epoch, entry.receipt, any(e.at < entry.release_at for e in done))
+    passed = any(e.at < entry.release_at for e in each(log, Concluded, receipt=entry.receipt, passed=True))
+    first = each(log, Released, receipt=entry.receipt)
+    return first[0] if first else Released(now, entry.epoch, entry.receipt, passed)
 
 
 def decision(epoch: Epoch, entry: Submitted, passed: bool, now: float) -> Decision:
     about = entry.receipt, epoch.name, epoch.commit, epoch.draft.claim, text_digest(entry.candidate.text)
-    return Decision(
-        *about,
-        "limited" if epoch.draft.limited else "planned",
-        "void" if epoch.void else "pass" if passed else "fail",
-        entry.release_at,
-        int(now) + LIFETIME_S,
-    )
+    bit: Bit = "void" if epoch.void else "pass" if passed else "fail"
+    return Decision(*about, epoch.draft.independence, bit, entry.release_at, int(now) + LIFETIME_S)
 
 
 def status(epoch: Epoch, fresh: str, now: float) -> Status:
-    draft, seal, coverage = epoch.draft, epoch.orders.get(SEAL), None
-    if draft.claim:  # a gap blocks the seal
-        ready = not (draft.hidden_gaps or epoch.void)
-        coverage = Coverage(draft.claim, draft.development_gaps, ready, ready and epoch.state == "active")
+    draft, seal, ready = epoch.draft, epoch.orders.get(SEAL), not (epoch.draft.hidden_gaps or epoch.void)
+    shown = {"claim": draft.claim, "development_gaps": draft.development_gaps, "hidden_ready": ready}
+    coverage = shown | {"eligible": epoch.state == "active"} if draft.claim else None  # a gap blocks the seal
     state, activated = "invalidated" if epoch.void else epoch.state, int(seal.at) if seal else None
     return Status(fresh, epoch.name, state, activated, epoch.commit, coverage, int(now) + LIFETIME_S)
 
 
-def standing(found: Decision, news: Sequence[Status], text: str, claim: str | None, now: float) -> str:
+def standing(found: Decision, news: Status | None, text: str, now: float, **wanted: str | None) -> str:
     """`pass`, `fail`, `void` or `expired`. Raises Refused if the statements are about something else."""
-    if found.candidate != text_digest(text):
-        raise Refused("the decision is about another candidate", "name the file that was submitted")
-    if claim is not None and claim != found.claim:
-        raise Refused(f"the epoch `{found.epoch}` does not cover {claim}", "submit it to one that does")
-    if any(each.epoch != found.epoch for each in news):
-        raise Refused("the status is of another epoch", f"give that of `{found.epoch}`")
-    if found.decision == "void" or any(each.status == "invalidated" for each in news):
+    for name, value in (*wanted.items(), ("candidate", text_digest(text)), ("epoch", news and news.epoch)):
+        if value not in (None, actual := getattr(found, name)):
+            raise Refused(f"the decision is about another {name}: {actual}, not {value}", "check the files")
+    if found.decision == "void" or (news and news.status == "invalidated"):
         return "void"
-    return found.decision if now < max([found.expires, *(each.expires for each in news)]) else "expired"
+    return found.decision if now < max(found.expires, news.expires if news else 0) else "expired"

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection
 from itertools import permutations
-from typing import Literal
+from typing import Literal, get_args
 
 from omk_policy.hidden.grammar import AUTHORIZE, CLOSE, GRANT, ID, LEAK, REGISTER, REVIEW, SEAL
 from omk_policy.registry.lifecycle import Refused
 from omk_policy.registry.tasks import Text, Texts
-from omk_stats.records import Record
+from omk_stats.records import Record, digest
 
 CAPABILITIES = {
     "proposer": ("submit", "fetch"),
@@ -20,10 +20,7 @@ CAPABILITIES = {
     "attestor": ("decision", "status"),
 }
 Authority = Literal["authorize_hidden_evaluation/evaluation_epoch", "seal_hidden_evaluation/evaluation_epoch"]
-AUTHORITIES: dict[str, Authority] = {
-    AUTHORIZE: "authorize_hidden_evaluation/evaluation_epoch",
-    SEAL: "seal_hidden_evaluation/evaluation_epoch",
-}
+AUTHORITIES = dict(zip((AUTHORIZE, SEAL), get_args(Authority), strict=True))
 # Each of these keys has one spelling, so equal keys are equal text.
 _KEY = re.compile(
     r"(ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI[\w+/]{43}|sk-ssh-ed25519@openssh\.com [\w+/]{98}o=)( .*)?", re.A
@@ -66,9 +63,12 @@ class Roster(Record, frozen=True):
     def roles(self) -> dict[str, str]:
         return dict(seat for plan in self.plans.values() for seat in plan.seats())
 
+    def policy(self, plan: str) -> str:
+        seats = self.plans[plan].seats() if plan in self.plans else []
+        return digest([self.plans.get(plan), [self.principals[name] for name, _ in seats]])
+
 
 def public_key(line: str) -> str:
-    """Without its comment."""
     if not (found := _KEY.fullmatch(line.strip())):
         raise Refused("a key is not an Ed25519 public key", "give the .pub file of `ssh-keygen -t ed25519`")
     return found[1]
@@ -90,10 +90,9 @@ def check(roster: Roster) -> None:
     for (a, one), (b, other) in permutations(roster.principals.items(), 2):
         apart = roles.get(a) != roles.get(b)
         inside = f"{one.workspace.rstrip('/')}/".startswith(f"{other.workspace.rstrip('/')}/")
-        shared = {"key": keys[a] == keys[b], "workspace": apart and inside}
-        for what, holds in (shared | {"context": apart and one.context == other.context}).items():
-            if holds:
-                raise Refused(f"`{a}` and `{b}` share a {what}, so they are not independent", "separate them")
+        shared = {"workspace": inside, "context": one.context == other.context} if apart else {}
+        for what in (what for what, same in (shared | {"key": keys[a] == keys[b]}).items() if same):
+            raise Refused(f"`{a}` and `{b}` share a {what}, so they are not independent", "separate them")
 
 
 def permit(roster: Roster, name: str, action: str) -> None:

@@ -11,9 +11,9 @@ from typing import Any
 import msgspec
 
 from omk_policy.hidden import grammar, ledger, orders, public
-from omk_policy.hidden import roster as rosters
-from omk_policy.hidden.ledger import Candidate, Draft, Log, Order, Released, Signed, Submitted, each
+from omk_policy.hidden.ledger import Candidate, Draft, Log, Order, Signed, Submitted, each
 from omk_policy.hidden.public import Reply
+from omk_policy.hidden.roster import permit
 from omk_policy.registry.epochs import Manifest
 from omk_policy.registry.lifecycle import Refused
 from omk_runtime.errors import InputError
@@ -22,9 +22,8 @@ from omk_runtime.hidden.signing import decode, verify
 from omk_runtime.hidden.vault import Vault
 from omk_runtime.registry import archive, splits
 
-MAX_REQUEST = 1 << 20
 MAX_SUBMISSIONS = 100  # of one proposer to one epoch
-REPLY_BYTES, TICK_S = 2048, 0.5
+MAX_REQUEST, REPLY_BYTES, TICK_S = 1 << 20, 2048, 0.5
 
 
 def order(vault: Vault, signed: Signed, caller: str | None = None) -> dict[str, Any]:
@@ -32,11 +31,10 @@ def order(vault: Vault, signed: Signed, caller: str | None = None) -> dict[str, 
     roster, log = vault.roster, vault.log()
     by, line = verify(signed, vault.id, roster.keys(), str)
     intent = grammar.parse(line)
-    action, name = intent["action"], intent["epoch"]
+    action, name, draft = intent["action"], intent["epoch"], None
     if signed.action != action or caller not in (None, by):
         raise Refused("the signature is for another action or principal", "sign it with your own key")
-    rosters.permit(roster, by, action)
-    draft = None
+    permit(roster, by, action)
     # What reads files is slow, so it comes after the rules, and before the ledger is locked.
     if not orders.repeat(log, by, intent):
         if action == grammar.REGISTER:
@@ -49,10 +47,8 @@ def order(vault: Vault, signed: Signed, caller: str | None = None) -> dict[str, 
             return first
         if draft and ledger.epochs(now) != ledger.epochs(log):
             raise Refused("an epoch changed while this one was being frozen", "send it again")
-        new = (
-            orders.register(now, roster, by, name, draft) if draft else orders.decide(now, roster, by, intent)
-        )
-        return Order(time.time(), name, by, signed, intent, *new)
+        new = draft and orders.register(now, roster, by, name, draft)
+        return Order(time.time(), name, by, signed, intent, *(new or orders.decide(now, roster, by, intent)))
 
     done = vault.change(step)
     if action == grammar.LEAK:
@@ -61,8 +57,7 @@ def order(vault: Vault, signed: Signed, caller: str | None = None) -> dict[str, 
 
 
 def _check_current(vault: Vault, name: str, draft: Draft, commit: str | None) -> None:
-    registry = vault.public()
-    tip = registry.branch()
+    tip = (registry := vault.public()).branch()
     merged = registry.as_of(tip, registry.of(name, "manifest.json"))
     if commit not in (None, tip):
         raise Refused(f"the current accepted commit is {tip}", "review that one, and name it")
@@ -83,10 +78,7 @@ def _replace(vault: Vault, split: str) -> None:
         if split not in splits.closed(registry := vault.public()):
             archive.incident(registry, split, "A hidden split may have leaked.")
     except InputError as error:
-        cause = (
-            f"the split is closed and its decisions are void, but no replacement was drafted: {error.cause}"
-        )
-        raise InputError(cause, "put that right, and send the same command again") from None
+        raise Refused(f"the split is void, but has no replacement: {error.cause}", "send it again") from None
 
 
 def serve_operator(root: Path, caller: str, request: bytes) -> bytes:
@@ -111,24 +103,20 @@ def serve_proposer(root: Path, caller: str, request: bytes) -> bytes:
 
 
 def answer(vault: Vault, caller: str, signed: Signed) -> Reply:
-    rosters.permit(vault.roster, caller, "submit")
+    permit(vault.roster, caller, "submit")
     own = {caller: vault.roster.keys()[caller]}
     if signed.action == "submit":
         _, candidate = verify(signed, vault.id, own, Candidate)
         entry = vault.change(lambda log: _submit(vault, log, caller, candidate, signed.signature))
         return Reply("pending", entry.receipt, entry.release_at)
-    if signed.action != "fetch":
-        raise Refused("a proposer can only submit and fetch")
     _, receipt = verify(signed, vault.id, own, str)
-    if not (found := each(log := vault.log(), Submitted, by=caller, receipt=receipt)):
-        raise Refused("the proposer has no such receipt")
-    entry = found[0]
-    ledger.permit(vault.roster, ledger.epoch(log, entry.epoch), caller, "fetch")
+    found = each(log := vault.log(), Submitted, by=caller, receipt=receipt)
+    if signed.action != "fetch" or not found:
+        raise Refused("a proposer can only submit, and fetch its own receipts")
+    ledger.permit(vault.roster, ledger.epoch(log, (entry := found[0]).epoch).draft, caller, "fetch")
     if time.time() < entry.release_at:
         return Reply("pending", receipt, entry.release_at)
-    bit = vault.change(
-        lambda now: next(iter(each(now, Released, receipt=receipt)), public.release(now, entry, time.time()))
-    )
+    bit = vault.change(lambda now: public.release(now, entry, time.time()))
     decision = public.decision(ledger.epoch(vault.log(), entry.epoch), entry, bit.passed, time.time())
     return Reply("decided", receipt, entry.release_at, vault.attest("decision", decision))
 
@@ -136,16 +124,14 @@ def answer(vault: Vault, caller: str, signed: Signed) -> Reply:
 def _submit(vault: Vault, log: Log, by: str, candidate: Candidate, signature: str) -> Submitted:
     """It depends on nothing but the epoch's public state and this proposer's own submissions."""
     epoch = ledger.epoch(log, candidate.epoch)
-    ledger.permit(vault.roster, epoch, by, "submit")
+    ledger.permit(vault.roster, epoch.draft, by, "submit")
     earlier = each(log, Submitted, epoch=epoch.name, by=by)
     if same := each(earlier, Submitted, candidate=candidate):
         return same[0]
     if epoch.state != "active" or len(earlier) >= MAX_SUBMISSIONS:
         raise Refused("the epoch is not active, or the proposer has made too many submissions")
-    now, receipt = time.time(), secrets.token_hex(16)
-    return Submitted(
-        now, epoch.name, receipt, by, signature, candidate, int(now) + 1 + epoch.draft.release_after
-    )
+    release_at = int(now := time.time()) + 1 + epoch.draft.release_after
+    return Submitted(now, epoch.name, secrets.token_hex(16), by, signature, candidate, release_at)
 
 
 def authorized_keys(vault: Vault) -> list[str]:

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 from msgspec.structs import replace
 
-from omk_policy.hidden import ledger, orders
+from omk_policy.hidden import ledger
 from omk_policy.hidden.grammar import Intent
 from omk_policy.hidden.ledger import Draft, Log
 from omk_policy.hidden.roster import check_judges
@@ -69,36 +69,25 @@ def freeze(vault: Vault, log: Log, intent: Intent) -> Draft:
         usd, effect = suite.config.budget.usd or 0, suite.plan.policy.trivially_small_difference
     protocol = replace(protocol, practical_effect=max(effect, protocol.practical_effect or 0))
     manifest = epochs.derive(own, name, protocol, public)
-    control, shown = (_control(each) for each in (manifest, known))
-    if control != shown:
+    if (control := _control(manifest)) != _control(known):
         raise InputError("the control's model or system prompt is not the public epoch's", "use the same")
+    if blockers := manifest.sensitivity.blockers:  # which a proposer could not tell from an honest fail
+        raise InputError(f"no candidate could pass: {', '.join(blockers)}", "see `omk plan` of the suite")
     if early := searches - {e.name for e in ledger.epochs(log).values() if e.state == "closed"}:
-        cause = f"a row is a failure of `{min(early)}`, whose search has not closed"
-        raise InputError(cause, "keep it for a later epoch")
+        raise InputError(f"a row is a failure of `{min(early)}`, whose search has not closed", "remove it")
     _check_rows(vault, log, known, [row for row in rows if row.id not in manifest.population.excluded])
     micros, cap = math.ceil(round(usd * 1e6, 3)), (known.protocol.ceiling or manifest.ceiling).usd
     private = Private(secrets.token_hex(16), manifest, tuple(rows), intent["release_after"])
-    draft = Draft(
-        manifest=private.id,
-        digest=digest(private),
-        split=split,
-        commit=commit,
-        public=known.digest(),
-        root=digest(control),
-        plan=plan_id,
-        policy=orders.policy(roster, plan_id) or "",
-        seats={who: (role, roster.keys()[who]) for who, role in plan.seats()},
-        limited=bool(plan.limitation),
-        looks=protocol.looks,
-        micros=micros,
-        ceiling=micros * protocol.looks if cap is None else math.ceil(round(cap * 1e6, 3)),
-        release_after=private.release_after,
-        claim=protocol.claim,
-        development_gaps=tuple(tasks.claim_gaps(public, protocol.claim)) if protocol.claim else (),
-        hidden_gaps=tuple(_gaps(public, own, manifest)),
-    )
     own.write(vault.root / "manifests" / f"{private.id}.json", private)
-    return draft
+    seats = {who: (role, roster.keys()[who]) for who, role in plan.seats()}
+    ceiling = micros * protocol.looks if cap is None else math.ceil(round(cap * 1e6, 3))
+    shown = tuple(tasks.claim_gaps(public, protocol.claim)) if protocol.claim else ()
+    return Draft(
+        *(private.id, digest(private), split, commit, known.digest(), digest(control)),
+        *(plan_id, roster.policy(plan_id), seats, "limited" if plan.limitation else "planned"),
+        *(protocol.looks, micros, ceiling, private.release_after),
+        *(protocol.claim, shown, tuple(_gaps(public, own, manifest))),
+    )
 
 
 def _control(manifest: Manifest) -> list[str | None]:
@@ -109,42 +98,32 @@ def _control(manifest: Manifest) -> list[str | None]:
 
 
 def _check_suite(vault: Vault, suite: Suite) -> None:
-    plan, data = suite.plan, suite.config.dataset
+    plan, data, targets = suite.plan, suite.config.dataset, suite.plan.targets.values()
     file = "" if isinstance(data, tuple) else data if isinstance(data, str) else data.path
+    served = [t for t in targets if isinstance(t, ModelTarget) and not t.model.base_url.startswith("python:")]
+    online = (model.params.keys() - PARAMS or BROWSING.search(model.name) for model in suite.models)
     faults = {
         f"two targets: the control, and then `{CANDIDATE}`": plan.design.targets[1:] != (CANDIDATE,),
-        "targets that are served models, with mocked tools only": any(
-            not isinstance(each, ModelTarget) or each.model.base_url.startswith("python:")
-            for each in plan.targets.values()
-        ),
-        f"models that do not browse, with no params but {', '.join(sorted(PARAMS))}": any(
-            model.params.keys() - PARAMS or BROWSING.search(model.name) for model in suite.models
-        ),
+        "targets that are served models, with mocked tools only": len(served) < len(plan.targets),
+        f"models that do not browse, with no params but {', '.join(sorted(PARAMS))}": any(online),
         "a `budget.usd` above 0, which each look is charged": not suite.config.budget.usd,
         "its files inside the vault": not (suite.root / file).resolve().is_relative_to(vault.root),
     }
-    for need, fault in faults.items():
-        if fault:
-            raise InputError(f"a hidden suite needs {need}", "change it", place=str(suite.source.path))
+    if needs := [need for need, fault in faults.items() if fault]:
+        raise InputError(f"a hidden suite needs {'; '.join(needs)}", place=str(suite.source.path))
 
 
 def _check_rows(vault: Vault, log: Log, known: Manifest, rows: list[Item]) -> None:
     """No row may be related to a public one, or to another hidden split's: a new name is no new split."""
     public = vault.public()
-    others = [
-        row for entry in public.all("datasets", Dataset).values() for row in splits.items(public, entry)
-    ]
+    others = [row for each in public.all("datasets", Dataset).values() for row in splits.items(public, each)]
     with closing(epochs.open_suite(public, known.protocol)) as suite:
-        others += splits.samples(suite, set())
-    others = [row._replace(split="public") for row in others]
-    used = {look.epoch for look in ledger.each(log, ledger.Looked)}
-    for epoch in ledger.epochs(log).values():
-        if epoch.name != known.id and (epoch.state != "closed" or epoch.void or epoch.name in used):
-            others += (row for row in read(vault, epoch.draft).rows if row.split != rows[0].split)
+        others += (row._replace(split="the public suite") for row in splits.samples(suite, set()))
+    for epoch in (each for each in ledger.epochs(log).values() if each.name != known.id):
+        others += (row for row in read(vault, epoch.draft).rows if row.split != rows[0].split)
     mixed = [row._replace(labels=tuple(x for x in row.labels if x[0] != "unit")) for row in (*rows, *others)]
-    for a, b in crossings(mixed):
-        if a.split == rows[0].split:
-            raise InputError(f"hidden row {a.id} is related to row {b.id} ({b.split})", "remove it")
+    for a, b in (pair for pair in crossings(mixed) if pair[0].split == rows[0].split):
+        raise InputError(f"hidden row {a.id} is related to row {b.id} ({b.split})", "remove it")
 
 
 def _gaps(public: Registry, own: Registry, manifest: Manifest) -> list[str]:

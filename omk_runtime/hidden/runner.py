@@ -10,56 +10,47 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from omk_policy.hidden import exposure, grammar, ledger
-from omk_policy.hidden import roster as rosters
+from omk_policy.hidden import exposure, grammar, ledger, roster
 from omk_policy.hidden.ledger import Concluded, Denied, Log, Looked, Signed, Submitted, each
 from omk_policy.registry.lifecycle import Refused
 from omk_policy.release import Registration
 from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.errors import InputError
-from omk_runtime.hidden import ingress, manifests
+from omk_runtime.hidden import ingress
+from omk_runtime.hidden.manifests import CANDIDATE, opened
 from omk_runtime.hidden.signing import sign, verify
 from omk_runtime.hidden.vault import Vault
-from omk_runtime.plan.targets import ModelTarget
 from omk_runtime.registry import splits
 from omk_runtime.runs import launch
 from omk_runtime.runs.binding import connect
 from omk_runtime.store.folder import list_runs
 from omk_runtime.suite import Suite
 
-POLL_S = 0.05
-
 
 def work(vault: Vault, key: Path) -> Iterator[tuple[str, str, str]]:
     """Each waiting receipt, oldest first, with `decided`, `denied`, `busy` or `unfinished`, and details."""
     by, _ = verify(sign(key, vault.id, "run", ""), vault.id, vault.roster.keys(), str)
-    rosters.permit(vault.roster, by, "run")
+    roster.permit(vault.roster, by, "run")
     shut = splits.closed(vault.public())
     for epoch in ledger.epochs(vault.log()).values():
         if epoch.draft.split in shut and not epoch.void:
             why = f"--operation-key {secrets.token_hex(16)} --reason The public registry closed its split."
             ingress.order(vault, sign(key, vault.id, grammar.LEAK, f"/org {grammar.LEAK} {epoch.name} {why}"))
-    for entry in each(vault.log(), Submitted):
-        epoch = ledger.epoch(vault.log(), entry.epoch)
-        if epoch.state == "active" and time.time() < entry.release_at and by in epoch.draft.seats:
+    for entry in each(log := vault.log(), Submitted):
+        epoch, receipt = ledger.epoch(log, entry.epoch), entry.receipt
+        if by in epoch.draft.seats and not (_stop(log, entry) or each(log, Concluded, receipt=receipt)):
             try:
-                ledger.permit(vault.roster, epoch, by, "run")
-                if outcome := _evaluate(vault, epoch, entry, sign(key, vault.id, "run", entry.receipt)):
-                    yield entry.receipt, *outcome
+                ledger.permit(vault.roster, epoch.draft, by, "run")
+                yield receipt, *_evaluate(vault, epoch, entry, sign(key, vault.id, "run", receipt))
             except (Refused, InputError) as error:
-                yield entry.receipt, "unfinished", error.args[0]
+                yield receipt, "unfinished", error.args[0]
 
 
 def admit(vault: Vault, entry: Submitted, proof: Signed) -> Looked | Denied:
-    def step(log: Log) -> Looked | Denied:
-        new = exposure.admit(log, entry, proof, time.time(), secrets.token_hex(16))
-        same = each(log, Denied, receipt=entry.receipt, cause=new.cause) if isinstance(new, Denied) else []
-        return same[0] if same else new
-
-    return vault.change(step)
+    return vault.change(lambda log: exposure.admit(log, entry, proof, time.time(), secrets.token_hex(16)))
 
 
-def _evaluate(vault: Vault, epoch: ledger.Epoch, entry: Submitted, proof: Signed) -> tuple[str, str] | None:
+def _evaluate(vault: Vault, epoch: ledger.Epoch, entry: Submitted, proof: Signed) -> tuple[str, str]:
     folder = vault.root / "runs" / entry.receipt
     with folder.with_suffix(".lock").open("w") as lock:
         try:
@@ -67,13 +58,13 @@ def _evaluate(vault: Vault, epoch: ledger.Epoch, entry: Submitted, proof: Signed
         except BlockingIOError:
             return "busy", "another runner has it"
         if each(log := vault.log(), Concluded, receipt=entry.receipt):
-            return None
+            return "busy", "another runner has finished it"
         if isinstance(exposure.admit(log, entry, proof, time.time(), ""), Looked):
-            with manifests.opened(vault, epoch.draft) as suite:
+            with opened(vault, epoch.draft) as suite:
                 connect(suite)  # drift or a missing key must not cost a look
         if isinstance(look := admit(vault, entry, proof), Denied):
             return "denied", look.cause
-        with manifests.opened(vault, epoch.draft) as suite:
+        with opened(vault, epoch.draft) as suite:
             suite, begun = _with_candidate(suite, epoch, entry.candidate.text), list_runs(folder)
             with launch.resume(begun[0], suite=suite) if begun else launch.start(suite, folder=folder) as run:
                 if stop := _stop(vault.log(), entry):
@@ -88,11 +79,9 @@ def _evaluate(vault: Vault, epoch: ledger.Epoch, entry: Submitted, proof: Signed
 
 def _with_candidate(suite: Suite, epoch: ledger.Epoch, text: str) -> Suite:
     """The text goes straight into the sealed plan, past all that reads templates, paths or options."""
-    plan, target = suite.plan, suite.plan.targets[manifests.CANDIDATE]
-    assert isinstance(target, ModelTarget)
-    targets = plan.targets | {manifests.CANDIDATE: replace(target, system=text)}
-    policy = replace(plan.policy, epoch=Registration(epoch.name, epoch.draft.digest, "confirmatory"))
-    return dataclasses.replace(suite, plan=replace(plan, targets=targets, policy=policy))
+    targets = suite.plan.targets | {CANDIDATE: replace(suite.plan.targets[CANDIDATE], system=text)}
+    policy = replace(suite.plan.policy, epoch=Registration(epoch.name, epoch.draft.digest, "confirmatory"))
+    return dataclasses.replace(suite, plan=replace(suite.plan, targets=targets, policy=policy))
 
 
 def _stop(log: Log, entry: Submitted) -> str | None:
@@ -104,6 +93,6 @@ def _stop(log: Log, entry: Submitted) -> str | None:
 async def _watch(vault: Vault, entry: Submitted, pipeline: Pipeline) -> None:
     log = vault.log()
     while not (stop := _stop(log, entry)):
-        await trio.sleep(POLL_S)
+        await trio.sleep(0.05)
         log += vault.log(len(log))
     pipeline.halt.stop("cancelled", stop, grace_s=0)

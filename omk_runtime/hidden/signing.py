@@ -1,8 +1,7 @@
-"""Signatures, by `ssh-keygen -Y`. Each binds an action, a vault and a body."""
+"""OpenSSH: signatures that bind an action, a vault and a body, and the connection that carries one."""
 
 import subprocess
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,8 +17,7 @@ T = TypeVar("T")
 
 
 def keygen(*args: object, message: str = "") -> str:
-    command = ["ssh-keygen", *map(str, args)]
-    done = subprocess.run(command, input=message.encode(), capture_output=True, check=False)
+    done = subprocess.run(["ssh-keygen", *map(str, args)], input=message.encode(), capture_output=True)
     if done.returncode:
         raise InputError(f"ssh-keygen: {done.stderr.decode(errors='replace').strip()}", "check the key")
     return done.stdout.decode()
@@ -37,7 +35,7 @@ def sign(key: Path, vault: str, action: str, body: object) -> Signed:
     return Signed(action, message, keygen("-Y", "sign", "-f", key, "-n", f"omk-{action}", message=message))
 
 
-def verify(signed: Signed, vault: str, keys: Mapping[str, str], kind: type[T]) -> tuple[str, T]:
+def verify(signed: Signed, vault: str, keys: dict[str, str], kind: type[T]) -> tuple[str, T]:
     """Who signed it, and its body. Raises InputError unless one of `keys` signed it for this vault."""
     with tempfile.TemporaryDirectory() as folder:
         signers, signature = Path(folder, "signers"), Path(folder, "signature")
@@ -48,12 +46,29 @@ def verify(signed: Signed, vault: str, keys: Mapping[str, str], kind: type[T]) -
             name = keygen("-Y", "find-principals", *files).strip()
             keygen("-Y", "verify", *files, "-I", name, "-n", f"omk-{signed.action}", message=signed.message)
         except (InputError, ValueError):
-            cause = "the signature is by an unknown key, or for other bytes or another action"
-            raise InputError(cause, "check the key") from None
+            raise InputError("the signature is by an unknown key, or for something else") from None
     meant, body = decode(signed.message, tuple[str, msgspec.Raw])
     if meant != vault:
         raise InputError("it was signed for another vault", "check --attestor")
     return name, decode(body, kind)
+
+
+def attested(attestor: Path, signed: Signed | None, action: str, kind: type[T]) -> T:
+    """What a vault has stated, by its public key alone."""
+    if signed is None or signed.action != action:
+        raise InputError(f"the file holds no {action}", "get it again, once it is released")
+    return verify(signed, vault := identity(attestor), {"attestor": vault}, kind)[1]
+
+
+def ask(action: str, body: object, vault: str, key: Path, attestor: Path | None, ssh_config: Any) -> bytes:
+    if not vault.startswith("ssh://") or attestor is None:
+        raise InputError("this goes over SSH", "give --vault ssh://USER@HOST, and its key as --attestor")
+    request = msgspec.json.encode(sign(key, identity(attestor), action, body))
+    options = ["-Tax", f"-i{key}", "-oIdentitiesOnly=yes", *([f"-F{ssh_config}"] if ssh_config else [])]
+    done = subprocess.run(["ssh", *options, "--", vault], input=request, stdout=subprocess.PIPE, check=False)
+    if done.returncode:
+        raise OSError(f"ssh to {vault} failed; it is safe to send the same request again")
+    return done.stdout
 
 
 def decode(data: Any, kind: type[T]) -> T:

@@ -16,7 +16,6 @@ from omk_runtime.hidden import signing
 from omk_runtime.registry.folder import Registry, read_yaml, refusing
 
 E = TypeVar("E", bound=Event)
-
 _REFUSE = "BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END"
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
@@ -25,7 +24,7 @@ CREATE TRIGGER no_update BEFORE UPDATE ON ledger {_REFUSE};
 CREATE TRIGGER no_delete BEFORE DELETE ON ledger {_REFUSE};
 CREATE TRIGGER in_order BEFORE INSERT ON ledger WHEN NEW.seq != (SELECT count(*) FROM ledger) {_REFUSE};
 """
-_decode = msgspec.json.Decoder(Event).decode
+_encode, _decode = msgspec.json.encode, msgspec.json.Decoder(Event).decode
 
 
 def create(root: Path) -> None:
@@ -71,17 +70,13 @@ class Vault:
             return _read(db, start)
 
     def change(self, step: Callable[[Log], E]) -> E:
-        """Append the entry that `step` makes of the log, with no writer in between, unless it is an old one.
-
-        A kill leaves the whole entry or none of it.
-        """
+        """Append what `step` makes of the log, unless it is an old entry. A kill leaves all or none."""
         with self.connect() as db, db:
             db.execute("PRAGMA synchronous = FULL")
             db.execute("BEGIN IMMEDIATE")
             entry = step(log := _read(db, 0))
             if not any(entry is old for old in log):
-                body = msgspec.json.encode(entry).decode()
-                db.execute("INSERT INTO ledger VALUES (?, ?)", (len(log), body))
+                db.execute("INSERT INTO ledger VALUES (?, ?)", (len(log), _encode(entry).decode()))
         return entry
 
 

@@ -22,7 +22,7 @@ GOOD, BAD = "Think, then answer. accuracy=1", "Guess at once, whatever is asked.
 
 
 class Org:
-    """A vault beside a merged public epoch `e`. Each principal is named for its role; `rival` proposes too."""
+    """A vault beside a merged public epoch `e`. Each principal is named for its role, but `rival`."""
 
     def __init__(self, lab, keys, root):  # noqa: F811
         self.lab, self.keys, self.root = lab, keys, root

@@ -178,6 +178,7 @@ def test_a_hidden_target_is_a_model_with_mocked_tools_only(org):
         ({"candidate": {"params": {"web_search_options": {}}}}, "do not browse"),
         ({"candidate": {"model": "p/quiz:online"}, "budget": {}}, "do not browse"),
         ({"budget": {}}, "budget.usd"),
+        ({"rows": org.rows[:3]}, "no candidate could pass"),
         ({"dataset": str(org.lab.folder / "samples.jsonl")}, "inside the vault"),
         ({"targets": {"old": {"model": "p/quiz"}}}, "two targets"),
         ({"targets": dict.fromkeys(["old", "candidate"], {"model": "p/quiz"})}, "public epoch's"),  # noqa: RUF024
@@ -190,7 +191,8 @@ def test_a_hidden_target_is_a_model_with_mocked_tools_only(org):
 
 def test_judges_are_of_another_family_or_the_limitation_is_preregistered(org, later):
     prices = {model: {"input": 1, "output": 1} for model in ("p/quiz", "p/judge")}
-    org.hide(rubric="It is right.", judges=["p/judge"], prices=prices)
+    judged = {"rubric": "It is right.", "judges": ["p/judge"], "prices": prices}
+    org.hide(**judged, decision={"gates": {"single_judge": "accept"}})
     assert "no family" in org.register(exits=2)
     plan = org.roster["plans"]["p"]
     for family, exits in (("b", 0), ("a", 2)):
@@ -251,9 +253,7 @@ def test_coverage_of_both_halves_decides_eligibility(vaults, later):
     org.hide(lab.rows(90, seed=1))
     org.reach("independently_reviewed")
     assert "coverage blocks" in org.send("maintainer", org.next(), exits=2)
-    assert json.loads(org("show", "e", "--json").stdout)["coverage"]["hidden_gaps"] == [
-        "no failure mode `stale-fact`"
-    ]
+    assert json.loads(org("show", "e").stdout)["draft"]["hidden_gaps"] == ["no failure mode `stale-fact`"]
     shown = {"claim": "desk-skills/helps", "development_gaps": [], "hidden_ready": False, "eligible": False}
     assert org.status()["coverage"] == shown
 
@@ -264,4 +264,4 @@ def test_coverage_of_both_halves_decides_eligibility(vaults, later):
     org.work()
     later()
     org.check(reply := org.ask("fetch", receipt), "--claim", "desk-skills/helps")
-    assert "does not cover" in org.check(reply, "--claim", "desk-skills/routes", exits=2)
+    assert "another claim" in org.check(reply, "--claim", "desk-skills/routes", exits=2)

@@ -41,7 +41,7 @@ def test_a_decision_is_one_signed_bit_and_its_run_verifies_in_the_vault(org, lat
     passed, failed = org.ask("fetch", good), org.ask("fetch", bad)
     assert org.check(passed, "--epoch", "e").startswith("pass") and org.check(failed, text=BAD, exits=1)
     assert "another candidate" in org.check(passed, text=BAD, exits=2)
-    assert "of the epoch `e`" in org.check(passed, "--epoch", "f", exits=2)
+    assert "another epoch" in org.check(passed, "--epoch", "f", exits=2)
     assert "signature" in org.check(failed.replace(b"fail", b"pass"), text=BAD, exits=2)
     assert "signature" in vaults().check(passed, exits=2)
     later(86_400)
@@ -116,7 +116,7 @@ def test_each_ceiling_holds_with_no_refund(org, limit):
     org.reach(**limit)
     org.submit()
     org.grant(org.submit(BAD))
-    assert f"{[*limit][0]} is spent" in org.work() and org.lab.calls() == 60  # which cost 60,000 micros
+    assert f"{min(limit)} is spent" in org.work() and org.lab.calls() == 60  # which cost 60,000 micros
 
 
 def test_a_sealed_suite_cannot_change_and_drift_costs_no_look(org):
@@ -162,7 +162,7 @@ def die_at(write, moment):
             return change(vault, step)
         if moment == "uncommitted":
             Vault.connect = uncommitted
-        die(change(vault, die if moment == "before" else step))
+        return die(change(vault, die if moment == "before" else step))
 
     Vault.change = changed
 
@@ -177,7 +177,8 @@ def test_a_kill_at_each_write_converges_to_one_effect(org, fork, later, moment):
     def converges(kind, action):
         count = len(org.entries(kind))
         killed(kind, action)
-        assert (first := action()) == action() and len(org.entries(kind)) == count + 1
+        first = action()
+        assert first == action() and len(org.entries(kind)) == count + 1
         return first
 
     org.reach("independently_reviewed")

@@ -51,19 +51,21 @@ def sshd(org, tmp_path_factory):
 
 
 @needs_sshd
-def test_through_sshd_a_proposer_gets_a_decision_that_anyone_can_check(org, sshd, tmp_path):
+def test_through_sshd_a_proposer_gets_a_decision_that_anyone_can_check(org, sshd, tmp_path, later):
     def remote(who, *args, **options):
         where = "--vault", "ssh://vault", "--ssh-config", sshd, "--attestor", org.attestor
         return org.lab("org", *args, *where, "--key", org.keys / who, **options)
 
-    org.reach("independently_reviewed", after=10)
+    org.reach("independently_reviewed", after=1)
     assert "the vault refused" in remote("proposer", "send", org.next(), exits=2).stderr
     remote("maintainer", "send", org.next())
     assert "wider" in remote("sealer", "send", org.next(max_execution_looks=4), exits=2).stderr
     org.send("sealer", org.next())
     (tmp_path / "candidate.md").write_text(GOOD)
     receipt = remote("proposer", "submit", "e", tmp_path / "candidate.md").stdout.strip()
+    later(-3600)  # so that the run is in time on any machine
     org.work()
+    later(3600)
 
     assert "refused" in remote("rival", "fetch", receipt, exits=2).stderr
     remote("stranger", "fetch", receipt, exits=3)

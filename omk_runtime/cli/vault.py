@@ -1,0 +1,164 @@
+"""The subcommands of `omk org`."""
+
+import json
+import os
+import secrets
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from omk_policy.hidden import grammar, ledger, orders, public
+from omk_runtime.cli import NO_VERDICT
+from omk_runtime.cli.registry import PATH, say
+from omk_runtime.errors import InputError
+from omk_runtime.hidden import ingress, manifests, runner, signing
+from omk_runtime.hidden.vault import Vault, create
+from omk_runtime.suite.files import read_text
+
+org = click.Group()
+local = click.option("--vault", type=PATH, envvar="OMK_VAULT", required=True, help="Default: OMK_VAULT.")
+key = click.Option(["--key"], type=PATH, required=True, help="Your SSH key.")
+ATTESTOR: dict[str, Any] = {"type": PATH, "envvar": "OMK_ATTESTOR", "help": "The vault's public key."}
+REMOTE = (
+    key,
+    click.Option(["--vault"], envvar="OMK_VAULT", required=True, help="ssh://USER@HOST, or OMK_VAULT."),
+    click.Option(["--attestor"], **ATTESTOR),
+    click.Option(["--ssh-config"], type=PATH, envvar="OMK_SSH_CONFIG", help="For `ssh -F`."),
+)
+
+
+@org.command()
+@click.argument("root", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+def init(root: Path) -> None:
+    """Make a vault that only this account can read, with its attestor's key."""
+    create(root)
+    say([f"Made a vault. Publish {root / 'attestor.pub'}, and write {root / 'roster.yaml'}."])
+
+
+@org.command()
+@local
+def keys(vault: Path) -> None:
+    """Check the roster, and print the vault account's authorized_keys."""
+    say(ingress.authorized_keys(Vault(vault)))
+
+
+@org.command()
+@click.argument("line", metavar="COMMAND")
+def parse(line: str) -> None:
+    """Print the canonical intent of an /org command."""
+    click.echo(json.dumps(grammar.parse(line), sort_keys=True, separators=(",", ":")))
+
+
+@org.command(params=[*REMOTE])
+@click.argument("line", metavar="COMMAND")
+def send(line: str, **to: Any) -> None:
+    """Sign an /org command, and send it over SSH or to the vault's folder. A retry is safe."""
+    action = grammar.parse(line)["action"]
+    if not to["vault"].startswith("ssh://"):
+        vault = Vault(Path(to["vault"]))
+        receipt = ingress.order(vault, signing.sign(to["key"], vault.id, action, line))
+    elif "state" not in (receipt := signing.decode(signing.ask(action, line, **to), dict[str, Any])):
+        raise InputError(receipt.get("error", "the vault refused"), receipt.get("fix", ""))
+    say([json.dumps(receipt, indent=2)])
+
+
+@org.command()
+@click.argument("name", metavar="EPOCH")
+@local
+@click.option("--next", "following", is_flag=True, help="Print the next /org command, up to its reason.")
+@click.option("--public", "signed", is_flag=True, help="Print its signed status, which anyone may see.")
+def show(name: str, vault: Path, following: bool, signed: bool) -> None:
+    """Print an epoch's private state, coverage and ledger."""
+    epoch = ledger.epoch(log := (own := Vault(vault)).log(), name)
+    if signed:
+        status = public.status(epoch, secrets.token_hex(16), time.time())
+        click.echo(msgspec.json.encode(own.attest("status", status)))
+    elif following and epoch.state not in orders.NEXT:
+        raise InputError(f"`{name}` is {epoch.state}, and waits for no command")
+    elif following:
+        say([orders.receipt(epoch.last)["next"]])
+    else:
+        entries = msgspec.to_builtins([entry for entry in log if entry.epoch == name])
+        brief = [{k: v for k, v in each.items() if k not in ("proof", "draft")} for each in entries]
+        facts = {"state": epoch.state, "invalidated": epoch.void, "draft": epoch.draft}
+        facts |= {"manifest": manifests.read(own, epoch.draft).manifest, "ledger": brief}
+        say([msgspec.json.format(msgspec.json.encode(facts)).decode()])
+
+
+@org.command(params=[key])
+@local
+def work(vault: Path, key: Path) -> None:
+    """As the runner, evaluate or resume each waiting candidate. Exits 3 if one is unfinished."""
+    code = 0
+    for receipt, outcome, details in runner.work(Vault(vault), key):
+        say([f"{receipt} {outcome}: {details}"])
+        code = NO_VERDICT if outcome == "unfinished" else code
+    sys.exit(code)
+
+
+@org.command(hidden=True)
+@click.argument("root")
+@click.argument("caller")
+@click.option("--private", is_flag=True)
+def serve(root: str, caller: str, private: bool) -> None:
+    """The forced command. sshd chooses its arguments, by the key that it authenticated."""
+    request = b"" if os.environ.get("SSH_ORIGINAL_COMMAND") else sys.stdin.buffer.read(ingress.MAX_REQUEST)
+    reply = (ingress.serve_operator if private else ingress.serve_proposer)(Path(root), caller, request)
+    click.echo(reply, nl=False)
+
+
+@org.command(params=[*REMOTE])
+@click.argument("epoch")
+@click.argument("file", type=PATH)
+@click.option("--parent", multiple=True, help="The receipt or name of an ancestor. Repeatable.")
+@click.option("--search", default="", help="The search that found it.")
+@click.option("--hypothesis", default="", help="The failure that it targets, and how.")
+def submit(epoch: str, file: Path, parent: tuple[str, ...], search: str, hypothesis: str, **to: Any) -> None:
+    """As a proposer, submit a system prompt or skill, and print its receipt. A retry is safe."""
+    body = ledger.Candidate(epoch, read_text(file), parent, search, hypothesis)
+    try:
+        msgspec.json.decode(msgspec.json.encode(body), type=ledger.Candidate)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise InputError(f"this cannot be submitted: {error}", "give a shorter or plainer text") from None
+    say([(reply := _ask("submit", body, to)).receipt])
+    click.echo(f"Its decision is released at {time.ctime(reply.release_at)}.", err=True)
+
+
+@org.command(params=[*REMOTE])
+@click.argument("receipt")
+@click.option("--wait", is_flag=True, help="Sleep until its release time.")
+def fetch(receipt: str, wait: bool, **to: Any) -> None:
+    """As a proposer, print a receipt, with its signed decision. Exits 3 before its release time."""
+    while (reply := _ask("fetch", receipt, to)).status == "pending" and wait:
+        time.sleep(max((reply.release_at or 0) - time.time(), 1))
+    say([msgspec.json.encode(reply).decode()])
+    sys.exit(0 if reply.status == "decided" else NO_VERDICT)
+
+
+def _ask(action: str, body: object, to: dict[str, Any]) -> public.Reply:
+    if (reply := signing.decode(signing.ask(action, body, **to), public.Reply)).status == "refused":
+        raise InputError("the vault refused, and never says why", "check each argument, or ask its operator")
+    return reply
+
+
+@org.command()
+@click.argument("decision", type=PATH)
+@click.argument("candidate", type=PATH)
+@click.option("--attestor", **ATTESTOR, required=True)
+@click.option("--epoch", help="The epoch that it must be of.")
+@click.option("--claim", metavar="SURFACE/CLAIM", help="What the epoch's coverage must support.")
+@click.option("--status", type=PATH, help="The epoch's latest signed status.")
+def check(decision: Path, candidate: Path, attestor: Path, status: Path | None, **wanted: str | None) -> None:
+    """Check a decision, offline. Exits 0 on a pass, 1 on a fail, and 3 if it is void or expired."""
+    reply = signing.decode(read_text(decision), public.Reply)
+    found = signing.attested(attestor, reply.attestation, "decision", public.Decision)
+    signed = signing.decode(read_text(status), ledger.Signed) if status else None
+    news = signing.attested(attestor, signed, "status", public.Status) if signed else None
+    standing = public.standing(found, news, read_text(candidate), time.time(), **wanted)
+    about = f"epoch {found.epoch}, at commit {found.commit[:12]}, for {found.claim or 'no claim'}"
+    say([f"{standing}: {about}; its independence is {found.independence}"])
+    sys.exit({"pass": 0, "fail": 1}.get(standing, NO_VERDICT))
