@@ -1,6 +1,7 @@
 """The `omk` command. A subcommand's module imports little until that subcommand runs."""
 
 import errno
+import gc
 import io
 import signal
 import sys
@@ -96,6 +97,7 @@ class _Stream(io.FileIO):
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # by default, the objects of calls in flight are scanned again and again
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     for name in ("stdout", "stderr"):

@@ -1,15 +1,13 @@
 """The store actor, and the bounded channel to it."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Literal, NamedTuple, Protocol
 
 import msgspec
 import trio
 
+from omk_runtime.core.channels import BACKLOG, put, take
 from omk_runtime.core.halt import Halt
-
-BACKLOG = 256
 
 Table = Literal["attempts", "answers", "outputs", "units"]
 
@@ -37,22 +35,14 @@ class Journal:
 
     async def write(self, table: Table, sample: str, record: object, done: trio.Event | None = None) -> None:
         """Queue a record. `done` is set once it and all before it are committed, or the run is halted."""
-        item = Entry(table, sample, encode(record)), done
-        try:
-            self._send.send_nowait(item)
-        except trio.WouldBlock:
-            await self._send.send(item)
+        await put(self._send, (Entry(table, sample, encode(record)), done))
 
     def close(self) -> None:
         self._send.close()
 
     async def serve(self, sink: Sink, halt: Halt) -> None:
         """Commit whatever has queued up, as one transaction, until the journal is closed."""
-        async for first in self._receive:
-            batch = [first]
-            with suppress(trio.WouldBlock, trio.EndOfChannel):
-                while True:
-                    batch.append(self._receive.receive_nowait())
+        while batch := await take(self._receive):
             try:
                 sink.commit([entry for entry, _ in batch])
             except StoreError as error:

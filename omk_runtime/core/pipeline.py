@@ -9,8 +9,9 @@ import trio
 from omk_policy.release import Decision, decide, result_digest
 from omk_runtime.core.answers import Recall
 from omk_runtime.core.budget import Budget
+from omk_runtime.core.channels import BACKLOG, put, take
 from omk_runtime.core.halt import Halt
-from omk_runtime.core.journal import BACKLOG, Journal, Sink, encode
+from omk_runtime.core.journal import Journal, Sink, encode
 from omk_runtime.core.ports import Port
 from omk_runtime.core.records import Conclusion, Scored
 from omk_runtime.core.scheduler import Scheduler, Work
@@ -68,7 +69,7 @@ class Pipeline:
         analyses, analysis_feed = trio.open_memory_channel[bytes](1)
 
         async def report(unit: Unit) -> None:
-            await units.send(encode(unit))
+            await put(units, encode(unit))
 
         window = max(2 * self.settings.concurrency, MIN_WINDOW)
         parts = self.work, self._supervisor, window, report
@@ -112,10 +113,10 @@ class Pipeline:
         plan, looks = self.work.plan, self._looks
         analyser = looks.reader if looks else Analyser(plan.design, plan.policy.method)
         with analyses:
-            async for body in feed:
-                unit = _decode_unit(body)
-                await self._journal.write("units", unit.sample, Scored(unit, analyser.add(unit)))
-                self.units += 1
+            while batch := await take(feed):
+                for unit in map(_decode_unit, batch):
+                    await self._journal.write("units", unit.sample, Scored(unit, analyser.add(unit)))
+                self.units += len(batch)
                 if looks:
                     await looks.read_on()
             if looks:
