@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 import msgspec
 import trio
 
-from omk_runtime.core.channels import BACKLOG, put, take
+from omk_runtime.core.channels import BACKLOG, cpu_bound, put, take
 from omk_runtime.core.halt import Halt
 
 Table = Literal["attempts", "answers", "outputs", "units"]
@@ -42,7 +42,9 @@ class Journal:
 
     async def serve(self, sink: Sink, halt: Halt) -> None:
         """Commit whatever has queued up, as one transaction, until the journal is closed."""
-        while batch := await take(self._receive):
+        # Larger commits save CPU. But calls that start together end together, and then wait for each other.
+        bound = cpu_bound()
+        while batch := await take(self._receive, linger=next(bound)):
             try:
                 sink.commit([entry for entry, _ in batch])
             except StoreError as error:

@@ -113,7 +113,7 @@ class Pipeline:
         plan, looks = self.work.plan, self._looks
         analyser = looks.reader if looks else Analyser(plan.design, plan.policy.method)
         with analyses:
-            while batch := await take(feed):
+            while batch := await take(feed, linger=True):
                 for unit in map(_decode_unit, batch):
                     await self._journal.write("units", unit.sample, Scored(unit, analyser.add(unit)))
                 self.units += len(batch)
