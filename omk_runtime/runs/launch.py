@@ -24,7 +24,8 @@ from omk_runtime.runs.borrowing import answers_of, at_look, borrow, plan_and_rec
 from omk_runtime.runs.differences import first_difference
 from omk_runtime.runs.result import Result, read_result, result_of, unconcluded
 from omk_runtime.store.folder import RUNS, find_run, new_path
-from omk_runtime.store.runfile import Origin, RunWriter
+from omk_runtime.store.runfile import Origin
+from omk_runtime.store.writer import RunWriter
 from omk_runtime.suite import Suite, load
 
 Watcher = Callable[[Pipeline], Awaitable[None]]

@@ -21,7 +21,8 @@ from omk_runtime.evaluators import check_fingerprints, prompts
 from omk_runtime.runs.binding import bind
 from omk_runtime.runs.gold import Sheet, cell, rating
 from omk_runtime.store.folder import RUNS, new_path
-from omk_runtime.store.runfile import RunFile, RunWriter
+from omk_runtime.store.runfile import RunFile
+from omk_runtime.store.writer import RunWriter
 from omk_runtime.suite import Row
 from omk_stats.correction import drawn
 from omk_stats.method import Subset

@@ -2,15 +2,14 @@
 
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
 import msgspec
 
-from omk_runtime.core.journal import Entry, StoreError, encode
 from omk_runtime.core.records import Answer, Attempt, Conclusion, Delivery, Scored
 from omk_runtime.core.tally import Tally, tally_of
 from omk_runtime.errors import InputError
@@ -58,7 +57,7 @@ class RunFile:
 
     @classmethod
     def open(cls, path: Path) -> Self:
-        return cls(path, _connect(path, "ro", "BEGIN"))
+        return cls(path, connect(path, "ro", "BEGIN"))
 
     def __enter__(self) -> Self:
         return self
@@ -171,7 +170,7 @@ class RunFile:
         with _reading(self.path):
             for seq, name, body, checksum in self._db.execute(query, values):
                 name, body = name or b"", body or b""
-                yield Row(seq, name, body, _checksum(name, body) == checksum)
+                yield Row(seq, name, body, checksum_of(name, body) == checksum)
 
     def _only(self, table: str, kind: type[T], name: str) -> T:
         if (record := next(self.read(table, kind, name), None)) is None:
@@ -184,92 +183,6 @@ class RunFile:
                 return msgspec.json.decode(row.body, type=kind)
         name = row.name.decode(errors="replace")
         raise _damaged(self.path, f"row {row.seq} of `{table}` ({name}) is not as it was written")
-
-
-class RunWriter(RunFile):
-    """The one writer. Its lock is SQLite's own, so it ends with the process, however that ends."""
-
-    _error: StoreError | None = None
-    _writing = False
-
-    @classmethod
-    def create(cls, path: Path, origin: Origin, plan: Plan, samples: Iterable[tuple[str, bytes]]) -> Self:
-        """The file appears whole or not at all."""
-        draft = path.with_suffix(".draft")
-        try:
-            with closing(sqlite3.connect(draft)) as db, db:
-                db.executescript(
-                    f"PRAGMA journal_mode = OFF; PRAGMA application_id = {APPLICATION};"
-                    f"PRAGMA user_version = {FORMAT}; BEGIN;"
-                )
-                for table in TABLES:
-                    db.execute(
-                        f"CREATE TABLE {table} (seq INTEGER PRIMARY KEY, name TEXT NOT NULL, "
-                        "checksum INTEGER NOT NULL, body TEXT NOT NULL)"
-                    )
-                _insert(db, "meta", [("origin", encode(origin)), ("plan", encode(plan))])
-                _insert(db, "samples", samples)
-                db.execute("CREATE INDEX samples_by_name ON samples (name)")
-            draft.rename(path)
-        except (OSError, sqlite3.Error) as error:
-            draft.unlink(missing_ok=True)
-            raise InputError(f"cannot be written: {error}", "free some space", place=str(path)) from error
-        return cls.open(path)
-
-    @classmethod
-    def open(cls, path: Path) -> Self:
-        """Lock the run. Nothing is written until `begin`."""
-        with RunFile.open(path) as reader:
-            reader.check()
-        return cls(path, _connect(path, "rw", "PRAGMA locking_mode = EXCLUSIVE", "BEGIN EXCLUSIVE", "COMMIT"))
-
-    def begin(self, origin: Origin) -> None:
-        """Start a pass. Attempts and answers stay; what follows from them is computed again."""
-        self._writing = True
-        with self._transaction("PRAGMA journal_mode = WAL", "PRAGMA synchronous = NORMAL"):
-            for table in TABLES[2:]:
-                self._db.execute(f"DROP INDEX IF EXISTS {table}_by_name")
-            self._db.execute("DELETE FROM outputs")
-            self._db.execute("DELETE FROM units")
-            self._db.execute("DELETE FROM meta WHERE name != 'plan'")
-            _insert(self._db, "meta", [("origin", encode(origin))])
-        self.path.with_name(self.path.name + "-shm").unlink(missing_ok=True)  # a reader's, after a kill
-
-    def commit(self, entries: Sequence[Entry]) -> None:
-        tables: dict[str, list[tuple[str, bytes]]] = {}
-        for table, sample, body in entries:
-            tables.setdefault(table, []).append((sample, body))
-        with self._transaction():
-            for name, records in tables.items():
-                _insert(self._db, name, records)
-
-    def conclude(self, conclusion: Conclusion, tally: Tally) -> None:
-        if self._error:
-            raise self._error  # some records never reached the file
-        with self._transaction():
-            records = {"conclusion": conclusion, "tally": tally, "inventory": self.inventory()}
-            _insert(self._db, "meta", [(name, encode(record)) for name, record in records.items()])
-            for table in TABLES[2:]:
-                self._db.execute(f"CREATE INDEX {table}_by_name ON {table} (name)")
-
-    def close(self) -> None:
-        if self._writing:
-            with suppress(sqlite3.Error):  # on a full disk the log stays, and the next open applies it
-                self._db.execute("PRAGMA journal_mode = DELETE")
-        self._writing = False
-        super().close()
-
-    @contextmanager
-    def _transaction(self, *pragmas: str) -> Iterator[None]:
-        try:
-            for pragma in pragmas:
-                self._db.execute(pragma)
-            with self._db:
-                self._db.execute("BEGIN")
-                yield
-        except sqlite3.Error as error:
-            self._error = StoreError(f"the run file cannot be written: {error}")
-            raise self._error from error
 
 
 class _Keyed(msgspec.Struct):
@@ -292,18 +205,11 @@ class _Samples(Mapping[str, Sample]):
         return len(self._run.plan.design.cases)
 
 
-def _checksum(name: bytes, body: bytes) -> int:
+def checksum_of(name: bytes, body: bytes) -> int:
     return zlib.crc32(body, zlib.crc32(name))
 
 
-def _insert(db: sqlite3.Connection, table: str, records: Iterable[tuple[str, bytes]]) -> None:
-    db.executemany(
-        f"INSERT INTO {table} (name, body, checksum) VALUES (?, CAST(? AS TEXT), ?)",
-        ((name, body, _checksum(name.encode(), body)) for name, body in records),
-    )
-
-
-def _connect(path: Path, mode: str, *statements: str) -> sqlite3.Connection:
+def connect(path: Path, mode: str, *statements: str) -> sqlite3.Connection:
     uri = f"{path.resolve().as_uri()}?mode={mode}"
     with _reading(path), ExitStack() as undo:
         db = sqlite3.connect(uri, uri=True, timeout=1, isolation_level=None, check_same_thread=False)
