@@ -7,7 +7,7 @@ demo: .venv/.omk  ## Replay a recorded run of a real model. Needs no key
 	$(BIN)/omk run examples/short-answers/omk.yaml --replay examples/short-answers/recording.jsonl --fail-on never
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-ray: .venv/.ray  ## A head and two workers, in a network namespace. Needs root and iproute2
 	$(BIN)/pytest tests/targets/test_ray.py
