@@ -26,8 +26,8 @@ class Header(Record, frozen=True, forbid_unknown_fields=False):
     # The rest tells whether a run that takes these answers is a further look at the same comparison.
     look: int
     decided: bool
-    samples: str = ""  # their digest
-    blocks: int = 0
+    samples: str  # their digest
+    blocks: int
     columns: tuple[str, ...] = ()  # of the `column` targets, which have no answers
     order: int | None = None  # the seed of a sequential run
     read: int | None = None  # the blocks before its stop
