@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from omk_policy.registry.lifecycle import HIDDEN_EPOCH, PUBLIC_EPOCH, Lifecycle, Refused
+from omk_policy.registry.lifecycle import Refused
 from omk_policy.registry.tasks import Ceiling, Text, Texts
 from omk_policy.release import Outlook, Policy, Reason
 from omk_stats.records import Record, digest
@@ -28,21 +28,23 @@ class Protocol(Record, frozen=True):
     exclude: dict[str, Text] = {}  # why, by sample id
     independence: Text | None = None  # why related samples may count apart
     recorded_outputs: Text | None = None  # why outputs that predate the seal may count
+    repeat: Text | None = None  # why what an earlier epoch has run may be run again
     looks: Annotated[int, Meta(ge=1, le=100)] = 1
     ceiling: Ceiling | None = None
     bridge: Bridge | None = None
     hidden_split: str | None = None
     replaces: str | None = None
 
-    @property
-    def lifecycle(self) -> Lifecycle:
-        return HIDDEN_EPOCH if self.hidden_split else PUBLIC_EPOCH
-
 
 class Population(Record, frozen=True, omit_defaults=False):
     splits: tuple[str, ...]
     excluded: dict[str, str]  # why, by sample id
     merged: dict[str, str]  # the unit of each sample that the graph of groups joins to another
+    unsplit: dict[str, str]  # the name of the rows that are in no registered split, and their fingerprints
+
+    def marks(self) -> set[str]:
+        """Two populations that have a row in common have one of these in common."""
+        return {*self.splits, *" ".join(self.unsplit.values()).split()}
 
 
 class Components(Record, frozen=True, omit_defaults=False):
@@ -69,6 +71,7 @@ class Manifest(Record, frozen=True):
     analysis: dict[str, str]  # the estimand, the units and the multiplicity method, in words
     population: Population
     components: Components
+    experiment: str  # the digest of the targets and scorers, whatever the rows and thresholds
     sensitivity: Outlook
     calls: int  # of one look, without retries
     ceiling: Ceiling  # of all its runs together
@@ -129,6 +132,8 @@ def check_bridge(bridge: Bridge, old: Components, new: Components) -> None:
         raise Refused(f"`{bridge.target}` is not a target of both epochs", "bridge over one that both have")
     if old.dataset != new.dataset:
         raise Refused(f"`{bridge.epoch}` has other samples", "keep the dataset and the exclusions")
-    if any(before.get(key) != after.get(key) for key in ("system", "inputs")):
-        cause = f"the prompt of `{bridge.target}` changed too, and the bridge would absorb its effect"
-        raise Refused(cause, "bridge over a target whose prompt is the same in both epochs")
+    if before | {"model": None} != after | {"model": None}:
+        cause = f"`{bridge.target}` changed in more than its model, and the bridge would absorb the effect"
+        raise Refused(cause, "bridge over a target whose prompt, tools and code are the same in both epochs")
+    if "alone" in (old.policy.method.side_by_side, new.policy.method.side_by_side):
+        raise Refused("a side-by-side alone gives a target no score to bridge", "add assertions or a rubric")

@@ -85,8 +85,7 @@ def committed(log: Log, name: str, but: str = "") -> float:
 def admit(manifest: Manifest, log: Log, role: Role, resumed: str = "") -> dict[str, float]:
     """What a new or resumed run may spend in all. Raises Refused if it may not begin."""
     if state(log) != "active":
-        fix = "freeze a new epoch" if log else f"merge it, then: omk epoch seal {manifest.id}"
-        raise Refused(f"the epoch is {'closed' if log else 'not sealed'}", fix)
+        raise Refused("the epoch is closed", "freeze a new epoch")
     taken, allowed = runs(log, role), {"confirmatory": manifest.protocol.looks, "bridge": 1}.get(role)
     if resumed and resumed not in taken:
         raise Refused(f"the epoch's log has no run {resumed}", f"start one: omk run --epoch {manifest.id}")

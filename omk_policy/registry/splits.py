@@ -40,6 +40,7 @@ class Incident(Record, frozen=True):
     reason: Text
     splits: tuple[str, ...]  # closed for good
     epochs: dict[str, str]  # each invalidated epoch, and its replacement
+    unsplit: dict[str, str] = {}  # as in a manifest, for those of `splits` that have no file
 
 
 class Item(NamedTuple):

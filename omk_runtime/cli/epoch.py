@@ -57,7 +57,8 @@ def freeze(
     show({f"Froze {registry.of(name, 'manifest.json')}": facts}, False)
     if manifest.population.merged:
         say(["Related samples count as one unit. If they are independent, say why under `independence`."])
-    say([f"Next: merge it into `{registry.settings.branch}`, then: omk epoch seal {name}"])
+    then = "register it in the vault" if manifest.protocol.hidden_split else f"omk epoch seal {name}"
+    say([f"Next: merge it into `{registry.settings.branch}`, then: {then}"])
 
 
 @command.command()

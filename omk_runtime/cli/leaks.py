@@ -39,6 +39,7 @@ def command(a: Path, b: Path, field: str) -> None:
 
 def _read(path: Path, field: str) -> tuple[list[str], list[str]]:
     """Each row's id and text."""
+    from omk_runtime.registry.splits import said
     from omk_runtime.suite.rows import read_rows
     from omk_runtime.suite.values import as_text, column_name
 
@@ -47,7 +48,7 @@ def _read(path: Path, field: str) -> tuple[list[str], list[str]]:
     columns: dict[str, None] = {}
     for position, row in enumerate(read_rows(path, ("id", field)), 1):
         columns.update(dict.fromkeys(row.fields))
-        texts.append(_text(row.fields.get(field)))
+        texts.append(said(row.fields.get(field)))
         for name, value in row.fields.items():
             if value != "" and _ID.fullmatch(name):
                 ids.setdefault(name, {})[position] = as_text(value)
@@ -64,13 +65,6 @@ def _read(path: Path, field: str) -> tuple[list[str], list[str]]:
     like = (each for each in ids.values() if len({*each.values()}) == len(each))
     named = ids.get("id") or ids.get("sample_id") or next(like, {})
     return [named.get(position, str(position)) for position in range(1, len(texts) + 1)], texts
-
-
-def _text(value: object) -> str:
-    """What a value says, without the keys and roles that every row repeats."""
-    if isinstance(value, dict):
-        value = [item for name, item in value.items() if name != "role"]
-    return " ".join(map(_text, value)) if isinstance(value, list) else str(value or "")
 
 
 def _start(text: str) -> str:

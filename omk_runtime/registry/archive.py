@@ -1,6 +1,7 @@
 """What closes an epoch for good: a suspected leak, or being a report from before the registry."""
 
 import re
+from datetime import date
 from hashlib import file_digest
 from pathlib import Path
 
@@ -13,13 +14,14 @@ from omk_runtime.errors import InputError, suggest
 from omk_runtime.registry.folder import Registry, now
 from omk_runtime.suite.files import read_text
 from omk_runtime.suite.rows import FORMATS
+from omk_runtime.text import well_formed
 
 # What an epoch freezes, and the names under which a report may state it.
 FROZEN = {
     "hypotheses": "hypothes",
     "estimands": "estimand",
     "units": "unit",
-    "inputs": "sha256",
+    "inputs": "sha-?256",
     "splits": "split",
     "scorers": "rubric|scorer",
     "models": "model",
@@ -45,6 +47,13 @@ def bytes_digest(path: Path) -> str:
         return f"sha256:{file_digest(file, 'sha256').hexdigest()}"
 
 
+def _is_date(text: str) -> bool:
+    try:
+        return bool(date.fromisoformat(text))
+    except ValueError:
+        return False
+
+
 def import_report(
     registry: Registry, report: Path, inputs: Path | None, name: str | None
 ) -> tuple[str, History]:
@@ -52,12 +61,15 @@ def import_report(
     head, name = re.split(r"^## ", read_text(report), flags=re.M)[0], name or report.stem
     stated = re.findall(r"^[-_* ]*(\w[^:\n]{0,59}?)[_*]*:[_*]* +(.+)$", head, flags=re.M)
     fields = {key.lower(): value.strip("_* ") for key, value in stated}
-    if not (date := re.search(r"\d{4}-\d\d-\d\d", f"{report.name} {head}")):
+    if not (day := next(filter(_is_date, re.findall(r"\d{4}-\d\d-\d\d", f"{report.name} {head}")), None)):
         raise InputError("the report has no date", "put one, as YYYY-MM-DD, in its name", place=str(report))
     if registry.of(name, "").exists():
         raise InputError(f"there is an epoch `{name}` already", "give another --id")
-    files, hashes = [report], " ".join(value for key, value in fields.items() if "sha256" in key)
-    if wanted := re.search(r"\b[0-9a-f]{12,64}\b", hashes):
+    files, hashes = (
+        [report],
+        " ".join(value for key, value in fields.items() if re.search(FROZEN["inputs"], key)),
+    )
+    if wanted := re.search(r"\b[0-9a-f]{12,64}\b", hashes.lower()):
         folder = report.resolve().parent
         near = [inputs, *inputs.rglob("*")] if inputs else [*folder.iterdir(), *folder.parent.iterdir()]
         data = (path for path in sorted(near) if path.suffix.lower() in FORMATS and path.is_file())
@@ -72,7 +84,7 @@ def import_report(
         what for what, names in FROZEN.items() if not any(re.search(names, key) for key in fields)
     )
     digests = {path.name: bytes_digest(path) for path in files}
-    history = History(date[0], report.name, files[1].name if wanted else None, digests, fields, missing)
+    history = History(day, report.name, files[1].name if wanted else None, digests, fields, missing)
     for path in files:
         registry.write(registry.of(name, "original") / path.name, path.read_bytes())
     registry.write(registry.of(name, "history.yaml"), history)
@@ -80,25 +92,30 @@ def import_report(
 
 
 def incident(registry: Registry, suspect: str, reason: str) -> tuple[str, Incident]:
-    """Close a split, or every split of an epoch. Each epoch that used one is invalidated and replaced."""
+    """Close a split, or every split of an epoch. Each epoch that used one is invalidated and replaced.
+
+    A retry finishes the first incident, and opens no other.
+    """
     with registry.locked():
-        frozen = [name for name in registry.names("epochs") if registry.of(name, "manifest.json").exists()]
-        uses = {name: registry.manifest(name).population.splits for name in frozen}
+        manifests, incidents = registry.manifests(), registry.all("incidents", Incident)
+        uses = {name: each.population for name, each in manifests.items()}
         known = {name for each in registry.all("datasets", Dataset).values() for name in each.ids()}
-        known |= {name for each in uses.values() for name in each}
+        known |= {name for each in uses.values() for name in each.splits}
         if suspect not in known | uses.keys():
             raise InputError(f"`{suspect}` is no split or epoch", suggest(suspect, known | uses.keys()))
-        shut = (suspect,) if suspect in known else uses[suspect]
-        number = len(registry.names("incidents")) + 1
-        hit = (
-            name for name in frozen if {*shut} & {*uses[name]} and not logs.invalidated(registry.log(name))
-        )
-        record = Incident(now(), reason, shut, {name: f"{name[:50]}-after-{number}" for name in hit})
+        shut, number = (suspect,) if suspect in known else uses[suspect].splits, len(incidents) + 1
+        unsplit = {k: rows for each in uses.values() for k, rows in each.unsplit.items() if k in shut}
+        leaked = {*shut, *" ".join(unsplit.values()).split()}
+        hit = [k for k in uses if leaked & uses[k].marks() and not logs.invalidated(registry.log(k))]
+        title = next((k for k, each in incidents.items() if each.splits == shut), f"incident-{number}")
+        record = incidents.get(title) or Incident(now(), well_formed(reason), shut, {}, unsplit)
+        successors = {name: f"{name[:50]}-after-{title.rpartition('-')[2]}" for name in hit}
         # First the record, which alone stops new runs, and only then what follows from it.
-        registry.write(registry.file("incidents", title := f"incident-{number}"), record)
-        for name, successor in record.epochs.items():
-            protocol = replace(registry.manifest(name).protocol, replaces=name, exclude={}, bridge=None)
+        if (record := replace(record, epochs=record.epochs | successors)) != incidents.get(title):
+            registry.write(registry.file("incidents", title), record)
+        for name, successor in successors.items():
+            protocol = replace(manifests[name].protocol, replaces=name, exclude={}, bridge=None)
             if not (path := registry.of(successor, "epoch.yaml")).exists():
                 registry.write(path, protocol)
-            registry.append(name, logs.Closed(now(), reason, title))
+            registry.append(name, logs.Closed(now(), record.reason, title))
     return title, record

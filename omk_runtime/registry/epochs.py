@@ -13,30 +13,33 @@ import omk_runtime
 from omk_policy import release
 from omk_policy.registry import log as logs
 from omk_policy.registry.epochs import Components, Manifest, Population, Protocol, check_bridge, describe
-from omk_policy.registry.lifecycle import move
+from omk_policy.registry.lifecycle import PUBLIC_EPOCH, move
 from omk_policy.registry.tasks import Ceiling, Task
 from omk_runtime.core.answers import Recall
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan.targets import ColumnTarget
 from omk_runtime.registry import splits
 from omk_runtime.registry.folder import Registry, git, now, refusing
-from omk_runtime.registry.tasks import claim_gaps, confirming, task_suite
+from omk_runtime.registry.tasks import capped, claim_gaps, confirming, task_suite
 from omk_runtime.runs.differences import first_difference
 from omk_runtime.runs.forecast import forecast
-from omk_runtime.suite import Suite, load, samples_digest
+from omk_runtime.suite import Suite, samples_digest
+from omk_runtime.suite.values import as_text
+from omk_runtime.text import well_formed
 from omk_stats.design import Case, Scheme
 from omk_stats.records import digest, fingerprint
 from omk_stats.scores import LAYERS
 
+_EXPERIMENT = ("prompt", "targets", "assertions", "rubric", "side_by_side")
+
 
 def open_suite(registry: Registry, protocol: Protocol, overrides: Sequence[str] = ()) -> Suite:
-    own = [f"budget.{name}={cap}" for name, cap in (protocol.ceiling or Ceiling()).caps().items()]
     if protocol.practical_effect is not None:
-        own.append(f"decision.gates.trivially_small_difference={protocol.practical_effect}")
+        overrides = [f"decision.gates.trivially_small_difference={protocol.practical_effect}", *overrides]
     if protocol.task and not protocol.suite:
-        return task_suite(registry, registry.get("tasks", protocol.task, Task), [*own, *overrides])
+        return task_suite(registry, registry.get("tasks", protocol.task, Task), overrides, protocol.ceiling)
     if protocol.suite and not protocol.task:
-        return load(registry.path(protocol.suite), [*own, *overrides])
+        return capped(registry.path(protocol.suite), overrides, protocol.ceiling)
     raise InputError("an epoch needs `suite` or `task`", "give exactly one of them")
 
 
@@ -120,7 +123,9 @@ def derive(registry: Registry, name: str, protocol: Protocol, public: Registry |
         raise InputError(f"a look takes {cost.calls} calls, over the ceiling of {ceiling.calls}", "raise it")
     words = describe(protocol, policy, len(frozen.comparisons))
     sensitivity = release.outlook(policy, suite.plan.design)
-    return Manifest(name, protocol, words, population, frozen, sensitivity, cost.calls, ceiling)
+    written = [as_text(suite.source.tree.get(key)) for key in _EXPERIMENT]
+    experiment = digest([written, suite.plan.targets, suite.plan.judging])
+    return Manifest(name, protocol, words, population, frozen, experiment, sensitivity, cost.calls, ceiling)
 
 
 def _check(protocol: Protocol, suite: Suite, frozen: Components) -> None:
@@ -155,6 +160,8 @@ def freeze(registry: Registry, name: str, protocol: Protocol | None = None) -> M
             f"`{name}` exists", f"edit {registry.of(name, 'epoch.yaml')}, and freeze it with no flags"
         )
     manifest = derive(registry, name, protocol or registry.protocol(name))
+    if manifest.protocol.claim:  # a misspelt one should not wait for the seal
+        claim_gaps(registry, manifest.protocol.claim)
     if protocol:
         registry.write(registry.of(name, "epoch.yaml"), protocol)
     registry.write(registry.of(name, "manifest.json"), manifest)
@@ -166,19 +173,33 @@ def check_fresh(registry: Registry, name: str) -> Manifest:
     manifest = registry.manifest(name)
     if change := next(changes(manifest, derive(registry, name, registry.protocol(name))), None):
         raise InputError(f"`{name}` has changed since it was frozen: {change}", f"omk epoch freeze {name}")
+    if manifest.protocol.repeat or manifest.protocol.hidden_split:
+        return manifest
+    # Other thresholds, seeds or rows, chosen after a result, make no new experiment.
+    for other, old in registry.manifests().items():
+        same = old.experiment == manifest.experiment and old.population.marks() & manifest.population.marks()
+        if same and logs.each(registry.log(other), logs.Began):
+            cause = f"`{other}` has run these targets and scorers on such rows, so this is a second look"
+            fix = f"use fresh samples, or give `repeat: WHY` in {registry.of(name, 'epoch.yaml')}"
+            raise InputError(cause, fix)
     return manifest
+
+
+def _public(registry: Registry, name: str) -> Protocol:
+    if (protocol := registry.protocol(name)).hidden_split:
+        fix = "register it there with `omk org send`; a proposer then uses `omk org submit`"
+        raise InputError(f"`{name}` is a hidden epoch, which only its vault can seal or run", fix)
+    return protocol
 
 
 def seal(registry: Registry, name: str) -> logs.Sealed:
     """Make a public draft active. Its files must be those of a commit that is merged."""
     with registry.locked(), refusing(f"epoch {name}"):
-        protocol = registry.protocol(name)
-        move(protocol.lifecycle, logs.state(registry.log(name)), "active")
+        protocol = _public(registry, name)
+        move(PUBLIC_EPOCH, logs.state(registry.log(name)), "active")
         manifest = check_fresh(registry, name)
-        files = [
-            registry.root / "registry.yaml",
-            *(registry.of(name, f) for f in ("epoch.yaml", "manifest.json")),
-        ]
+        files = [registry.root / "registry.yaml", registry.of(name, "epoch.yaml")]
+        files.append(frozen := registry.of(name, "manifest.json"))
         if protocol.task:
             task = confirming(registry, protocol.task)
             files += [registry.file("tasks", protocol.task), registry.path(task.suite)]
@@ -193,13 +214,16 @@ def seal(registry: Registry, name: str) -> logs.Sealed:
             blob = git(registry.root, "rev-parse", f"HEAD:./{registry.relative(path)}")
             if blob is None or blob != git(registry.root, "hash-object", registry.relative(path)):
                 raise InputError("is not committed as it stands", f"commit it, and {fix}", place=str(path))
-        if registry.branch() is None:
+        if (tip := registry.branch()) is None:
             cause = f"git has no branch `{registry.settings.branch}`"
             raise InputError(cause, "correct `branch`, and commit that", place=str(files[0]))
         if commit is None or not registry.merged(commit):
             raise InputError(
                 "the current commit is not merged", f"{fix} (on `origin`, if any), and check that out"
             )
+        if registry.as_of(tip, frozen) != registry.as_of(commit, frozen):
+            cause = f"`{name}` has changed on `{registry.settings.branch}` since the current commit"
+            raise InputError(cause, "check out the branch's latest commit")
         registry.append(name, event := logs.Sealed(now(), manifest.digest(), commit))
     return event
 
@@ -208,6 +232,7 @@ def sealed(registry: Registry, name: str) -> Manifest:
     """The manifest of an epoch that has a seal, and whose files are as they were sealed."""
     manifest, seals = registry.manifest(name), logs.each(registry.log(name), logs.Sealed)
     if not seals:
+        _public(registry, name)
         raise InputError(f"`{name}` is not sealed", f"merge it, then: omk epoch seal {name}")
     edit = next(changes(manifest.protocol, registry.protocol(name)), None)
     if edit or (manifest.id, manifest.digest()) != (name, seals[0].digest):
@@ -218,8 +243,9 @@ def sealed(registry: Registry, name: str) -> Manifest:
 
 def close(registry: Registry, name: str, reason: str) -> None:
     with registry.locked(), refusing(f"epoch {name}"):
-        move(registry.protocol(name).lifecycle, logs.state(registry.log(name)), "closed")
-        registry.append(name, logs.Closed(now(), reason))
+        registry.protocol(name)  # which refuses an unknown id
+        move(PUBLIC_EPOCH, logs.state(registry.log(name)), "closed")
+        registry.append(name, logs.Closed(now(), well_formed(reason)))
 
 
 def diff(registry: Registry, name: str, other: str | None) -> list[str]:

@@ -121,6 +121,10 @@ class Registry:
             raise InputError(f"`{epoch}` is not frozen", f"omk epoch freeze {epoch}")
         return _decode(read_text(path), Manifest, str(path))  # type: ignore[no-any-return]
 
+    def manifests(self) -> dict[str, Manifest]:
+        frozen = (name for name in self.names("epochs") if self.of(name, "manifest.json").exists())
+        return {name: self.manifest(name) for name in frozen}
+
     def writable(self) -> None:
         if self.settings.read_only:
             fix = "a plain `omk run` still works; to write, remove `read_only`"

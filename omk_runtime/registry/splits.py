@@ -21,15 +21,28 @@ from omk_stats.records import fingerprint
 MARK = "omk_split"  # the column that names a row's split
 
 
+def said(value: object) -> str:
+    """What a value says, without the keys and roles that every row repeats."""
+    if isinstance(value, dict):
+        value = [each for name, each in value.items() if name != "role"]
+    return " ".join(map(said, value)) if isinstance(value, list) else "" if value is None else str(value)
+
+
 def item(name: str, text: Any, fields: Mapping[str, Any], split: str = "") -> Item:
-    labels = ((link, as_text(fields.get(link, "")).strip()) for link in LINKS)
-    return Item(name, as_text(text), tuple(each for each in labels if each[1]), split)
+    labels = [(link, as_text(fields.get(link, "")).strip()) for link in LINKS]
+    if fields.get(MARK):  # so a split's row is known whichever of its columns a suite reads
+        labels.append((MARK, f"{fields[MARK]}/{fields.get('id')}"))
+    return Item(name, said(text), tuple(each for each in labels if each[1]), split)
+
+
+def _print(row: Item) -> str:
+    return fingerprint(row.text.casefold().split())[:12]
 
 
 def _rows(path: Path, field: str) -> Iterator[dict[str, Any]]:
     for position, row in enumerate(read_rows(path, ("id", field)), 1):
         if not row.fields.get(field):
-            fix = f"fill it in, or name another field: {suggest(field, row.fields)}"
+            fix = f"fill it in, or give another --field; {suggest(field, row.fields)}"
             raise InputError(f"this row has no `{field}`", fix, place=row.place)
         yield plain(row.fields) | {"id": as_text(row.fields.get("id") or str(position))}
 
@@ -103,22 +116,28 @@ def population(registry: Registry, protocol: Protocol, suite: Suite, private: bo
     if unknown := protocol.exclude.keys() - {each.id for each in own}:
         raise InputError(f"`exclude` names {min(unknown)}, which is no sample", "correct the id")
 
-    excluded, merged, splits = dict(protocol.exclude), dict[str, str](), set[str]()
+    lists = (each.unsplit for each in registry.all("incidents", Incident).values())
+    leaked = {row: name for each in lists for name, rows in each.items() for row in rows.split()}
+    excluded, merged, splits, loose = dict(protocol.exclude), dict[str, str](), set[str](), set[str]()
     for group in groups([*own, *(each for entry in datasets for each in items(registry, entry))]):
         ids = sorted((each.id for each in group if not each.split), key=id_order)
+        prints = {_print(each) for each in group if not each.split}
         among = {each.split for each in group if each.split and ids}
+        among |= {leaked[each] for each in prints if each in leaked}
         if bars := among & barred.keys():
             excluded |= dict.fromkeys(ids, barred[min(bars)])
         else:
             splits |= among
+            loose |= set() if among else prints
             merged |= dict.fromkeys(ids[1:], ids[0]) if ids and not protocol.independence else {}
-    splits = splits or {"unsplit-" + fingerprint(sorted(each.text for each in own))[:12]}
-    splits |= {protocol.hidden_split} if protocol.hidden_split else set()
+    unsplit = {f"unsplit-{fingerprint(sorted(loose))[:12]}": " ".join(sorted(loose))} if loose else {}
+    splits |= {*unsplit, protocol.hidden_split} if protocol.hidden_split else {*unsplit}
     if splits & shut:
         raise InputError(f"an incident closed the split {min(splits & shut)}", "give the suite fresh samples")
     if len(excluded) == len(own):
         raise InputError(f"every sample is excluded: {excluded[own[0].id]}", "give the suite other samples")
-    return Population(tuple(sorted(splits)), dict(sorted(excluded.items())), dict(sorted(merged.items())))
+    excluded, merged = dict(sorted(excluded.items())), dict(sorted(merged.items()))
+    return Population(tuple(sorted(splits)), excluded, merged, unsplit)
 
 
 def samples(suite: Suite, hidden: set[str]) -> list[Item]:
@@ -130,7 +149,6 @@ def samples(suite: Suite, hidden: set[str]) -> list[Item]:
         if as_text(row.fields.get(MARK, "")) in hidden:
             fix = "use the development split, and keep the hidden one out of the repository"
             raise InputError("this row belongs to a hidden split", fix, place=row.place)
-        task = suite.samples[name].task
-        one = item(name, task.input or "\n".join(message.content for message in task.messages), row.fields)
+        one = item(name, suite.samples[name].task.input, row.fields)
         found.append(one._replace(labels=(*one.labels, ("unit", clusters[name]))))
     return found

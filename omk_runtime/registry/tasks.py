@@ -3,22 +3,39 @@
 import json
 from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
+
+from msgspec.structs import asdict
 
 from omk_policy.registry.coverage import Evidence, gaps
 from omk_policy.registry.lifecycle import TASK, walk
-from omk_policy.registry.tasks import Rubric, Task
+from omk_policy.registry.tasks import Ceiling, Rubric, Task
 from omk_policy.release import outlook
+from omk_runtime.core.settings import Limits
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan.targets import ModelTarget
 from omk_runtime.registry.folder import Registry, refusing
 from omk_runtime.suite import Suite, load
+from omk_runtime.suite.source import Source
+from omk_runtime.suite.typed import build
 
 
-def task_suite(registry: Registry, task: Task, overrides: Sequence[str] = ()) -> Suite:
-    own = [f"budget.{name}={cap}" for name, cap in task.budget.caps().items()]
+def capped(path: Path, overrides: Sequence[str], *ceilings: Ceiling | None) -> Suite:
+    """A ceiling lowers the suite's own budget, and never raises it."""
+    with (source := Source(path)).located("budget"):
+        own = asdict(build(source.tree.get("budget") or {}, Limits))
+    caps = sorted((each for one in filter(None, ceilings) for each in one.caps().items()), reverse=True)
+    lower = [f"budget.{name}={cap}" for name, cap in caps if own[name] is None or cap < own[name]]
+    return load(path, [*lower, *overrides])  # the last for a key, and so the least, stands
+
+
+def task_suite(
+    registry: Registry, task: Task, overrides: Sequence[str] = (), ceiling: Ceiling | None = None
+) -> Suite:
     if task.rubric:
-        own.append(f"rubric={json.dumps(registry.get('rubrics', task.rubric, Rubric).dimensions)}")
-    return load(registry.path(task.suite), [*own, *overrides])
+        dimensions = registry.get("rubrics", task.rubric, Rubric).dimensions
+        overrides = [f"rubric={json.dumps(dimensions)}", *overrides]
+    return capped(registry.path(task.suite), overrides, task.budget, ceiling)
 
 
 def confirming(registry: Registry, name: str) -> Task:

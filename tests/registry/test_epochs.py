@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 import time
 
 import pytest
@@ -110,7 +111,7 @@ def test_a_sealed_epoch_never_changes_or_reopens(lab):
         assert "edited after its seal" in lab.refused(*RUN)
         lab("registry", "check", exits=1)
         lab.git("restore", ".")
-    lab("epoch", "close", "e")
+    lab("epoch", "close", "e", "--reason", "Not UTF-8: \udcff")
     assert "closed" in lab.refused(*RUN)
     assert "cannot become `active`" in lab.refused("epoch", "seal", "e")
 
@@ -119,8 +120,8 @@ def test_a_merge_does_not_activate_a_hidden_epoch(lab):
     lab.quiz()
     lab.freeze("e", "hidden_split=secret")
     lab.commit()
-    assert "independently_reviewed" in lab.refused("epoch", "seal", "e")
-    assert "not sealed" in lab.refused(*RUN)
+    for words in (("epoch", "seal", "e"), RUN):
+        assert "only its vault" in lab.refused(*words)
 
 
 def test_concurrent_runs_cannot_share_a_look(lab):
@@ -147,12 +148,15 @@ def test_git_cannot_give_a_look_back(lab):
 
 
 def test_a_killed_look_is_counted_and_resumes_as_the_same_look(lab):
-    lab.quiz("--latency", 0.05)
+    lab.quiz()
     lab.seal("e", "looks=2")
+    lab.server.process.send_signal(signal.SIGSTOP)  # so that the run cannot end first
     with lab.process.start(*RUN, "--set", "run.concurrency=1") as process:
-        while not lab.calls():
+        while "began" not in (lab.folder / "registry/epochs/e/log.jsonl").read_text():
+            assert process.poll() is None
             time.sleep(0.02)
         process.kill()
+    lab.server.process.send_signal(signal.SIGCONT)
     assert "leaves 0" in lab.refused(*RUN)  # what it reserved stays charged
     with pytest.raises(InputError, match="whose log must count it"):
         omk_runtime.resume()
@@ -258,7 +262,7 @@ def test_a_gain_is_held_back_by_a_critical_dimension_or_the_practical_effect(lab
         ("tight", "margins.behavior=0.5", "critical-margin-not-shown"),
         ("large", "practical_effect=2", "comparison-effect-practically-trivial"),
     ):
-        lab.seal(name, choice, "recorded_outputs=Scripted.")
+        lab.seal(name, choice, "recorded_outputs=Scripted.", "repeat=Each gate in turn.")
         result = lab.json("run", "--epoch", name, exits=int(name != "loose"))
         assert reason in result["decision"]["reasons"]
         if name == "tight":
@@ -321,3 +325,57 @@ def test_a_bridge_measures_a_change_of_model(lab):
     lab.seal("f", "bridge={epoch: e, target: new}")
     assert f"shift by {1 - before:+.2f}" in lab("epoch", "bridge", "f").stdout
     assert lab.calls() == 60 + 30
+
+
+def test_a_new_id_is_no_new_look(lab):
+    lab.quiz()
+    lab.seal("e", "practical_effect=4")
+    lab(*RUN, exits=1)
+    for name, choice in {"lower": "practical_effect=0", "fewer": "exclude.q03=It went badly."}.items():
+        lab.freeze(name, choice)
+        lab.commit()
+        assert "`e` has run" in lab.refused("epoch", "seal", name)
+    assert lab("registry", "check", exits=1).stdout.count("`e` has run") == 2
+    for name, rows in {"pruned": lab.rows(20), "grown": lab.rows(40), "fresh": lab.rows(30, seed=1)}.items():
+        (lab.folder / "samples.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        lab.freeze(name)
+        lab.commit()
+        lab("epoch", "seal", name, exits=0 if name == "fresh" else 2)
+    lab.git("restore", "--source=HEAD~3", "samples.jsonl")
+    lab.seal("again", "repeat=The provider has updated the model.")
+    lab.edit("omk.yaml", "accuracy=0.9", "accuracy=0.8")
+    lab.seal("other")
+
+
+def test_a_draft_that_the_branch_has_since_changed_is_not_sealed(lab):
+    lab.quiz()
+    lab.freeze("e", "practical_effect=0.1")
+    lab.commit()
+    lab.edit("registry/epochs/e/epoch.yaml", "0.1", "0.5")
+    lab("epoch", "freeze", "e")
+    lab.commit()
+    lab.git("switch", "--detach", "HEAD~")
+    assert "has changed on `main`" in lab.refused("epoch", "seal", "e")
+
+
+def test_a_ceiling_never_raises_the_suites_own_budget(lab):
+    lab.quiz(budget={"calls": 10})
+    lab.seal("e", "ceiling.calls=100")
+    assert lab.json(*RUN, exits=3)["status"] == "budget-exhausted" and lab.calls() == 10
+    lab.edit("omk.yaml", '"calls": 10', '"calls": 999')
+    lab("resume")
+    assert lab.json("epoch", "show", "e")["spent"] == {"calls": "60 of 100"}
+
+
+def test_a_bridge_spans_no_change_of_code(lab):
+    (lab.folder / "app.py").write_text("def answer(input):\n    return 'wrong'\n")
+    lab.quiz(targets={"app": {"python": "app.py:answer"}})
+    lab.seal()
+    lab.edit("app.py", "wrong", "RIGHT")
+    assert "would absorb" in lab.freeze("f", "bridge={epoch: e, target: app}", exits=2).stderr
+
+
+def test_a_bridge_needs_scores(lab):
+    lab.quiz(judges=2, side_by_side="Is right.", rubric=None, assertions=[])
+    lab.seal()
+    assert "no score" in lab.freeze("f", "bridge={epoch: e, target: old}", exits=2).stderr

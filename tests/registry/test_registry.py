@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from omk_policy.registry.lifecycle import Refused
 from omk_policy.registry.splits import Item, deal
 from omk_policy.registry.tasks import Task
+from omk_runtime.registry.folder import Registry
 
 ROOT = Path(__file__).parents[2]
 ROUTING = "registry/tasks/routing.yaml"
@@ -162,6 +163,8 @@ def test_gaps_block_however_many_tasks_there_are(example):
     report = example.json("registry", "report")
     assert report["blocked_by_coverage"] == {"descriptions-route": "desk-skills/routes"}
     assert report["active_tasks"]["stage"]["2 routing"] == 11
+    example.edit("registry/epochs/descriptions-route/epoch.yaml", "/routes", "/route")
+    assert "did you mean `desk-skills/routes`" in example.refused("epoch", "freeze", "descriptions-route")
 
 
 def test_an_uncalibrated_judge_is_a_gap(example):
@@ -271,3 +274,46 @@ def test_each_guarantee_names_a_test_that_exists():
         names = re.findall(r"`(test_\w+)`", row)
         assert names or row == "| Guarantee | Test |", row
         assert all(f"def {name}(" in source for name in names), row
+
+
+def test_a_calibration_row_is_known_whichever_column_the_suite_reads(lab, outside):
+    rows = [row | {"short": other["input"]} for row, other in zip(lab.rows(30), lab.rows(30, 1), strict=True)]
+    lab.quiz(rows=read(split(lab, rows, outside)[1]), columns={"input": "short"})
+    assert "every sample is excluded" in lab.freeze(exits=2).stderr
+
+
+def test_chats_are_related_by_what_they_say(lab):
+    lab.quiz(rows=[{"input": [{"role": "user", "content": word}]} for word in ("Why?", "Hello", "Thanks")])
+    lab.freeze()
+    assert lab.manifest()["components"]["units"] == 3
+
+
+def test_leaked_rows_stay_out_although_they_were_in_no_split(lab):
+    rows = lab.rows(40)
+    for name, own in {"e": rows[:30], "overlapping": rows[25:]}.items():
+        lab.quiz(rows=own)
+        lab.seal(name)
+    assert "overlapping is invalid" in lab("registry", "incident", "e", "--reason", "\udcff").stdout
+    lab.quiz(rows=rows)
+    lab("epoch", "freeze", "e-after-1")
+    assert lab.manifest("e-after-1")["population"]["excluded"].keys() == {row["id"] for row in rows[:30]}
+
+
+def test_an_incident_that_was_cut_short_is_finished_once(lab, monkeypatch):
+    lab.quiz()
+    lab.seal()
+    with monkeypatch.context() as patch:
+        patch.setattr(Registry, "append", lambda *_: sys.exit(137))
+        lab("registry", "incident", "e", "--reason", "Posted.", exits=137)
+    for _ in range(2):
+        assert "incident-1 closed" in lab("registry", "incident", "e", "--reason", "Posted.").stdout
+    assert lab.json("registry", "report")["epochs"].keys() == {"e", "e-after-1"}
+    assert lab.json("epoch", "show", "e")["closed"] == ["Posted. (incident-1)"]
+
+
+def test_a_report_needs_a_real_date_and_its_hash_in_any_spelling(lab, outside):
+    (report := outside / "2030-13-45.md").write_text("# Trial\n")
+    assert "no date" in lab.refused("registry", "import", report)
+    report.write_text("# Trial\n\nDate: 2030-01-02\nInput SHA-256: 0123456789ABCDEF\n")
+    assert "no file has the hash 0123456789abcdef" in lab.refused("registry", "import", report)
+    lab("registry", "report")
