@@ -40,16 +40,16 @@ _VALUES["reason"] = ".{1,500}", str, "1 to 500 characters"
 def parse(line: str) -> Intent:
     """The command's canonical intent. Raises Refused unless it is exactly in the grammar."""
     line = line.removesuffix("\n").removesuffix("\r")
-    # Whoever signs a command must be able to see all of it. Some scripts need the two joiners.
-    if len(line) > 2000 or not re.sub("[\u200c\u200d]", "", line).isprintable():
+    # Whoever signs a command must be able to see all of it. Some scripts need these spaces and joiners.
+    if len(line) > 2000 or not re.sub("[\xa0\u202f\u3000\u200c\u200d]", "", line).isprintable():
         raise Refused("a command is one line of up to 2,000 printable characters", "write it so")
-    prefix, action, *_ = [*line.split(maxsplit=2), "", ""]
+    prefix, action, *_ = [*re.split(" +", line.strip(), maxsplit=2), ""]
     if prefix != "/org" or action not in COMMANDS:
         raise Refused("this is no /org command", f"start with /org and one of: {', '.join(COMMANDS)}")
     names = COMMANDS[action]
     usage = f"write it as {spell({'action': action, 'epoch': 'EPOCH'} | {n: n.upper() for n in names})}"
     size = 3 + 2 * len(names)
-    words = [*line.strip().split(maxsplit=size - ("reason" in names)), *[""] * size]
+    words = [*re.split(" +", line.strip(), maxsplit=size - ("reason" in names)), *[""] * size]
     intent: Intent = {"action": action}
     for at, name in enumerate(("epoch", *names)):
         if at and words[1 + 2 * at] != (flag := "--" + name.replace("_", "-")):

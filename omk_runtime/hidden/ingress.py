@@ -20,7 +20,7 @@ from omk_runtime.errors import InputError
 from omk_runtime.hidden import manifests
 from omk_runtime.hidden.signing import decode, verify
 from omk_runtime.hidden.vault import Vault
-from omk_runtime.registry import archive, splits
+from omk_runtime.registry import archive
 
 MAX_SUBMISSIONS = 100  # of one proposer to one epoch
 MAX_REQUEST, REPLY_BYTES, TICK_S = 1 << 20, 2048, 0.5
@@ -63,8 +63,7 @@ def _check_current(vault: Vault, name: str, draft: Draft, commit: str | None) ->
         raise Refused(f"the current accepted commit is {tip}", "review that one, and name it")
     if not merged or decode(merged, Manifest).digest() != draft.public or not registry.merged(draft.commit):
         raise Refused("the public epoch has changed since the draft", "register it again")
-    if draft.split in splits.closed(registry):
-        raise Refused(f"an incident closed the split {draft.split}", "use the replacement epoch")
+    manifests.check_open(registry, name, draft.split)
     try:
         with manifests.opened(vault, draft):
             pass
@@ -75,8 +74,7 @@ def _check_current(vault: Vault, name: str, draft: Draft, commit: str | None) ->
 def _replace(vault: Vault, split: str) -> None:
     """Put the incident and its replacement drafts in the public registry. The reason stays private."""
     try:
-        if split not in splits.closed(registry := vault.public()):
-            archive.incident(registry, split, "A hidden split may have leaked.")
+        archive.incident(vault.public(), split, "A hidden split may have leaked.")
     except InputError as error:
         raise Refused(f"the split is void, but has no replacement: {error.cause}", "send it again") from None
 

@@ -55,6 +55,7 @@ def freeze(vault: Vault, log: Log, intent: Intent) -> Draft:
         raise InputError("the public registry is not as it was merged", fix, place=str(public.root))
     if not (split := known.protocol.hidden_split):
         raise InputError(f"`{name}` is a public epoch", "freeze one with `hidden_split`")
+    check_open(public, name, split)
     task = checked(intent["suite"]) if intent["suite"] in own.names("tasks") else None
     path = None if task else f"suites/{checked(intent['suite'])}.yaml"
     protocol = replace(known.protocol, suite=path, task=task, exclude={}, ceiling=None, bridge=None)
@@ -90,6 +91,11 @@ def freeze(vault: Vault, log: Log, intent: Intent) -> Draft:
     )
 
 
+def check_open(public: Registry, name: str, split: str) -> None:
+    if public.log(name) or split in splits.closed(public):  # a hidden epoch's log holds only its closing
+        raise Refused(f"`{name}`, or its split, is closed in the public registry", "start a new epoch")
+
+
 def _control(manifest: Manifest) -> list[str | None]:
     frozen = manifest.components
     name = frozen.comparisons[0].partition(" against ")[2] if frozen.comparisons else min(frozen.targets)
@@ -107,6 +113,7 @@ def _check_suite(vault: Vault, suite: Suite) -> None:
         "targets that are served models, with mocked tools only": len(served) < len(plan.targets),
         f"models that do not browse, with no params but {', '.join(sorted(PARAMS))}": any(online),
         "a `budget.usd` above 0, which each look is charged": not suite.config.budget.usd,
+        "no `decision.human_ratings`, which a vault cannot take": bool(plan.policy.method.subset),
         "its files inside the vault": not (suite.root / file).resolve().is_relative_to(vault.root),
     }
     if needs := [need for need, fault in faults.items() if fault]:

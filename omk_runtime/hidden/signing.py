@@ -12,6 +12,7 @@ from omk_policy.hidden.roster import public_key
 from omk_runtime.errors import InputError
 from omk_runtime.registry.folder import refusing
 from omk_runtime.suite.files import read_text
+from omk_runtime.text import well_formed
 
 T = TypeVar("T")
 
@@ -31,7 +32,7 @@ def identity(attestor: Path) -> str:
 
 def sign(key: Path, vault: str, action: str, body: object) -> Signed:
     """`key` is a private key, or the public half of one that an agent holds."""
-    message = msgspec.json.encode([vault, body]).decode()
+    message = msgspec.json.encode([vault, well_formed(body) if isinstance(body, str) else body]).decode()
     return Signed(action, message, keygen("-Y", "sign", "-f", key, "-n", f"omk-{action}", message=message))
 
 

@@ -66,8 +66,12 @@ class Vault:
         return closing(sqlite3.connect(self.root / "ledger.db", timeout=60, isolation_level=None))
 
     def log(self, start: int = 0) -> list[Event]:
-        with self.connect() as db:
-            return _read(db, start)
+        try:
+            with self.connect() as db:
+                return _read(db, start)
+        except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+            fix = "restore it; a copy that lacks a look gives that look back"
+            raise InputError(f"cannot be read: {error}", fix, place=str(self.root / "ledger.db")) from None
 
     def change(self, step: Callable[[Log], E]) -> E:
         """Append what `step` makes of the log, unless it is an old entry. A kill leaves all or none."""

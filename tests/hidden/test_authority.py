@@ -265,3 +265,19 @@ def test_coverage_of_both_halves_decides_eligibility(vaults, later):
     later()
     org.check(reply := org.ask("fetch", receipt), "--claim", "desk-skills/helps")
     assert "another claim" in org.check(reply, "--claim", "desk-skills/routes", exits=2)
+
+
+def test_an_epoch_that_the_registry_closed_goes_no_further(org):
+    org.reach("human_authorized")
+    org.lab("epoch", "close", "e")
+    org.lab.commit()
+    assert "is closed" in org.send("sealer", org.next(), exits=2)
+    assert "is closed" in org.register(exits=2)
+
+
+def test_a_hidden_suite_cannot_wait_for_human_ratings(org):
+    org.roster["plans"]["p"]["limitation"] = "We have one provider."
+    org.save()
+    prices = {model: {"input": 1, "output": 1} for model in ("p/quiz", "p/judge")}
+    org.hide(rubric="It is right.", judges=["p/judge"], prices=prices, decision={"human_ratings": 20})
+    assert "human_ratings" in org.register(exits=2)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -13,6 +14,8 @@ import pytest
 from omk_policy.hidden.ledger import Concluded, Denied, Looked, Order, Released, Submitted
 from omk_runtime.hidden import ingress, runner
 from omk_runtime.hidden.vault import Vault
+from omk_runtime.registry.folder import Registry
+from omk_runtime.store.writer import RunWriter
 from tests.hidden.conftest import BAD, GOOD
 
 LONG = "Read the question twice, work through each step in turn, and give only the final answer. accuracy=1"
@@ -199,13 +202,21 @@ def test_a_crashed_evaluation_resumes_as_the_same_look(org, fork, provider):
     org.hide(server=(slow := provider("--latency", 0.03)), run={"concurrency": 2})
     org.reach(max_execution_looks=1)
     org.submit()
-    child = fork(org.work)
-    until(lambda: slow.stats()["requests"] > 10)
-    os.kill(child.pid, signal.SIGSTOP)
+    commit, stored = RunWriter.commit, []
+
+    def commit_then_stop(file, entries):
+        commit(file, entries)
+        stored.extend(each for each in entries if each[0] == "answers")
+        if len(stored) >= 10:
+            os.kill(os.getpid(), signal.SIGSTOP)
+
+    child = fork(lambda: (setattr(RunWriter, "commit", commit_then_stop), org.work()))
+    assert os.WIFSTOPPED(os.waitpid(child.pid, os.WUNTRACED)[1])
     assert "busy" in org.work()
     os.kill(child.pid, signal.SIGKILL)
     child.wait()
-    assert "PROGRESS" in org.work() and slow.stats()["requests"] < 70
+    before = slow.stats()["requests"]
+    assert "PROGRESS" in org.work() and slow.stats()["requests"] - before <= 50 + 2  # two were in flight
     assert len(org.entries(Looked)) == len([*org.root.glob("runs/*/*.omk")]) == 1
 
 
@@ -268,6 +279,7 @@ def test_every_refusal_is_the_same_bytes_on_a_tick(org, monkeypatch):
         *(ingress.serve_proposer(org.root, "proposer", junk) for junk in (b"", b"\xff{", b"[" * 9999)),
         *(org.ask(action, "e") for action in ("list", "show", "run", "seal-hidden-epoch", "submit", "fetch")),
         org.ask("submit", {"epoch": "none", "text": GOOD}),
+        org.ask("fetch", "\udcff"),
         org.ask("fetch", receipt, "rival"),
         org.ask("fetch", receipt, "proposer", caller="rival"),
         org.ask("fetch", receipt, "stranger", caller="proposer"),
@@ -276,6 +288,7 @@ def test_every_refusal_is_the_same_bytes_on_a_tick(org, monkeypatch):
     replies.append(org.ask("fetch", receipt))
     assert len({*replies}) == 1 and len(replies[0]) == 2048 and b"refused" in replies[0]
     assert len(slept) == len(replies) and all(3540 < each < 3600 for each in slept)
+    assert "ledger.db: cannot be read" in org("show", "e", exits=2).stderr
     assert "database" in (org.root / "refused-proposer.txt").read_text()
 
 
@@ -320,3 +333,13 @@ def test_an_incident_in_the_public_registry_reaches_the_vault(org):
     org.submit()
     org.lab("registry", "incident", "secret", "--reason", "It was posted.")
     assert org.work() == "" and org.lab.calls() == 0 and org.status()["status"] == "invalidated"
+
+
+def test_a_leak_report_that_was_cut_short_opens_its_replacement_on_retry(org, monkeypatch):
+    org.reach()
+    line = "/org report-leak e --operation-key k --reason Seen."
+    with monkeypatch.context() as patch:
+        patch.setattr(Registry, "append", lambda *_: sys.exit(137))
+        org.send("runner", line, exits=137)
+    org.send("runner", line)
+    assert org.lab.json("epoch", "show", "e")["closed"] == ["A hidden split may have leaked. (incident-1)"]
