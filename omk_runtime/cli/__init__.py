@@ -30,6 +30,7 @@ COMMANDS = (
     "epoch",
     "org",
 )
+CALLING = ("run", "resume", "series", "epoch", "org")  # exit 2 would promise that nothing was called
 
 BAD_INPUT, NO_VERDICT = 2, 3
 
@@ -50,7 +51,7 @@ class _Omk(click.Group):
         except InputError as error:
             _fail(f"error: {error}", BAD_INPUT)
         except OSError as error:
-            _fail(f"error: {error}", NO_VERDICT)
+            _fail(f"error: {error}", NO_VERDICT if ctx.invoked_subcommand in CALLING else BAD_INPUT)
         except BaseException as error:
             if BaseExceptionGroup("", [error]).subgroup(KeyboardInterrupt):
                 sys.exit(128 + signal.SIGINT)

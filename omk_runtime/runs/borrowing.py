@@ -25,7 +25,6 @@ from omk_runtime.suite import Suite
 class Lender(NamedTuple):
     header: Header
     answer: Lookup
-    epoch: Registration | None = None
 
 
 def plan_and_recall(
@@ -36,7 +35,7 @@ def plan_and_recall(
         return suite.plan, Recall()
     lenders = borrow(source, closing)
     look = max(_look(bind(suite.plan, suite.samples), lender) for lender in lenders)
-    epoch = next((lender.epoch for lender in lenders if lender.epoch), None)
+    epoch = next((lender.header.epoch for lender in lenders if lender.header.epoch), None)
     return at_look(suite, look, epoch), Recall(borrowed=answers_of(lenders), live=live)
 
 
@@ -55,7 +54,7 @@ def borrow(path: Path, closing: ExitStack) -> list[Lender]:
         raise InputError(f"cannot be read: {error.strerror}", fix, place=str(path)) from None
     run = closing.enter_context(RunFile.open(path))
     run.answer("")  # reads every answer, so that damage shows before any call
-    lender = Lender(header_of(run), run.answer, run.plan.policy.epoch)
+    lender = Lender(header_of(run), run.answer)
     earlier = path.parent / (run.origin.borrowed or "")
     if lender.header.decided or not earlier.is_file() or earlier.samefile(path):
         return [lender]

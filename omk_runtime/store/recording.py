@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from omk_policy.release import Registration
 from omk_runtime.core.journal import encode
 from omk_runtime.core.ports import Reply
 from omk_runtime.core.records import Answer
@@ -31,6 +32,7 @@ class Header(Record, frozen=True, forbid_unknown_fields=False):
     columns: tuple[str, ...] = ()  # of the `column` targets, which have no answers
     order: int | None = None  # the seed of a sequential run
     read: int | None = None  # the blocks before its stop
+    epoch: Registration | None = None
 
 
 def header_of(run: RunFile) -> Header:
@@ -40,12 +42,19 @@ def header_of(run: RunFile) -> Header:
         conclusion.decision.status == "decided" or "human-ratings-pending" in conclusion.decision.reasons
     )
     models = sorted({f"{model.provider}/{model.name}" for model in plan.models()})
-    look, blocks = plan.policy.method.look, len(plan.design.cases) * plan.design.trials
-    columns = tuple(each.column for each in plan.targets.values() if isinstance(each, ColumnTarget))
     stop = conclusion.analysis.stop if conclusion else None
-    sequence = order_of(plan), stop.samples * plan.design.trials if stop else None
     return Header(
-        "omk-recording", FORMAT, tuple(models), look, decided, plan.samples, blocks, columns, *sequence
+        format="omk-recording",
+        version=FORMAT,
+        models=tuple(models),
+        look=plan.policy.method.look,
+        decided=decided,
+        samples=plan.samples,
+        blocks=len(plan.design.cases) * plan.design.trials,
+        columns=tuple(each.column for each in plan.targets.values() if isinstance(each, ColumnTarget)),
+        order=order_of(plan),
+        read=stop.samples * plan.design.trials if stop else None,
+        epoch=plan.policy.epoch,
     )
 
 

@@ -234,6 +234,8 @@ def test_reanalysis_of_a_look_is_exploratory(lab):
     decision = lab.json("run", "--replay", "latest", "--set", "decision.alpha=0.2", exits=3)["decision"]
     assert decision["epoch"]["role"] == "reanalysis" and not decision["passed"]
     assert lab.json("resume", exits=3)["decision"] == decision
+    lab("export", "--format", "recording", "-o", "answers.jsonl")
+    assert lab.json("run", "--replay", "answers.jsonl", exits=3)["decision"]["epoch"] == decision["epoch"]
 
 
 def test_related_samples_and_repeated_trials_are_one_unit(lab):
