@@ -11,6 +11,7 @@ from omk_runtime.core.work import Output
 from omk_runtime.evaluators import compiled, overlap, strict_json
 from omk_runtime.evaluators.scheme import clip
 from omk_runtime.plan import assertions as a
+from omk_runtime.targets.nested import resolve
 from omk_stats.readings import Observed, Status, Unobserved
 
 _EXPLAINED = 20_000  # characters; naming a breach of a schema costs far more than finding that there is one
@@ -203,7 +204,7 @@ def _exact_match(assertion: a.ExactMatch, subject: Subject) -> Finding:
         with suppress(ValueError):
             whole = strict_json.parse(whole)
     try:
-        value = strict_json.resolve(whole, assertion.pointer)
+        value = resolve(whole, assertion.pointer)
     except LookupError:
         note = f"the {assertion.source} has nothing at {assertion.pointer}"
         raise _Unreadable("missing", "pointer-unresolved", note) from None

@@ -12,6 +12,7 @@ from omk_runtime.errors import InputError, suggest
 from omk_runtime.evaluators import compiled
 from omk_runtime.plan import assertions as a
 from omk_runtime.plan.samples import Task
+from omk_runtime.targets.nested import within
 
 MAX_LEVELS = 16
 
@@ -28,11 +29,8 @@ def seal_assertion(assertion: a.Assertion, task: Task, seal_code: Callable[[str]
     _check(assertion, task, level=1)
     if not isinstance(assertion, a.Custom):
         return assertion
-    try:
+    with within("fn"):
         return replace(assertion, digest=seal_code(assertion.fn))
-    except InputError as error:
-        error.key = ("fn",)
-        raise
 
 
 def _check(assertion: a.Assertion, task: Task, level: int) -> None:
@@ -87,13 +85,10 @@ def _check_set(group: a.AssertSet, task: Task, level: int) -> None:
     if level == MAX_LEVELS:
         raise InputError(f"assertions nest more than {MAX_LEVELS} levels deep", "flatten the sets")
     for index, child in enumerate(group.children):
-        try:
+        with within("children", index):
             if isinstance(child, a.Judged | a.Custom):
                 raise InputError(f"`{child.type}` cannot be inside a set", "make it an assertion of its own")
             _check(child, task, level + 1)
-        except InputError as error:
-            error.key = ("children", index, *error.key)
-            raise
 
 
 def _check_mock(value: str, task: Task) -> None:

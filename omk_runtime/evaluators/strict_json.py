@@ -10,7 +10,6 @@ _STRING = r'"(?:[^"\\]++|\\.)*+"?'  # need not close, or each quote of an unclos
 _BRACKET = re.compile(_STRING + r"|([\[{])|([\]}])", re.DOTALL)
 _POINT_ZERO = re.compile(f"({_STRING})" + r"|\.0(?!\d)")
 _LONE_SURROGATE = re.compile(r"(\\\\|\\u(?i:d[89ab][\da-f]{2})\\u(?i:d[c-f]))|\\u(?i:d[89a-f][\da-f]{2})")
-_INDEX = re.compile("0|[1-9][0-9]{0,17}")
 
 
 class TooDeep(Exception):
@@ -68,18 +67,6 @@ def _check_flat(text: str) -> None:
 def compact(value: Any) -> str:
     """JSON with no spaces, keys in their own order, and 1.0 as 1."""
     return _POINT_ZERO.sub(r"\1", json.dumps(value, ensure_ascii=False, separators=(",", ":")))
-
-
-def resolve(value: Any, pointer: str) -> Any:
-    """The value at an RFC 6901 pointer. Raises LookupError."""
-    for part in pointer.split("/")[1:]:
-        if isinstance(value, dict):
-            value = value[part.replace("~1", "/").replace("~0", "~")]
-        elif isinstance(value, list | tuple) and _INDEX.fullmatch(part):
-            value = value[int(part)]
-        else:
-            raise LookupError(pointer)
-    return value
 
 
 def same(left: Any, right: Any) -> bool:

@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.suite.rows import Row
-from omk_runtime.suite.typed import build, within
+from omk_runtime.suite.typed import build
 from omk_runtime.suite.values import as_text, column_name
+from omk_runtime.targets.nested import resolve, within
 from omk_stats.records import Record
 
 FLAT = {"sample_id": "id", "prompt": "input"}  # the names in the first three generations
@@ -146,11 +147,8 @@ def _input(given: dict[str, Any], note: Note) -> Any:
 
 def _exact_match(check: _Check, sample: dict[str, Any]) -> dict[str, Any]:
     try:
-        value = sample["expected"]
-        for step in check.expected_pointer.split("/")[1:]:
-            step = step.replace("~1", "/").replace("~0", "~")
-            value = value[int(step) if isinstance(value, list) and step.isdecimal() else step]
-    except (LookupError, TypeError) as error:
+        value = resolve(sample["expected"], check.expected_pointer)
+    except LookupError as error:
         cause = f"`expected` has nothing at `{check.expected_pointer}`"
         raise InputError(cause, "correct the pointer, or add the value", key=("expectedPointer",)) from error
     where = {"source": check.actual.source_kind, "pointer": check.actual.pointer}

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from omk_runtime.core.ports import Failure, Lane, Lease, Reply, Spend
 from omk_runtime.providers.http import Connection, Endpoint
 from omk_runtime.targets.config import TargetConfig
 from omk_runtime.targets.mocks import as_text
+from omk_runtime.targets.nested import resolve
 from omk_runtime.text import load_json
 
 
@@ -39,7 +39,10 @@ class AppPort:
             body = load_json(text)
         except (ValueError, RecursionError):
             body = text
-        output = _follow(self._pointer, body)
+        try:
+            output = resolve(body, self._pointer)
+        except LookupError:
+            output = None
         failed = isinstance(body, dict) and body.get("error") and not (self._pointer and output)
         if output is not None and not failed and text.strip():
             return Reply(as_text(output) if self._pointer or isinstance(output, str) else text.strip())
@@ -66,15 +69,3 @@ class _Attempt:
 
     async def release(self) -> None:
         await self.connection.release()
-
-
-def _follow(pointer: str, value: Any) -> Any:
-    """The value at an RFC 6901 pointer, or None."""
-    for step in pointer.split("/")[1:]:
-        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
-            value = value[int(step)]
-        elif isinstance(value, dict):
-            value = value.get(step.replace("~1", "/").replace("~0", "~"))
-        else:
-            return None
-    return value

@@ -1,7 +1,6 @@
 """One entry of the suite's `targets:`, and what it seals to."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,6 +22,7 @@ from omk_runtime.providers import is_secret, reports_cost
 from omk_runtime.providers.config import check_url
 from omk_runtime.providers.secrets import Secrets, holds_secret, public_url
 from omk_runtime.targets.mocks import MockConfig, seal_mock
+from omk_runtime.targets.nested import within
 from omk_runtime.targets.skills import read_skill
 from omk_runtime.targets.sources import argv_files, digest_files, listed_files, read_text, seal_code
 from omk_runtime.targets.workspaces import seal_workspace
@@ -75,17 +75,8 @@ _KEYS = {  # `model` is last, since it names the kind only where nothing else do
     "column": (),
     "model": ("prompt", *_SYSTEM, "params", "tools", "mocks", "allowed_tools", "max_turns", "output_schema"),
 }
+at = within
 _AGENT_FLAGS = {"claude": "-p --output-format stream-json --verbose", "codex": "exec --json"}
-
-
-@contextmanager
-def at(*key: str | int) -> Iterator[None]:
-    """Place each InputError raised inside under `key`."""
-    try:
-        yield
-    except InputError as error:
-        error.key = (*key, *error.key)
-        raise
 
 
 def seal_target(
@@ -105,16 +96,16 @@ def seal_target(
             error.key = error.key or ("model",)
             raise
         return _seal_chat(config, model, system, root)
-    with at("cwd"):
+    with within("cwd"):
         workspace = None if config.cwd is None else seal_workspace(config.cwd, root, root)
-    with at("files"):
+    with within("files"):
         files = listed_files(config.files, root)
     if config.command is not None:
         reader = _reader(config, config.command)
-        with at("command"):
+        with within("command"):
             digest = digest_files(files + argv_files(config.command, root), root)
         return CommandTarget(tuple(config.command), digest, reader, config.model, system, workspace)
-    with at("python"):
+    with within("python"):
         code = seal_code(config.python, root)
     return PythonTarget(code, digest_files(files, root) if files else None, config.model, system, workspace)
 
@@ -153,10 +144,10 @@ def _kind(config: TargetConfig) -> str:
 
 def _system(config: TargetConfig, root: Path) -> str | None:
     if config.system_file is not None:
-        with at("system_file"):
+        with within("system_file"):
             return read_text(root / config.system_file)
     if config.skill is not None:
-        with at("skill"):
+        with within("skill"):
             return read_skill(config.skill, root)
     return config.system
 
@@ -175,7 +166,7 @@ def _seal_chat(config: TargetConfig, model: Model, system: str | None, root: Pat
             raise InputError(f"no tool is named `{name}`", suggest(name, names), key=key)
     mocks = []
     for index, mock in enumerate(config.mocks):
-        with at("mocks", index):
+        with within("mocks", index):
             mocks.append(seal_mock(mock, root))
     allowed = None if config.allowed_tools is None else tuple(config.allowed_tools)
     tools = tuple(config.tools)

@@ -10,6 +10,7 @@ from msgspec import UNSET, Meta
 
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan.targets import Mock
+from omk_runtime.targets.nested import within
 from omk_runtime.targets.sources import read_text
 from omk_stats.records import Record
 
@@ -38,7 +39,8 @@ def seal_mock(config: MockConfig, base: Path) -> Mock:
             raise InputError(f"`{field}` has the wrong type", fix, key=("match", field))
     if config.result is UNSET and config.return_file is None and not config.return_seq:
         raise InputError("this mock returns nothing", "add `return`, `return_file` or `return_seq`")
-    result = "" if config.return_file is None else read_text(base / config.return_file, key=("return_file",))
+    with within("return_file"):
+        result = "" if config.return_file is None else read_text(base / config.return_file)
     if config.result is not UNSET:
         result = as_text(config.result)
     return Mock(config.tool, config.match, tuple(map(as_text, config.return_seq)), result)

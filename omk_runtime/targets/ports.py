@@ -9,7 +9,8 @@ from omk_runtime.core.ports import Port, Spend
 from omk_runtime.plan.models import Model
 from omk_runtime.plan.targets import AppTarget, Code, CommandTarget, PythonTarget, Target
 from omk_runtime.providers import Price, port_name
-from omk_runtime.targets.config import TargetConfig, at
+from omk_runtime.targets.config import TargetConfig
+from omk_runtime.targets.nested import within
 from omk_runtime.targets.scripts import function_port, target_port
 from omk_runtime.targets.secrets import environment_secrets
 from omk_runtime.targets.sources import seal_code
@@ -42,10 +43,10 @@ def open_ports(
         port, config = target_port(name), configs[name]
         worst = Spend(calls=1, usd=config.max_usd or 0.0)
         if isinstance(target, CommandTarget):
-            with at("targets", name, "command"):
+            with within("targets", name, "command"):
                 ports[port] = CommandPort(host, target, worst)
         elif isinstance(target, PythonTarget):
-            with at("targets", name, "python"):
+            with within("targets", name, "python"):
                 ports[port] = PythonPort(host, target.code, config.python, worst, role="target")
         elif isinstance(target, AppTarget):
             from omk_runtime.targets.app import AppPort

@@ -9,7 +9,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from omk_runtime.errors import InputError, Key, suggest
+from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan.targets import Code
 from omk_stats.records import digest
 
@@ -17,13 +17,13 @@ GENERATED = frozenset({".omk", "__pycache__", ".pytest_cache", ".DS_Store"})
 _OURS = ("omk_runtime", "omk_policy", "omk_stats")
 
 
-def read_text(path: Path, key: Key = ()) -> str:
+def read_text(path: Path) -> str:
     try:
         return path.read_text("utf-8-sig")
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}", "check the path", key=key) from error
+        raise InputError(f"cannot read {path}: {error.strerror}", "check the path") from error
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text", "save it as UTF-8", key=key) from error
+        raise InputError(f"{path} is not UTF-8 text", "save it as UTF-8") from error
 
 
 def digest_file(path: Path) -> str:
