@@ -27,7 +27,10 @@ def seal_model(
     """Seal `provider/name`. `capped` says that a budget needs an output cap. Needs no key."""
     provider_name, _, name = ref.partition("/")
     if not provider_name or not name:
-        raise InputError(f"`{ref}` is not of the form provider/model", "write it as in `openai/gpt-5-mini`")
+        server, _, rest = ref.partition(":")  # promptfoo's spelling
+        rest = rest.removeprefix("chat:").removeprefix("messages:")
+        like = f"{server}/{rest}" if rest and server in (*BUILT_IN, *configs) else "openai/gpt-5-mini"
+        raise InputError(f"`{ref}` is not of the form provider/model", f"write it as in `{like}`")
     provider = resolve(provider_name, configs)
     for param, value in params.items():
         if param in _OURS and value is not False:

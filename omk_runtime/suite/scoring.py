@@ -13,8 +13,8 @@ from omk_runtime.evaluators import leaves, needs, seal_assertion
 from omk_runtime.plan.assertions import Assertion, Custom
 from omk_runtime.plan.samples import Rubric, Task
 from omk_runtime.plan.targets import Code, ModelTarget, Target
-from omk_runtime.providers import reports_cost
 from omk_runtime.suite.config import Config, DimensionConfig, RubricConfig
+from omk_runtime.suite.habits import refuse_path
 from omk_runtime.suite.rows import Row
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.templates import Template
@@ -37,12 +37,7 @@ class Scoring:
     ) -> None:
         self._source, self._targets, self._note, self._judges = source, targets, note, config.judges
         self._code = cache(lambda ref: seal_code(ref, root))
-        self._gives = {
-            name: provides(target) - {"cost"}
-            if isinstance(target, ModelTarget) and reports_cost(target.model) is False
-            else provides(target)
-            for name, target in targets.items()
-        }
+        self._gives = {name: provides(target) for name, target in targets.items()}
         offers = [target.tools for target in targets.values() if isinstance(target, ModelTarget)]
         known = len(offers) == len(targets) and any(offers)  # code has tools that omk cannot see
         self._declared = {tool.name.lower() for tools in offers for tool in tools} if known else set()
@@ -54,6 +49,7 @@ class Scoring:
         written = source.tree.get("assertions") or []
         self._assertions = [Template(one, ("assertions", at), "assertion") for at, one in enumerate(written)]
         self._fixed: dict[int, Assertion] = {}  # those that name no column
+        refuse_path(source.tree.get("rubric"), ("rubric",))
         self._rubric = Template(source.tree.get("rubric"), ("rubric",))
         self._side_by_side = Template(config.side_by_side, ("side_by_side",))
         templates = [*self._assertions, self._rubric, self._side_by_side]

@@ -36,9 +36,21 @@ class Source:
 
     def locate(self, error: InputError) -> InputError:
         if not error.place:
-            place, key = self.place(error.key), dotted(error.key)
+            about = self._first_use(error.key) or error.key
+            place, key = self.place(about), dotted(about)
             error.place = place if place == f"--set {key}" else ": ".join(filter(None, [place, key]))
         return error
+
+    def _first_use(self, key: Key) -> Key | None:
+        """For a key of a built-in provider that the suite does not spell out, the model that names it."""
+        if len(key) < 2 or key[0] != "providers" or str(key[1]) in (self.tree.get("providers") or ()):
+            return None
+        users: dict[Key, Any] = {("targets", name): one for name, one in self.tree["targets"].items()}
+        users |= {("judges", at): one for at, one in enumerate(self.tree.get("judges") or ())}
+        for at, one in users.items():
+            if str(one.get("model") if isinstance(one, dict) else one).startswith(f"{key[1]}/"):
+                return (*at, "model") if isinstance(one, dict) else at
+        return None
 
     @contextmanager
     def located(self, *key: str | int, row: str = "") -> Iterator[None]:

@@ -14,6 +14,7 @@ from omk_runtime.plan.models import Message
 from omk_runtime.plan.samples import Task
 from omk_runtime.plan.targets import ColumnTarget, ModelTarget, Target
 from omk_runtime.suite.dataset import Dataset, how_to_map
+from omk_runtime.suite.habits import refuse_path
 from omk_runtime.suite.messages import is_chat, read_messages
 from omk_runtime.suite.rows import Row
 from omk_runtime.suite.source import Source
@@ -29,6 +30,7 @@ _VARIABLE = re.compile(r"\{\{-?\s*(\w+)")
 
 class Prompt:
     def __init__(self, source: Any, key: Key, note: Note) -> None:
+        refuse_path(source, key, "write the template itself here; a system prompt can be a `system_file`")
         written = [{"role": "user", "content": source}] if isinstance(source, str) else source
         with within(*key):
             self._written = read_messages(written)
@@ -64,6 +66,7 @@ class Tasks:
         self._prompt = None if shared is None else Prompt(shared, ("prompt",), note)
         self._prompts, self._bodies = {}, {}
         for name in targets:
+            refuse_path(written[name].get("system"), ("targets", name, "system"), "write `system_file: PATH`")
             if (prompt := written[name].get("prompt")) is not None:
                 self._prompts[name] = Prompt(prompt, ("targets", name, "prompt"), note)
             if (body := written[name].get("body")) is not None:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import inspect as types
 
 from omk_runtime.errors import InputError, Key, suggest
+from omk_runtime.suite.habits import key_fix, type_fix
 from omk_runtime.suite.json_file import parse_cell
 from omk_runtime.suite.values import as_text, literal, plain
 
@@ -112,10 +113,19 @@ def _mismatch(value: Any, kinds: list[Any], key: Key) -> InputError:
     if choices:
         return InputError(f"{found} is not allowed here", suggest(as_text(value), choices), key=key)
     wanted = " or ".join(words for kind, words in _WANTED if any(isinstance(one, kind) for one in kinds))
-    hint = (
-        "; text that starts with a bracket or holds `: ` needs quotes" if "text" in wanted and value else ""
-    )
-    return InputError(f"found {found}", f"write {wanted}{hint}", key=key)
+    if "text" in wanted:
+        wanted += "; text that starts with a bracket or holds `: ` needs quotes" if value else ""
+    elif example := _example(kinds[0]):
+        wanted += f", as in {example}"
+    return InputError(f"found {found}", f"write {wanted}", key=key)
+
+
+def _example(kind: Any) -> str | None:
+    if isinstance(kind, types.StructType):
+        return f"{{{kind.fields[0].encode_name}: ...}}"
+    if isinstance(kind, types.DictType):
+        return f"{{NAME: {_example(_members(kind.value_type)[0]) or '...'}}}"
+    return "[a, b]" if isinstance(kind, types.CollectionType) else None
 
 
 def _tagged(value: dict[str, Any], records: list[types.StructType], key: Key) -> types.StructType:
@@ -125,9 +135,17 @@ def _tagged(value: dict[str, Any], records: list[types.StructType], key: Key) ->
         if record.tag == value.get(field):
             return record
     tag, tags = as_text(value.get(field) or ""), [str(record.tag) for record in records]
-    raise InputError(
-        f"unknown {field} `{tag}`" if tag else f"`{field}` is missing", suggest(tag, tags), key=(*key, field)
-    )
+    cause = f"unknown {field} `{tag}`" if tag else f"`{field}` is missing"
+    raise InputError(cause, type_fix(tag, tags) or suggest(tag, tags), key=(*key, field))
+
+
+def _belongs(name: str, record: types.StructType) -> str | None:
+    """The fix for a key that was written one level too high."""
+    for field in record.fields:
+        inner = _members(field.type)[0]
+        if isinstance(inner, types.StructType) and any(one.encode_name == name for one in inner.fields):
+            return f"put it under `{field.encode_name}`"
+    return None
 
 
 def _record(value: dict[str, Any], record: types.StructType, key: Key) -> Any:
@@ -141,7 +159,8 @@ def _record(value: dict[str, Any], record: types.StructType, key: Key) -> Any:
                 if fitted[name] == field.default:  # so that spelling out a default changes no digest
                     del fitted[name]
         elif name != record.tag_field:
-            raise InputError(f"unknown key `{name}`", suggest(name, fields), key=(*key, name))
+            fix = key_fix(name, fields) or _belongs(name, record) or suggest(name, fields)
+            raise InputError(f"unknown key `{name}`", fix, key=(*key, name))
     for name, field in fields.items():
         if field.required and name not in fitted:
             raise InputError(f"`{name}` is missing", f"add `{name}:`", key=key)

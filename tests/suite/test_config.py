@@ -41,6 +41,64 @@ def test_an_error_has_its_line_cause_and_fix(refusal, text, start, also):
     assert also in message
 
 
+@pytest.mark.parametrize(
+    ("text", "fix"),
+    [
+        ("description: Mine", "x-description"),
+        ("prompts: [a, b]", "each of `targets`"),
+        ("tests: rows.jsonl", "write `dataset`"),
+        ("repeat: 3", "write `trials`"),
+        ("concurrency: 4", "put it under `run`"),
+        ("alpha: 0.01", "put it under `decision`"),
+        ("targets: [ollama/a, ollama/b]", "as in {NAME: {model: ...}}"),
+        ("targets: {a: ollama/a}", "as in {model: ...}"),
+        ("targets: {a: {command: python agent.py}}", "as in [a, b]"),
+        ("targets: {a: {model: 'openai:chat:gpt-4o'}}", "`openai/gpt-4o`"),
+        (TARGET + "    temperature: 0", "under `params`"),
+        ("assertions: [{type: llm-rubric, value: Kind}]", "as `rubric`"),
+        ("assertions: [{type: regex, value: a}]", "write `pattern`"),
+        ("assertions: [{type: not-contains, value: a}]", "`not_contains`"),
+        ("assertions: [{type: not-regex, value: a}]", "add `not: true`"),
+    ],
+)
+def test_a_habit_from_another_tool_gets_its_own_fix(refusal, text, fix):
+    assert fix in refusal(text).partition("fix: ")[2]
+
+
+@pytest.mark.parametrize(
+    ("text", "start"),
+    [
+        ("prompt: file://prompt.txt", "omk.yaml:1: prompt"),
+        ("rubric: rubrics/kind.md\njudges: [ollama/j]", "omk.yaml:1: rubric"),
+        (TARGET + "    system: prompts/v1.md", "omk.yaml:4: targets.v1.system"),
+        (TARGET + "    prompt: v1.j2", "omk.yaml:4: targets.v1.prompt"),
+    ],
+)
+def test_a_path_is_not_sent_in_place_of_its_text(refusal, text, start):
+    message = refusal(text)
+    assert message.startswith(start) and "not read as a file" in message
+
+
+def test_a_prompt_may_speak_of_a_file(suite):
+    assert suite(TARGET + "    system: Follow AGENTS.md").plan.targets["v1"].system == "Follow AGENTS.md"
+
+
+def test_an_error_about_a_built_in_provider_is_placed_where_it_is_used(suite):
+    loaded = suite(
+        TARGET
+        + "rubric: Kind.\njudges:\n- ollama/j\n- vllm/j\nproviders: {llamacpp: {cap_param: max_tokens}}"
+    )
+    places = [
+        loaded.locate(InputError("no key", key=("providers", name, "api_key_env"))).place
+        for name in ("ollama", "vllm", "llamacpp")
+    ]
+    assert places == [
+        "omk.yaml:3: targets.v1.model",
+        "omk.yaml:7: judges[1]",
+        "omk.yaml:8: providers.llamacpp.api_key_env",
+    ]
+
+
 def test_a_missing_suite_points_to_init():
     with pytest.raises(InputError, match="omk init"):
         load(Path("omk.yaml"))

@@ -1,0 +1,57 @@
+"""What people write from habit of promptfoo or Inspect, and what omk calls it."""
+
+import re
+from collections.abc import Collection
+
+from omk_runtime.errors import InputError, Key
+
+_PARAMS = "put it under `params`, as in `params: {temperature: 0}`"
+
+# Grouped by a valid key of the mapping in which they are written.
+_KEYS = {
+    "dataset": {
+        "description": "write it as a comment, or name it `x-description`",
+        "prompts": "give each of `targets` its own `prompt` or `system`; the first is the control",
+        "tests": "write `dataset`: a file or a list of rows, with each variable as a column",
+        "defaultTest": "write `assertions` or `rubric`, which apply to every sample",
+        "scorer": "write `assertions` or `rubric`",
+        "judge": "write `judges: [PROVIDER/MODEL]`",
+        "evaluateOptions": "write `trials` for repeats, and `run: {concurrency: 4}`",
+        **dict.fromkeys(("repeat", "repeats", "epochs"), "write `trials`"),
+        **dict.fromkeys(("model", "models", "solver"), "write `targets: {NAME: {model: PROVIDER/MODEL}}`"),
+    },
+    "params": {
+        "id": "write `model: PROVIDER/MODEL`",
+        "config": "write `params`",
+        "prompt_file": "write the template itself as `prompt`; a system prompt can be a `system_file`",
+        **dict.fromkeys(("temperature", "top_p", "max_tokens", "seed", "stop", "reasoning_effort"), _PARAMS),
+    },
+    "pattern": {"value": "write `pattern`"},
+}
+_ASSERTIONS = {
+    **dict.fromkeys(
+        ("llm-rubric", "g-eval", "factuality", "model-graded-closedqa", "model_graded_qa"),
+        "write the criterion as `rubric`, beside `assertions`, and name `judges`",
+    ),
+    **dict.fromkeys(("python", "javascript"), "write `{type: custom, fn: checks.py:FUNCTION}`, in Python"),
+    "is-json": "write `json_valid`, or `json_schema` with a `schema`",
+    "similar": "write `semantic_similarity`, with a `reference`",
+    "includes": "write `contains`",
+}
+_PATH = re.compile(r"file://\S+|[\w./\\-]+\.(md|txt|j2|jinja2?|json|ya?ml)")
+
+
+def key_fix(name: str, valid: Collection[str]) -> str | None:
+    return next((fixes[name] for mark, fixes in _KEYS.items() if mark in valid and name in fixes), None)
+
+
+def type_fix(name: str, valid: Collection[str]) -> str | None:
+    if name.startswith("not-") and name.replace("-", "_") not in valid:  # the nearest name is its opposite
+        return f"write the type for `{name.removeprefix('not-')}`, and add `not: true`"
+    return _ASSERTIONS.get(name)
+
+
+def refuse_path(text: object, key: Key, fix: str = "write the text itself here") -> None:
+    """Otherwise a run would pay to send a model the name of a file, and give a verdict on that."""
+    if isinstance(text, str) and _PATH.fullmatch(text.strip()):
+        raise InputError(f"`{text.strip()}` would be sent as it is, not read as a file", fix, key=key)
