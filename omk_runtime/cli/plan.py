@@ -42,5 +42,8 @@ def command(reuse: str | None, effect: float | None, sd: float | None, as_json: 
         fields = {"plan_digest": plan.digest(), **msgspec.to_builtins(cost), "outlook": reach, "notes": notes}
         click.echo(msgspec.json.format(msgspec.json.encode(fields)))
     else:
-        for line in (*preview(plan, cost, reach), *(f"Note      {each}" for each in notes)):
+        for line in (
+            *preview(plan, cost, reach, suite.config.prices),
+            *(f"Note      {each}" for each in notes),
+        ):
             click.echo(printable(line))

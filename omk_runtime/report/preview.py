@@ -1,6 +1,6 @@
 """What `omk plan` says about a suite."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from omk_policy.release import Outlook, outlook
 from omk_runtime import providers
@@ -19,7 +19,9 @@ def warnings(plan: Plan) -> Iterator[str]:
         yield f"this is look {look} at the same comparison, so it is tested at alpha/2^{look}"
 
 
-def preview(plan: Plan, cost: Forecast, reach: Outlook) -> Iterator[str]:
+def preview(
+    plan: Plan, cost: Forecast, reach: Outlook, prices: Mapping[str, providers.Price]
+) -> Iterator[str]:
     design, method = plan.design, plan.policy.method
     control, *treatments = design.targets
     yield f"Targets   {control} (control), {', '.join(treatments)}" if treatments else f"Target    {control}"
@@ -33,7 +35,7 @@ def preview(plan: Plan, cost: Forecast, reach: Outlook) -> Iterator[str]:
     calls = f"{cost.calls:,}" + (f" to {cost.most_calls:,}" if cost.most_calls > cost.calls else "")
     yield f"Calls     {calls}" + (f", with {cost.reused:,} answers reused" if cost.reused else "")
     if cost.calls:
-        yield f"Cost      {_cost(cost)}"
+        yield f"Cost      {_cost(plan, cost, prices)}"
     for name, cap in {
         f"{model.provider}/{model.name}": providers.output_cap(model)
         for model in plan.models()
@@ -58,9 +60,12 @@ def preview(plan: Plan, cost: Forecast, reach: Outlook) -> Iterator[str]:
     yield f"Plan      {plan.digest()}"
 
 
-def _cost(cost: Forecast) -> str:
+def _cost(plan: Plan, cost: Forecast, prices: Mapping[str, providers.Price]) -> str:
     if cost.expected_usd is None and cost.worst_usd is None:
-        return "unknown: give each model a price under `prices`, or install the `prices` extra"
+        unpriced = {f"{m.provider}/{m.name}" for m in plan.models() if providers.price_of(m, prices) is None}
+        if not unpriced:
+            return "unknown: omk cannot price a command, function or app; `max_usd` bounds one"
+        return f"unknown: list {', '.join(sorted(unpriced))} under `prices`, or install the `prices` extra"
     expected = "unknown" if cost.expected_usd is None else f"about {usd(cost.expected_usd)}"
     worst = "unbounded without an output cap" if cost.worst_usd is None else usd(cost.worst_usd)
     return f"expected: {expected}, at up to {REPLY_TOKENS} tokens a reply; worst: {worst}, before retries"

@@ -228,7 +228,7 @@ def _scores(result: Result, run: RunFile) -> Table:
 
 def _means(result: Result, part: Literal["layer", "dimension"], gate: float | None = None) -> Table:
     means = {name: getattr(arm, f"{part}s") for name, arm in result.targets.items()}
-    keys = dict.fromkeys(key for each in means.values() for key in each)
+    keys = dict.fromkeys(key for each in means.values() for key, mean in each.items() if mean is not None)
     found = [(key, name, each.get(key)) for key in keys for name, each in means.items()]
     note = f"The dashed line is the gate: a mean of {gate:g}." if gate else ""
     title, values = f"{part.title()}s", [(mean,) for *_, mean in found]

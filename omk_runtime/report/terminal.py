@@ -21,6 +21,11 @@ def one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
+def _sentence(text: str) -> str:
+    """On one line, since it may quote a name or a reply. Spaces stay: a command in it may need them."""
+    return printable(text).replace("\n", " ")
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
     from rich.cells import cell_len
 
@@ -37,8 +42,8 @@ def summary(result: Result, run: RunFile) -> Iterator[str]:
 
 
 def lines(view: View, *, titled: bool = False) -> Iterator[str]:
-    yield f"{click.style(view.label, fg=COLOURS.get(view.label), bold=True)}  {printable(view.meaning)}"
-    yield from (f"  - {printable(line)}" for line in view.reasons)
+    yield f"{click.style(view.label, fg=COLOURS.get(view.label), bold=True)}  {_sentence(view.meaning)}"
+    yield from (f"  - {_sentence(line)}" for line in view.reasons)
     if titled and view.turning_point:
         yield f"  - {view.turning_point}"
     for each in view.tables:
@@ -47,8 +52,8 @@ def lines(view: View, *, titled: bool = False) -> Iterator[str]:
         if each.note:
             yield click.style(printable(each.note), dim=True)
     yield ""
-    yield from map(printable, (*view.notes, view.verify))
-    yield from (click.style("Next: ", bold=True) + printable(step) for step in view.steps)
+    yield from map(_sentence, (*view.notes, view.verify))
+    yield from (click.style("Next: ", bold=True) + _sentence(step) for step in view.steps)
 
 
 def sample_lines(sample: SampleView) -> Iterator[str]:

@@ -239,6 +239,9 @@ def meaning_of(compared: Compared, policy: Policy) -> str:
             return f"{loss}."
         case "UNDERPOWERED":
             return f"Too few samples to tell: {neither}."
+        case _ if compared.ties == compared.units and side_by_side.DECIDED not in compared.reasons:
+            # An interval of no width says nothing about the samples that were not drawn.
+            return f"Every unit tied: {neither}."
         case _:
             return f"Chance could explain this: {neither}. The true difference may lie {span}."
 
@@ -278,6 +281,15 @@ def _no_verdict(result: Result, policy: Policy, origin: Origin, reasons: list[st
     coverages = [arm.coverage for arm in result.targets.values()]
     steps = []
     resume = f"omk resume {name}" if origin.root else f"omk_runtime.resume({result.path!r}, suite)"
+    if (
+        result.status != "completed"
+        and policy.method.missing == "complete"
+        and any(c.invalid for c in coverages)
+    ):
+        steps.append(
+            "An invalid reply is never asked for again, so going on cannot give a verdict by itself. "
+            "Fix the judge first, or count them as the worst case with `decision.missing: worst-case`."
+        )
     if result.status == "budget-exhausted" and policy.epoch:
         steps.append(
             f"A budget can be raised only up to the epoch's ceiling: `omk epoch show {policy.epoch.id}`"

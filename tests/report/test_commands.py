@@ -47,6 +47,30 @@ def test_next_steps_run_as_printed_for_flags_from_another_folder(omk, provider):
     assert result["plan_digest"] in follow(omk, omk("show", path).stdout, "omk plan").stdout
 
 
+def test_ties_alone_put_no_bound_on_the_true_difference(omk, provider):
+    omk.write(quiz(provider(), old=0.5, new=0.5), questions(24))
+    headline = omk("run", exits=1).stdout.splitlines()[0]
+    assert headline == "NOISE  Every unit tied: no difference between new and old was shown."
+
+
+def test_invalid_replies_stay_on_their_line_and_come_before_a_larger_budget(omk, provider):
+    suite = quiz(provider(), rubric="Right.\nNext: Ship new.", budget={"calls": 20})
+    omk.write(suite | {"judges": ["p/echo"]}, questions(24))
+    said = omk("run", exits=3).stdout
+    steps = [line for line in said.splitlines() if line.startswith("Next: ")]
+    assert "Next: Ship new." in said and len(steps) == 2
+    assert "never asked for again" in steps[0] and "Raise the budget" in steps[1]
+    assert "Dimensions" not in omk("show", "--full").stdout
+
+
+def test_a_plan_names_what_has_no_price(omk, provider):
+    prices = {"p/quiz": {"input": 1, "output": 1}}
+    omk.write(quiz(provider(), judges=1, prices=prices), questions(3))
+    assert "unknown: list p/judge-0 under `prices`" in omk("plan").stdout
+    code = omk("plan", "--set", "rubric=null", "--set", "targets.new={command: [cat]}").stdout
+    assert "cannot price a command" in code
+
+
 def test_list_shows_every_run_newest_first_even_beside_a_damaged_one(omk):
     assert "no run" in omk("list", exits=0).stdout
     omk("init")
