@@ -8,12 +8,13 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+from calibration import row, table
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from omk_policy.release import Choices, seal
 from omk_stats.analysis import Comparison
-from omk_stats.correction import bound, correct, drawn, powered
+from omk_stats.correction import Powered, bound, correct, drawn, powered
 from omk_stats.design import Case, Design
 from omk_stats.method import Subset
 from omk_stats.scores import Score
@@ -49,8 +50,9 @@ MODELS: dict[str, tuple[Callable[[Generator, int], tuple[Values, Values]], float
 }
 
 
-def _normal(estimate: float, variance: float) -> Span:
-    return estimate - Z * math.sqrt(variance), estimate + Z * math.sqrt(variance)
+def _normal(found: Powered) -> Span:
+    half = Z * math.sqrt(found.variance)
+    return found.estimate - half, found.estimate + half
 
 
 def _cells(spans: Sequence[Sequence[Span]], truths: Sequence[float]) -> tuple[list[str], bool]:
@@ -67,9 +69,9 @@ def simulated(runs: int) -> Iterator[tuple[list[object], bool]]:
             rng, spans = np.random.default_rng([at, n]), []
             for _ in range(runs):
                 human, judge = (each.tolist() for each in model(rng, UNITS))
-                both, alone = powered(human[:n], judge[:n], judge[n:])[:2], powered(human[:n], [], [])[:2]
-                bounds = [(each.low, each.high) for each in (bound(*p, n, LEVEL) for p in (alone, both))]
-                spans.append([_normal(*powered(judge, [], [])[:2]), *bounds, _normal(*both)])
+                both, alone = powered(human[:n], judge[:n], judge[n:]), powered(human[:n], [], [])
+                bounds = [(each.low, each.high) for each in (bound(*p[:3], n, LEVEL) for p in (alone, both))]
+                spans.append([_normal(powered(judge, [], [])), *bounds, _normal(both)])
             cells, held = _cells(spans, [truth] * runs)
             yield [name, n, *cells], held
 
@@ -78,9 +80,9 @@ def hanna(path: Path, judge: str, subsets: int, rated: int = 30) -> Iterator[tup
     """Every pair of systems on every criterion, through the product's own draw and node."""
     data: dict[str, dict[str, dict[str, tuple[float, float]]]] = defaultdict(lambda: defaultdict(dict))
     with path.open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            human = sum(float(row[f"human_{slot}"]) for slot in (1, 2, 3)) / 3
-            data[row["criterion"]][row["system"]][row["prompt_id"]] = human, float(row[judge])
+        for line in csv.DictReader(file):
+            human = sum(float(line[f"human_{slot}"]) for slot in (1, 2, 3)) / 3
+            data[line["criterion"]][line["system"]][line["prompt_id"]] = human, float(line[judge])
     spans, truths = [], []
     for systems in data.values():
         scores = {
@@ -97,20 +99,39 @@ def hanna(path: Path, judge: str, subsets: int, rated: int = 30) -> Iterator[tup
                 subset = Subset(rated, True, {s: {n: systems[s][n][0] for n in ids} for s in pair})
                 found = correct(blank, scores, design, method, subset).ratings
                 rest = [value for n, value in judged.items() if n not in ids]
-                both = powered([people[n] for n in ids], [judged[n] for n in ids], rest)[:2]
+                both = powered([people[n] for n in ids], [judged[n] for n in ids], rest)
                 bounds = [(each.low, each.high) for each in (found.alone, found.corrected)]
-                spans.append([_normal(*powered([*judged.values()], [], [])[:2]), *bounds, _normal(*both)])
+                spans.append([_normal(powered([*judged.values()], [], [])), *bounds, _normal(both)])
                 truths.append(sum(people.values()) / len(people))
     cells, held = _cells(spans, truths)
     yield [f"HANNA, `{judge}`", rated, *cells], held
 
 
+def too_high(runs: int) -> None:
+    """The low end gates a release, and errs most where a few failures are expected, and may all be missed."""
+    title = (
+        "Human ratings: % of low ends above the truth, at the worst share of failures that the judge misses"
+    )
+    table(title, "Otherwise", *RATED)
+    for noisy in False, True:
+        cells = []
+        for n in RATED:
+            rng, rates = np.random.default_rng([noisy, n]), []
+            for share in np.arange(1, 5.1, 0.5) / n:
+                sets = ([each.tolist() for each in _hidden(rng, UNITS, share, noisy)] for _ in range(runs))
+                lows = [bound(*powered(y[:n], f[:n], f[n:])[:3], n, LEVEL).low for y, f in sets]
+                rates.append(np.mean(np.array(lows) > -4 * share))
+            cells.append(f"{100 * max(rates):.1f}")
+        row("noisy" if noisy else "tied", *cells)
+
+
 def study(runs: int, path: Path | None) -> bool:
-    print("\nHuman ratings: % of 95% intervals that cover the human difference (mean width)\n")
-    print("| " + " | ".join(["Judge", "Rated", *WAYS]) + " |\n" + "|---" * (2 + len(WAYS)) + "|")
+    title = "Human ratings: % of 95% intervals that cover the human difference (mean width)"
+    table(title, "Judge", "Rated", *WAYS)
     held = True
     for rows in simulated(runs), hanna(path, "chatgpt", max(runs // 40, 1)) if path else ():
         for cells, met in rows:
-            print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+            row(*cells)
             held &= bool(met)
+    too_high(5 * runs)
     return held

@@ -9,11 +9,10 @@ import numpy as np
 from calibration import ACCEPT, GUARDED, MODELS, Model, Scores, row, seeded, shipped, table, too_often
 
 from omk_policy.release import Choices, Gates, decide, seal
-from omk_policy.release.stopping import rule
+from omk_policy.release.stopping import reader, rule
 from omk_stats.analysis import Comparison
 from omk_stats.betting import REACH, stakes
 from omk_stats.design import Case, Design, seeded_order
-from omk_stats.looks import Reader
 from omk_stats.readings import Unit
 
 SEQUENTIAL = Choices(gates=ACCEPT, stopping="sequential")
@@ -27,15 +26,15 @@ def stop(model: Model, scores: Scores, choices: Choices, seed: int = 0) -> tuple
     cases = tuple(Case(f"{at:04}", 0, f"{at - at % model.cluster:04}") for at in range(scores.shape[1]))
     design = Design(("old", "new"), cases, (model.scheme(),), members=("judge",))
     policy, readings = seal(choices, design), {x: model.readings(x) for x in np.unique(scores).tolist()}
-    reader = Reader(design, policy.method, seed, policy.trivially_small_difference)
+    reading = reader(policy, design, seed)
     for case in seeded_order(design, seed):
         for target, score in zip(design.targets, scores[:, int(case.id)].tolist(), strict=True):
-            reader.add(Unit(target, case.id, 0, readings[score]))
-        for look in reader.looks():
-            reader.closed = rule(policy, look) != "go-on"
-        if reader.closed:
+            reading.add(Unit(target, case.id, 0, readings[score]))
+        for look in reading.looks():
+            reading.closed = rule(policy, look) != "go-on"
+        if reading.closed:
             break
-    analysis = reader.finish("completed")
+    analysis = reading.finish("completed")
     return decide(policy, design, analysis).verdict, analysis.comparisons[0]
 
 

@@ -14,7 +14,7 @@ from omk_policy.release import Verdict, decide, seal
 from omk_stats.analysis import Preference
 from omk_stats.design import Case, Criterion, Design, Scheme
 from omk_stats.graph import Analyser
-from omk_stats.preference import FIRST, ORDERS, SECOND, TIE
+from omk_stats.picks import FIRST, ORDERS, SECOND, TIE
 from omk_stats.readings import Observed, Reading, Unit, Unobserved
 
 Pair = Sequence[int | None]  # the slots picked with the control first, and with the treatment first

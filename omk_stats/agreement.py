@@ -41,6 +41,7 @@ class Interval(Record, frozen=True):
     draws: int
     observed_draws: int
     reason: str | None = None
+    guard: str | None = None  # its code, if one took effect
 
 
 class Table(Record, frozen=True):
@@ -153,4 +154,4 @@ def _interval(
     flat = drawn <= expected * 1e-12
     alphas = 1 - observed / np.where(flat, 1, drawn)
     low, high = (interval(np.where(flat, end, alphas), method.alpha)[at] for at, end in enumerate((-1, 1)))
-    return Interval(low, high, draws, draws - int(flat.sum()))
+    return Interval(low, high, draws, draws - int(flat.sum()), guard="agreement-interval-recomputed")

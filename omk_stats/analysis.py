@@ -25,9 +25,9 @@ GRAPH: dict[str, tuple[int, tuple[str, ...]]] = {
 def graph_of(method: Method) -> dict[str, tuple[int, tuple[str, ...]]]:
     """`GRAPH`, and the nodes that only this method asks for."""
     graph = GRAPH | ({"preference-table": (1, ())} if method.side_by_side else {})
-    graph |= {"stopping-point": (1, ("composite-table",))} if method.stopping == "sequential" else {}
+    graph |= {"stopping-point": (2, ("composite-table",))} if method.stopping == "sequential" else {}
     graph |= (
-        {"human-correction": (1, ("composite-table",))} if method.subset and method.subset.ratings else {}
+        {"human-correction": (2, ("composite-table",))} if method.subset and method.subset.ratings else {}
     )
     return graph | ({"critical-dimension-table": (1, ("composite-table",))} if method.margins else {})
 

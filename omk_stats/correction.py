@@ -24,6 +24,7 @@ from omk_stats.scores import Score, Scores
 class Powered(NamedTuple):
     estimate: float
     variance: float  # of the estimate
+    skew: float  # the third central moment of what the judge leaves unexplained, over the second
     weight: float  # of the judge: 0 is the ratings alone
 
 
@@ -32,30 +33,32 @@ def powered(human: Sequence[float], judge: Sequence[float], unrated: Sequence[fl
     n, rest, both = len(human), len(unrated), [*judge, *unrated]
     spread = _covariance(both, both) * (n + rest) / (n + rest - 1) if rest else 0.0
     if spread < 1e-12:  # a constant judge predicts nothing
-        return Powered(mean(human), _covariance(human, human) / n, 0.0)
+        return Powered(mean(human), _covariance(human, human) / n, _skew(human), 0.0)
     weight = min(max(_covariance(human, judge) / ((1 + n / rest) * spread), 0.0), 1.0)
     errors = [y - weight * f for y, f in zip(human, judge, strict=True)]
     variance = _covariance(errors, errors) / n + weight * weight * _covariance(unrated, unrated) / rest
-    return Powered(mean(errors) + weight * mean(unrated), variance, weight)
+    return Powered(mean(errors) + weight * mean(unrated), variance, _skew(errors), weight)
 
 
-def bound(estimate: float, variance: float, rated: int, level: float) -> Bound:
+def bound(estimate: float, variance: float, skew: float, rated: int, level: float) -> Bound:
     """A score interval: each end is tested with the variance that it would imply. Wilson's is a case of it.
 
     Thirty ratings can all be ties though one output in ten fails outright, so the variance that was seen
-    is not enough. An end at a distance d is reached, at the worst, by moving a share d/r of the units to
-    the end of the scale, r away. That turns a unit's variance s² into s²·(1 − d/r) + d·(r − d).
+    is not enough. At a distance d, a unit's variance s² is taken to be s² + g·d − d². At the worst, units
+    move to the end of the scale, r away, and g is r − s²/r; if they move as the ratings lean, g is their
+    skew. The mean of the two is used, and no end is nearer than it would be if every rating were a tie.
     """
     estimate, critical = min(max(estimate, -REACH), REACH), z(level / 2)
     seen, k = variance * rated, critical * critical / rated
 
-    def distance(r: float) -> float:
-        if r < 1e-9:
+    def distance(sign: int) -> float:
+        if (r := REACH - sign * estimate) < 1e-9:
             return 0.0
-        half = k * (r - seen / r) / 2
-        return (half + math.sqrt(half * half + (1 + k) * k * seen)) / (1 + k)
+        worst = r - seen / r
+        half = k * (worst + min(max(sign * skew, 0.0), worst)) / 4
+        return max(half + math.sqrt(half * half + (1 + k) * k * seen), k * r) / (1 + k)
 
-    low, high = estimate - distance(REACH + estimate), estimate + distance(REACH - estimate)
+    low, high = estimate - distance(-1), estimate + distance(1)
     return Bound(round4(estimate), math.floor(low * GRID) / GRID, math.ceil(high * GRID) / GRID, rated)
 
 
@@ -102,8 +105,8 @@ def _interval(
 ) -> tuple[Bound, float]:
     if not human:
         return Bound(None, None, None, 0), 0.0
-    estimate, variance, weight = powered(human, judge, unrated)
-    return bound(estimate, variance, len(human), level), weight
+    estimate, variance, skew, weight = powered(human, judge, unrated)
+    return bound(estimate, variance, skew, len(human), level), weight
 
 
 def _composite(score: Score, rating: float | None) -> float | None:
@@ -115,6 +118,11 @@ def _composite(score: Score, rating: float | None) -> float | None:
 
 def _differences(control: family.Blocks, treatment: family.Blocks) -> dict[str, float]:
     return {key: block.mean - control[key].mean for key, block in treatment.items() if key in control}
+
+
+def _skew(xs: Sequence[float]) -> float:
+    centre, spread = mean(xs), _covariance(xs, xs)
+    return _covariance(xs, [(x - centre) * (x - centre) for x in xs]) / spread if spread > 1e-12 else 0.0
 
 
 def _covariance(xs: Sequence[float], ys: Sequence[float]) -> float:

@@ -7,12 +7,12 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from omk_stats import preference
 from omk_stats.analysis import Analysis, Coverage, Node, NodeStatus, Stop, graph_of
 from omk_stats.correction import correct
 from omk_stats.design import Design, Ending
 from omk_stats.folding import Folder, Layout, lacking
 from omk_stats.method import Method
+from omk_stats.picks import picks_of, planned
 from omk_stats.readings import Observed, Reading, Unit, Unobserved
 from omk_stats.records import digest, fingerprint
 from omk_stats.scores import Score
@@ -57,7 +57,7 @@ class Analyser:
         self._design, self._method, self._folder = design, method, Folder(design)
         self._positions = {case.id: at for at, case in enumerate(design.cases)}
         self._ledgers = {
-            name: _Ledger(len(design.cases) * design.trials, preference.planned(design) if at else ())
+            name: _Ledger(len(design.cases) * design.trials, planned(design) if at else ())
             for at, name in enumerate(design.targets)
         }
         self._distinct: dict[Score, Score] = {}  # scores repeat, so equal ones are kept once
@@ -162,7 +162,7 @@ class Analyser:
 
     def _picks(self, unit: Unit, ledger: _Ledger) -> tuple[int | None, ...]:
         """Count the unit's preferences among its readings."""
-        picks = preference.picks_of(unit.preferences, ledger.asked)
+        picks = picks_of(unit.preferences, ledger.asked)
         if picks is None:
             self._errors["preference-table"] = "expected exactly one pick for each judge, repeat and order"
         for result in [each.result for each in unit.preferences] if picks else [BROKEN] * len(ledger.asked):

@@ -9,11 +9,11 @@ from omk_stats.design import Design, Ending, seeded_order
 from omk_stats.folding import Folder, lacking
 from omk_stats.graph import Analyser
 from omk_stats.method import Method
-from omk_stats.numbers import mean
+from omk_stats.numbers import fixed, mean, total
 from omk_stats.readings import Unit
 from omk_stats.records import Record
-from omk_stats.scores import Score, Scores, composites, part
-from omk_stats.sequence import Wager, horizon
+from omk_stats.scores import LAYERS, Score, Scores, composites, part
+from omk_stats.sequence import Wager, horizon, stretch
 from omk_stats.tables import Rows
 
 
@@ -25,19 +25,39 @@ class Standing(Record, frozen=True):
     short: bool  # below the threshold
     estimate: float  # at best
     critical_open: bool  # some critical margin is still inside its interval, and none is above it
+    layer_open: bool  # a layer was below its gate beside a gain, and its interval still holds the gate
     more_faults: bool  # of some kind, than the control
 
 
 class Look(Record, frozen=True):
     units: int  # compared so far, in the comparison that has the fewest
     unobserved: bool  # whether any reading so far was
-    standings: tuple[Standing, ...]
+    standings: tuple[tuple[Standing, ...], ...]  # for each treatment: by composite, side by side, or both
+
+
+class _Layer:
+    """A treatment's mean in one layer, against the gate. Unobserved readings are at their worst."""
+
+    def __init__(self, gate: float, level: float, planned: int) -> None:
+        self.above, self.below = (Wager(sign * stretch(gate), level, planned) for sign in (1, -1))
+        self.doubted = False
+        self._gate, self._total, self._count = gate, 0.0, 0
+
+    def add(self, values: list[float], gain: bool) -> None:
+        if values:
+            self.above.add(stretch(mean(values)))
+            self.below.add(-stretch(mean(values)))
+            self._total, self._count = self._total + total(values), self._count + len(values)
+        # The doubt stays: to stop when the mean next wanders over the gate would pass most that lie below it.
+        self.doubted |= gain and self._count > 0 and fixed(self._total / self._count, 2) < self._gate
 
 
 class _Race:
     """One treatment against the control. Upper bounds are lower bounds on the negated differences."""
 
-    def __init__(self, method: Method, threshold: float, level: float, planned: int) -> None:
+    def __init__(
+        self, method: Method, threshold: float, gate: float | None, level: float, planned: int
+    ) -> None:
         def either_side(margin: float) -> tuple[Wager, Wager]:
             return Wager(-margin, level, planned), Wager(margin, level, planned)
 
@@ -46,6 +66,7 @@ class _Race:
             self._gain = Wager(threshold, level, planned, strictly=False)
         self._short = Wager(-threshold, level, planned)
         self._critical = {name: either_side(margin) for name, margin in method.margins}
+        self._layers = {name: _Layer(gate, level, planned) for name in LAYERS} if gate else {}
         self._faults: dict[str, float] = defaultdict(float)
         self.units, self._total = 0, 0.0
 
@@ -64,13 +85,17 @@ class _Race:
         for sign, arm in (-1, control), (1, treatment):
             for kind in [kind for each in arm if each.faults for kind in ("any", *each.faults)]:
                 self._faults[kind] += sign / len(arm)
-        critical = self._critical.values()
+        for name, layer in self._layers.items():
+            values = part([each.floor or each for each in treatment], name)
+            layer.add([x for x in values if x is not None], self._gain.won)
+        critical, doubted = self._critical.values(), [each for each in self._layers.values() if each.doubted]
         return Standing(
             self._gain.won,
             self._loss.won,
             self._short.won,
             self._total / max(self.units, 1),
             not all(held.won for held, _ in critical) and not any(broken.won for _, broken in critical),
+            not all(each.above.won for each in doubted) and not any(each.below.won for each in doubted),
             any(excess > 1e-9 for excess in self._faults.values()),
         )
 
@@ -89,9 +114,14 @@ def _differences(control: Scores, treatment: Scores, name: str | None) -> tuple[
 
 
 class Reader:
-    """A unit waits here until every block before its own has been read."""
+    """A unit waits here until every block before its own has been read.
 
-    def __init__(self, design: Design, method: Method, seed: int, threshold: float) -> None:
+    `threshold` is the least gain that matters. `gate` is the least mean of a layer, if that is watched.
+    """
+
+    def __init__(
+        self, design: Design, method: Method, seed: int, threshold: float, gate: float | None
+    ) -> None:
         self.blocks = 0  # read so far
         self.closed = False  # nothing more will be read: the run has stopped, or a call was never made
         self._design, self._analyser, self._folder = design, Analyser(design, method), Folder(design)
@@ -103,9 +133,8 @@ class Reader:
         level, planned = method.level(len(design.targets) - 1), horizon(design, method) or 0
         races = {None: [False], "alone": [True], "with-composite": [False, True]}[method.side_by_side]
         self._races = {
-            (name, beside): _Race(method, threshold, level, planned)
+            name: {beside: _Race(method, threshold, gate, level, planned) for beside in races}
             for name in design.targets[1:]
-            for beside in races
         }
 
     def add(self, unit: Unit) -> Rows:
@@ -151,6 +180,10 @@ class Reader:
             return [preference.in_place(each, self._design) for each in scores] if beside else scores
 
         control = self._design.targets[0]
-        standings = tuple([race.add(arm(control, key[1]), arm(*key)) for key, race in self._races.items()])
+        standings = tuple(
+            tuple([race.add(arm(control, beside), arm(name, beside)) for beside, race in races.items()])
+            for name, races in self._races.items()
+        )
         self._cluster.clear()
-        return Look(min(race.units for race in self._races.values()), self._unobserved, standings)
+        units = min(race.units for races in self._races.values() for race in races.values())
+        return Look(units, self._unobserved, standings)

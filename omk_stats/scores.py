@@ -27,7 +27,7 @@ class Score(Record, frozen=True, gc=False):
     faults: tuple[Fault, ...] = ()
     floor: "Score | None" = None  # with each unobserved reading at its worst, under `missing: worst-case`
     ceiling: "Score | None" = None
-    picks: tuple[int | None, ...] = ()  # side by side: see `preference.Picks`
+    picks: tuple[int | None, ...] = ()  # side by side: see `picks.Picks`
 
 
 # One target's units, by sample and then trial.

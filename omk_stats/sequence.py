@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from omk_stats import betting
+from omk_stats import betting, family
 from omk_stats.analysis import Contrast
 from omk_stats.betting import GRID, REACH
 from omk_stats.design import Design
@@ -23,6 +23,11 @@ CENTRE = (LOWEST + HIGHEST) / 2
 def horizon(design: Design, method: Method) -> int | None:
     """The units that a sequential run has if it never stops early."""
     return len({case.cluster for case in design.cases}) if method.stopping == "sequential" else None
+
+
+def stretch(score: float) -> float:
+    """From the scale of scores to the range of a difference."""
+    return 2 * (score - CENTRE)
 
 
 class Wager:
@@ -44,10 +49,14 @@ class Wager:
 
 
 def infer(
-    arms: Sequence[Blocks], pairs: Sequence[Sides], design: Design, method: Method
+    arms: Sequence[Blocks], pairs: Sequence[Sides], design: Design, method: Method, *, quick: bool
 ) -> tuple[list[Estimate], list[Contrast]]:
-    """As `family.infer`, with intervals and p-values that are valid at any stop."""
-    level, planned = method.level(len(design.targets) - 1), horizon(design, method) or 0
+    """What the run's stopping rule allows: `family.infer`, or intervals and p-values valid at any stop."""
+    if quick:
+        return family.points(arms, pairs)
+    if (planned := horizon(design, method)) is None:
+        return family.infer(arms, pairs, method, len(design.targets) - 1)
+    level = method.level(len(design.targets) - 1)
     estimates = [_estimate(means(arm), method.alpha, planned) for arm in arms]
     return estimates, [_contrast(sides, level, planned) for sides in pairs]
 
@@ -55,7 +64,7 @@ def infer(
 def _estimate(values: Sequence[float], level: float, planned: int) -> Estimate:
     if not values:
         return Estimate(None)
-    stretched = Counter([2 * (value - CENTRE) for value in values])  # to the range of a difference
+    stretched = Counter(map(stretch, values))
     low, high = (round(each * GRID) for each in betting.bounds(stretched, level, planned))
     middle = round(CENTRE * GRID)
     return Estimate(round4(mean(values)), (middle + low // 2) / GRID, (middle - -high // 2) / GRID)

@@ -45,12 +45,7 @@ def summarise(
         if control in ends or name in ends:
             pairs[name, "worst"] = Sides(ceilings[control], floors[name], method)
             pairs[name, "best"] = Sides(floors[control], ceilings[name], method)
-    if quick:
-        estimates, found = family.points(list(seen.values()), list(pairs.values()))
-    elif method.stopping == "sequential":
-        estimates, found = sequence.infer(list(seen.values()), list(pairs.values()), design, method)
-    else:
-        estimates, found = family.infer(list(seen.values()), list(pairs.values()), method, len(treatments))
+    estimates, found = sequence.infer([*seen.values()], [*pairs.values()], design, method, quick=quick)
     contrasts = dict(zip(pairs, found, strict=True))
 
     held = scores.held_out(len(design.cases), method.holdout) if method.holdout and not quick else frozenset()

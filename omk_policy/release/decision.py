@@ -44,11 +44,8 @@ def decide(policy: Policy, design: Design, analysis: Analysis) -> Decision:
         general = () if decision.verdict else decision.reasons
         decision = _withheld(design, [*general, "epoch-exploratory", *epoch.deviations])
     elif decision.verdict:
-        overall, *findings = (
-            replace(_finding(each.verdict, [*each.reasons, "epoch-confirmatory"]), parts=each.parts)
-            for each in (Finding(decision.verdict, decision.reasons), *decision.treatments.values())
-        )
-        decision = _decision(overall, dict(zip(decision.treatments, findings, strict=True)))
+        findings = {name: _noted(each, "epoch-confirmatory") for name, each in decision.treatments.items()}
+        decision = _decision(_finding(decision.verdict, [*decision.reasons, "epoch-confirmatory"]), findings)
     return replace(decision, epoch=epoch)
 
 
@@ -73,8 +70,8 @@ def release(policy: Policy, design: Design, analysis: Analysis) -> Decision:
     if len(design.targets) == 1:
         return _decision(_solo(policy, analysis.targets[design.targets[0]]), {})
     findings = {each.treatment: _compare(policy, design, analysis, each) for each in analysis.comparisons}
-    for name, each in findings.items() if analysis.stop else ():
-        findings[name] = replace(_finding(each.verdict, [*each.reasons, "stopped-early"]), parts=each.parts)
+    if analysis.stop:
+        findings = {name: _noted(each, "stopped-early") for name, each in findings.items()}
     for rated in analysis.comparisons if policy.method.subset else ():
         judged = findings[rated.treatment]
         findings[rated.treatment] = _finding(*held_to_ratings(policy, rated, judged.verdict, judged.reasons))
@@ -148,7 +145,8 @@ def _weigh(policy: Policy, design: Design, comparison: Comparison, control: Arm,
     if comparison.worst and sign != 1:
         sign, reasons = _sign(policy, best, comparison.level)
         if sign != -1:
-            return _finding(None, ["worst-case-inconclusive"])
+            futile = [reason for reason in reasons if reason == "comparison-gain-ruled-out"]
+            return _finding(None, ["worst-case-inconclusive", *futile])
     if sign is None:
         return _finding(None, reasons)
 
@@ -210,6 +208,10 @@ def _sign(policy: Policy, contrast: Contrast, level: float) -> tuple[int | None,
 
 def _finding(verdict: Verdict | None, reasons: Iterable[Reason]) -> Finding:
     return Finding(verdict, tuple(sorted(set(reasons))))
+
+
+def _noted(finding: Finding, reason: Reason) -> Finding:
+    return replace(finding, reasons=tuple(sorted({*finding.reasons, reason})))
 
 
 def _withheld(design: Design, reasons: Iterable[Reason]) -> Decision:

@@ -19,6 +19,14 @@ MOST_RESAMPLES = 1_000_000
 TAIL_DRAWS = 25  # beyond each end of a guarded interval: as many as 1,000 draws give at alpha 0.05
 
 
+class Conflict(ValueError):
+    """A choice, named by its `key` in the `decision:` block, that the others or the design rule out."""
+
+    def __init__(self, key: str, cause: str, fix: str = "") -> None:
+        self.key, self.cause, self.fix = key, cause, f"{fix}, or " * bool(fix) + f"remove `{key}`"
+        super().__init__(f"decision.{key}: {cause}; {self.fix}")
+
+
 class Gates(Record, frozen=True):
     """Thresholds that a significant gain must also meet."""
 
@@ -123,10 +131,8 @@ class Policy(Record, frozen=True):
 
 
 def seal(choices: Choices, design: Design, look: int = 1) -> Policy:
-    """Make every parameter explicit. Raise ValueError, with the key and the fix, if choices conflict."""
-    _check(choices)
-    if choices.stopping == "sequential":
-        _check_sequential(choices, design)
+    """Make every parameter explicit. Raise Conflict if choices rule each other out."""
+    _check(choices, design)
     guarded, gates, plan = choices.standard == "guarded", choices.gates, choices.power
     comparisons = len(design.targets) - 1
     asked = choices.resamples or (10_000 if guarded else 1_000)
@@ -145,17 +151,11 @@ def seal(choices: Choices, design: Design, look: int = 1) -> Policy:
         agreement_interval="recomputed" if guarded else "fixed-expected",
     )
     if design.side_by_side:
-        if choices.design != "paired":
-            raise ValueError(
-                "decision.design must be `paired`, since `side_by_side` judges pairs. Remove it."
-            )
         scored = any(scheme.scored for scheme in design.schemes)
         method = replace(method, side_by_side="with-composite" if scored else "alone")
     if choices.human_ratings:
         if obstacle := unratable(design, method, choices.human_ratings):
-            raise ValueError(
-                f"decision.human_ratings: {obstacle[0]}. {obstacle[1]}, or remove `human_ratings`."
-            )
+            raise Conflict("human_ratings", *obstacle)
         method = replace(method, subset=Subset(choices.human_ratings, sealed=True))
     level = method.level(comparisons)
     if guarded:
@@ -185,46 +185,37 @@ def seal(choices: Choices, design: Design, look: int = 1) -> Policy:
     )
 
 
-def _check_sequential(choices: Choices, design: Design) -> None:
-    conflicts = {
-        "is not in the reference standard. Set `decision.standard: guarded`": choices.standard != "guarded",
-        "needs paired differences. Set `decision.design: paired`": choices.design != "paired",
-        "needs a comparison to stop on. Add a second target": len(design.targets) < 2,
-    }
-    for conflict, applies in conflicts.items():
-        if applies:
-            raise ValueError(f"decision.stopping: `sequential` {conflict}, or remove `stopping`.")
-
-
 def unratable(design: Design, method: Method, units: int) -> tuple[str, str] | None:
     """Why ratings of that many random units cannot correct the judge, and the fix."""
     from omk_stats.correction import drawn
 
     if method.stopping != "fixed":
         cause = "a sequential run stops on the judge's scores, so the samples that it reaches are not random"
-        return cause, "Run with `decision.stopping: fixed`"
+        return cause, "run with `decision.stopping: fixed`"
     if design.side_by_side:
-        return "ratings of single outputs cannot check a preference between two", "Run without `side_by_side`"
+        return "ratings of single outputs cannot check a preference between two", "run without `side_by_side`"
     if len(design.targets) < 2:
-        return "one target has no difference to correct", "Add a treatment"
+        return "one target has no difference to correct", "add a treatment"
     if not any(design.schemes[case.scheme].dimensions for case in drawn(design, method, units)):
-        return "no drawn sample has a rubric to rate by", "Give the samples a `rubric`"
+        return "no drawn sample has a rubric to rate by", "give the samples a `rubric`"
     return None
 
 
-def _check(choices: Choices) -> None:
-    if choices.missing == "worst-case" and choices.standard == "reference":
-        raise ValueError(
-            "decision.missing: `worst-case` is not part of the reference standard. "
-            "Set `decision.standard: guarded`, or remove `missing`."
-        )
-    for key in ("non_inferiority", "power"):
-        if getattr(choices, key) is not None and choices.design != "paired":
-            raise ValueError(
-                f"decision.{key} needs paired differences. Set `decision.design: paired`, or remove `{key}`."
-            )
+def _check(choices: Choices, design: Design) -> None:
+    sequential, unpaired = choices.stopping == "sequential", choices.design != "paired"
+    if choices.standard == "reference":
+        for key, value in ("missing", "worst-case"), ("stopping", "sequential"):
+            if getattr(choices, key) == value:
+                cause = f"`{value}` is not part of the reference standard"
+                raise Conflict(key, cause, "set `decision.standard: guarded`")
+    pairwise = {"non_inferiority": choices.non_inferiority, "power": choices.power, "stopping": sequential}
+    for key, chosen in pairwise.items():
+        if chosen and unpaired:
+            raise Conflict(key, "this needs paired differences", "set `decision.design: paired`")
+    if design.side_by_side and unpaired:
+        raise Conflict("design", "this must be `paired`, since `side_by_side` judges pairs")
+    if sequential and len(design.targets) < 2:
+        raise Conflict("stopping", "`sequential` needs a comparison to stop on", "add a second target")
     if choices.power and choices.gates.minimum_comparison_units:
-        raise ValueError(
-            "decision.power and decision.gates.minimum_comparison_units both set the least number of units. "
-            "Remove one of them."
-        )
+        other = "`gates.minimum_comparison_units`"
+        raise Conflict("power", f"this and {other} both set the least number of units", f"remove {other}")

@@ -106,7 +106,10 @@ def _blockers(policy: Policy, design: Design, units: int, level: float) -> tuple
     if method.subset and method.subset.sealed:
         from omk_stats.correction import bound
 
-        if method.margin and (bound(0, 0, min(method.subset.units, units), level).low or 0) <= -method.margin:
+        if (
+            method.margin
+            and (bound(0, 0, 0, min(method.subset.units, units), level).low or 0) <= -method.margin
+        ):
             blockers.append("too-few-ratings")
         return tuple(blockers)  # the ratings stand in for a second judge
     judged = Counter(each.id for case in design.cases for each in design.schemes[case.scheme].dimensions)

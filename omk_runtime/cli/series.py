@@ -13,6 +13,7 @@ from omk_runtime.store.folder import find_run
 if TYPE_CHECKING:
     from omk_policy.release.series import Member
     from omk_runtime.store.runfile import RunFile
+    from omk_stats.method import Method
 
 
 @click.command("series")
@@ -66,6 +67,7 @@ def _repeat(times: int, source: Path, overrides: Sequence[str]) -> Iterator[Path
     from omk_runtime.runs.launch import start
 
     with closing(options.load_suite(source, None, None, (), None, (), overrides)) as suite:
+        _check_method(suite.plan.policy.method)
         caps = [f"{name} {cap * times:,.10g}" for name, cap in asdict(suite.config.budget).items() if cap]
         spend = f", each with the whole budget, so in all up to: {', '.join(caps)}" if caps else ""
         note([f"this makes {times} full runs{spend}", *suite.notes, *warnings(suite.plan)])
@@ -80,12 +82,24 @@ def _repeat(times: int, source: Path, overrides: Sequence[str]) -> Iterator[Path
                 return
 
 
+def _check_method(method: "Method") -> None:
+    if method.stopping == "sequential":
+        cause = "a sequential run may stop after a few samples, so its means are too rough to show stability"
+        raise InputError(cause, "make whole runs: omk series --repeat N --set decision.stopping=fixed")
+    if method.subset:
+        cause = "each run takes human ratings of its own, so no two such verdicts are of one plan"
+        raise InputError(
+            cause, "use runs without them: omk series --repeat N --set decision.human_ratings=null"
+        )
+
+
 def _check(runs: "Sequence[RunFile]") -> None:
     """Refuse runs that are not independent repeats of one plan."""
     from omk_runtime.runs.differences import first_difference
     from omk_stats.records import fingerprint
 
     ids, first, fix = [run.origin.id for run in runs], runs[0], "make fresh runs: omk series --repeat N"
+    _check_method(first.plan.policy.method)
     if twice := [name for name in ids if ids.count(name) > 1]:
         raise InputError(f"run {twice[0]} is given twice", "name each run once")
     # By content, so that answers which came by way of a third run or a recording are found too.

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import msgspec
 import trio
@@ -15,7 +16,7 @@ from omk_runtime.core.journal import Journal, Sink, encode
 from omk_runtime.core.ports import Port
 from omk_runtime.core.records import Conclusion, Scored
 from omk_runtime.core.scheduler import Scheduler, Work
-from omk_runtime.core.sequential import Looks, Reined
+from omk_runtime.core.sequential import Looks
 from omk_runtime.core.settings import Limits, Settings
 from omk_runtime.core.supervisor import Supervisor
 from omk_runtime.core.tally import Tally
@@ -72,8 +73,8 @@ class Pipeline:
             await put(units, encode(unit))
 
         window = max(2 * self.settings.concurrency, MIN_WINDOW)
-        parts = self.work, self._supervisor, window, report
-        scheduler = Reined(*parts, self._looks) if self._looks and not like else Scheduler(*parts)
+        rein = partial(self._looks.rein, self.halt, self.recall, window) if self._looks and not like else None
+        scheduler = Scheduler(self.work, self._supervisor, window, report, rein)
 
         async def schedule() -> None:
             with units:

@@ -46,12 +46,19 @@ class Work(NamedTuple):
 
 
 class Scheduler:
+    """`rein` is asked before each block, with its number and jobs. It may wait, and False ends the pass."""
+
     def __init__(
-        self, work: Work, supervisor: Supervisor, window: int, report: Callable[[Unit], Awaitable[None]]
+        self,
+        work: Work,
+        supervisor: Supervisor,
+        window: int,
+        report: Callable[[Unit], Awaitable[None]],
+        rein: Callable[[int, list[Job]], Awaitable[bool]] | None = None,
     ) -> None:
         self.opened = 0
         self.errors: list[Exception] = []
-        self._work, self._supervisor, self._report = work, supervisor, report
+        self._work, self._supervisor, self._report, self._rein = work, supervisor, report, rein
         self._window = trio.Semaphore(window)
 
     async def run(self, limit: int | None) -> None:
@@ -60,7 +67,9 @@ class Scheduler:
             try:
                 for case, jobs in self._work.blocks():
                     await self._window.acquire()
-                    if self.opened == limit or (hold := await self._admit(jobs)) is None:
+                    if self.opened == limit or (self._rein and not await self._rein(self.opened, jobs)):
+                        break
+                    if (hold := await self._admit(jobs)) is None:
                         break
                     nursery.start_soon(self._block, case, jobs, Block(self.opened, hold))
                     self.opened += 1

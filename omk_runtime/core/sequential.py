@@ -1,21 +1,18 @@
 """What `stopping: sequential` adds to a pass: looks between the two actors, and a rein on the scheduler."""
 
 import math
-from collections.abc import Awaitable, Callable
 
 import msgspec
 import trio
 
-from omk_policy.release.stopping import Ruling, rule
-from omk_runtime.core.budget import Hold
+from omk_policy.release.stopping import Ruling, reader, rule
+from omk_runtime.core.answers import Recall
 from omk_runtime.core.halt import Halt
 from omk_runtime.core.journal import encode
-from omk_runtime.core.scheduler import Scheduler, Work
-from omk_runtime.core.supervisor import DRAIN_S, Supervisor
+from omk_runtime.core.supervisor import DRAIN_S
 from omk_runtime.core.units import Job
 from omk_runtime.plan import Plan
-from omk_stats.looks import Look, Reader
-from omk_stats.readings import Unit
+from omk_stats.looks import Look
 
 _decode_look = msgspec.json.Decoder(Look).decode
 
@@ -24,10 +21,10 @@ class Looks:
     """The analysis actor sends each look to the decision actor, and reads no further until it has ruled."""
 
     def __init__(self, plan: Plan) -> None:
-        self._policy = policy = plan.policy
-        self.reader = Reader(plan.design, policy.method, plan.seed, policy.trivially_small_difference)
+        self._policy, self.reader = plan.policy, reader(plan.policy, plan.design, plan.seed)
         self.ruling: Ruling = "go-on"
         self._passed = 0  # blocks that are read, and ruled on
+        self._calling = False
         self._moved = trio.lowlevel.ParkingLot()
         self._looks, self._look_feed = trio.open_memory_channel[bytes](1)
         self._rulings, self._ruling_feed = trio.open_memory_channel[Ruling](1)
@@ -52,34 +49,16 @@ class Looks:
                 halt.stop("completed", "", DRAIN_S)
             self._rulings.send_nowait(ruling)
 
-    async def passed(self, blocks: int) -> None:
-        """Wait until that many blocks are ruled on, or no more will be."""
-        while self._passed < blocks and not self.reader.closed:
-            await self._moved.park()
+    async def rein(self, halt: Halt, recall: Recall, lead: int, block: int, jobs: list[Job]) -> bool:
+        """The scheduler's part: whether to open `block`, once it is within `lead` of the first unread one.
 
-
-class Reined(Scheduler):
-    """Counts its window from the first unread block, so a slow call cannot let the run overshoot its stop.
-
-    Until the first call, that window is one block: stored answers may reach the stop by themselves.
-    """
-
-    def __init__(
-        self,
-        work: Work,
-        supervisor: Supervisor,
-        window: int,
-        report: Callable[[Unit], Awaitable[None]],
-        looks: Looks,
-    ) -> None:
-        super().__init__(work, supervisor, window, report)
-        self._looks, self._lead, self._calling = looks, window, False
-
-    async def _admit(self, jobs: list[Job]) -> Hold | None:
-        halt, recall, lead = self._supervisor.halt, self._supervisor.recall, self._lead
+        So a slow call cannot let the run overshoot its stop. The first call waits for every earlier block,
+        since stored answers may reach the stop by themselves.
+        """
         if not self._calling and not all(each.stored for job in jobs for each in job.foresee(recall)):
             lead, self._calling = 1, recall.live
         with halt.watch(math.inf) as scope:
-            await self._looks.passed(self.opened + 1 - lead)
+            while self._passed + lead <= block and not self.reader.closed:
+                await self._moved.park()
         halt.forget(scope)
-        return None if halt.ending or self._looks.reader.closed else await super()._admit(jobs)
+        return not (halt.ending or self.reader.closed)

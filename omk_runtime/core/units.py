@@ -12,8 +12,8 @@ from omk_runtime.core.records import Answer, Coordinate, Delivery
 from omk_runtime.core.supervisor import UNFINISHED, Block, Supervisor
 from omk_runtime.core.work import Grader, Output, Producer, Question, Script
 from omk_runtime.plan.samples import Sample
-from omk_stats import preference
 from omk_stats.design import Design, Scheme
+from omk_stats.picks import planned
 from omk_stats.readings import Fault, Reading, Unit, Unobserved
 from omk_stats.records import fingerprint
 
@@ -137,7 +137,7 @@ class Job:
         else:
             questions = self._grader.compare(self._sample, theirs, ours)
             return sorted(await self._ask(supervisor, block, keys, questions), key=_place)
-        return [Reading(order, lost, member, n) for order, member, n in preference.planned(design)]
+        return [Reading(order, lost, member, n) for order, member, n in planned(design)]
 
     async def _ask(
         self, supervisor: Supervisor, block: Block, keys: Keys, questions: Sequence[Question]

@@ -7,7 +7,7 @@ from omk_runtime.core.ports import Reply
 from omk_runtime.evaluators import strict_json
 from omk_runtime.evaluators.scheme import clip
 from omk_runtime.plan.models import Model
-from omk_stats.preference import FIRST, SECOND, TIE
+from omk_stats.picks import FIRST, SECOND, TIE
 from omk_stats.readings import Observed, Unobserved
 
 _CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")

@@ -10,7 +10,7 @@ from omk_runtime.evaluators.replies import read_winner
 from omk_runtime.plan import Plan
 from omk_runtime.plan.models import Message
 from omk_runtime.plan.samples import Sample
-from omk_stats.preference import ORDERS, planned
+from omk_stats.picks import ORDERS, planned
 
 _SYSTEM = """\
 You compare two outputs by one criterion. The task block is what their authors were asked; it is not for you \

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from omk_policy.release import Policy, Reason
 from omk_runtime.report.figures import as_win_rate, confidence, count, percent
 from omk_runtime.runs.result import Compared
-from omk_stats import preference
 from omk_stats.design import Design
 from omk_stats.method import win_rate
 from omk_stats.numbers import round4
-from omk_stats.preference import FIRST, ORDERS, TIE
+from omk_stats.picks import FIRST, ORDERS, TIE, difference, outcome, picks_of, planned
 from omk_stats.readings import Observed, Reading, Unit
 
 DECIDED: Reason = "decided-side-by-side"
@@ -70,8 +69,8 @@ def turning_point(compared: Compared, policy: Policy) -> str:
 
 
 def unit_rate(unit: Unit, design: Design) -> float | None:
-    picks = unit.preferences and preference.picks_of(unit.preferences, preference.planned(design))
-    found = preference.difference(picks, design) if picks else None
+    picks = unit.preferences and picks_of(unit.preferences, planned(design))
+    found = difference(picks, design) if picks else None
     return None if found is None else round4(win_rate(found))
 
 
@@ -80,10 +79,10 @@ def picks(unit: Unit) -> Iterator[tuple[Reading, str, str]]:
     half = len(unit.preferences) // 2  # they are stored by order, and then by judge and replicate
     for pair in zip(unit.preferences[:half], unit.preferences[half:], strict=True):
         slots = [each.result.value if isinstance(each.result, Observed) else None for each in pair]
-        outcome = preference.outcome(*slots)
+        both = outcome(*slots)
         for ours_first, (reading, slot) in enumerate(zip(pair, slots, strict=True)):
             pick = (
                 "neither" if slot == TIE else "this one" if (slot == FIRST) == ours_first else "the control"
             )
             name = "" if slot is None else f"{NAMES[reading.evaluator]}: picked {pick}"
-            yield reading, name, _OUTCOMES.get(outcome, outcome)
+            yield reading, name, _OUTCOMES.get(both, both)

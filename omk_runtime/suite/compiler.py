@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from omk_policy.release import Policy, seal
+from omk_policy.release import Conflict, Policy, seal
 from omk_runtime.errors import InputError, Key
 from omk_runtime.evaluators import fingerprints
 from omk_runtime.plan import Judging, Plan
@@ -24,10 +24,11 @@ from omk_runtime.suite.scoring import Scoring
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.spool import Spool
 from omk_runtime.suite.tasks import Tasks
-from omk_runtime.suite.typed import build, within
+from omk_runtime.suite.typed import build
 from omk_runtime.suite.upstream import FLAT, PREAMBLE
 from omk_runtime.suite.values import as_text, column_name, plain
 from omk_runtime.targets import seal_code, seal_target
+from omk_runtime.targets.nested import within
 from omk_stats.design import Design
 from omk_stats.records import digest
 
@@ -233,10 +234,8 @@ class _Compiler:
         with within("decision"):
             try:
                 policy = seal(self.config.decision, design)
-            except ValueError as error:
-                cause, _, fix = str(error).partition(". ")
-                field = cause.removeprefix("decision.").replace(":", " ").split()[0]
-                raise InputError(cause, fix, key=(field,)) from error
+            except Conflict as error:
+                raise InputError(error.cause, error.fix, key=(error.key,)) from error
             _check_digest(policy)
         return policy
 

@@ -75,7 +75,9 @@ def work(samples=4, trials=1, judges=1, steps=1, stopping="fixed"):
     design = Design(("old", "new"), tuple(Case(i, 0, i) for i in ids), (scheme,), trials, members)
     choices = Choices(resamples=100)
     if stopping == "sequential":
-        choices = Choices(alpha=0.5, stopping=stopping, gates=Gates(minimum_comparison_units=1))
+        choices = Choices(
+            alpha=0.5, stopping=stopping, gates=Gates(layer_score=1, minimum_comparison_units=1)
+        )
     plan = Plan(design, "", {}, Judging({}, True, False), {}, seal(choices, design), 0)
 
     def producer(port, calls):

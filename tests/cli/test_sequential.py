@@ -57,6 +57,13 @@ def test_more_samples_another_order_or_another_rule_is_a_further_look(omk, provi
     assert omk.json("run", "--replay", "latest", "--set", change)["result_digest"] == second["result_digest"]
 
 
+def test_a_conflict_names_its_line_and_its_key_once(omk, provider):
+    omk.write(quiz(provider(), decision=SEQUENTIAL | {"design": "independent"}), questions(3))
+    said = omk("plan", exits=2).stderr
+    assert "omk.yaml:" in said and said.count("decision.stopping") == 1
+    assert "fix: set `decision.design: paired`, or remove `stopping`" in said
+
+
 def test_an_invalid_reply_ends_the_run_and_the_next_step_goes_on(omk, provider):
     suite = quiz(provider(), rubric="Is right.", judges=0, decision=SEQUENTIAL) | {"judges": ["p/echo"]}
     omk.write(suite, questions(300))

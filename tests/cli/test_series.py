@@ -35,6 +35,15 @@ def test_repeat_makes_whole_runs(omk, suite):
     omk("series", *runs, "--fail-on", "regression", exits=0)
 
 
+@pytest.mark.parametrize("decision", [{"stopping": "sequential"}, {"human_ratings": 10}])
+def test_runs_that_could_not_show_stability_are_refused_before_any_call(omk, suite, decision):
+    server = suite(decision=decision, rubric="Says yes.", judges=["local/judge"])
+    fix = omk("series", "--repeat", 2, exits=2).stderr.split("--repeat N")[1].split()
+    assert server.stats()["requests"] == 0
+    assert "series-stable" in omk.json("series", "--repeat", 2, *fix)["reasons"]
+    assert fix[1] in omk("series", *(omk.json("run")["run_id"] for _ in range(2)), exits=2).stderr
+
+
 def test_only_independent_runs_of_one_plan(omk, suite):
     suite()
     first, fresh = (omk.json("run")["run_id"] for _ in range(2))

@@ -102,6 +102,15 @@ def test_a_sequential_run_stops_on_the_win_rate(omk, provider, missing):
     assert omk.json("run", "--set", "run.concurrency=1")["result_digest"] == result["result_digest"]
 
 
+def test_a_loss_side_by_side_stops_the_run_while_the_composite_is_in_doubt(omk, provider):
+    targets, checked = {"old": {"column": "a"}, "new": {"column": "b"}}, [{"type": "contains", "value": "ok"}]
+    suite = beside(provider(), targets=targets, assertions=checked, decision={"stopping": "sequential"})
+    outputs = [("quality=5" + " ok" * (n % 2), "quality=2" + " ok" * (1 - n % 2)) for n in range(100)]
+    omk.write(suite, [row | {"a": a, "b": b} for row, (a, b) in zip(questions(100), outputs, strict=True)])
+    result = omk.json("run", exits=1)
+    assert (result["decision"]["verdict"], result["stop"]["samples"]) == ("REGRESSION", 20)
+
+
 def test_a_series_follows_the_win_rate(omk, provider):
     omk.write(beside(provider(), new=1), questions(20))
     assert "new, side by side" in omk("series", "--repeat", 2, exits=0).stdout
@@ -146,4 +155,5 @@ def test_an_invalid_reply_is_missing_evidence(omk, provider, reply, code):
 )
 def test_a_suite_that_cannot_be_compared_is_refused(omk, provider, override, cause):
     omk.write(beside(provider()), questions(2))
-    assert cause in omk("plan", "--set", override, exits=2).stderr
+    said = omk("plan", "--set", override, exits=2).stderr
+    assert cause in said and "design: decision.design" not in said

@@ -61,6 +61,7 @@ def test_agreement_that_rests_on_one_pair_is_not_shown():
     table = agreement_table(pairs([(5, 5)] * 29 + [(1, 2)]), (1, 5), GUARDED)
     assert table.alpha.value > 0.95
     assert (table.interval.low, table.interval.high) == (-1, 1)
+    assert table.interval.guard == "agreement-interval-recomputed"
 
 
 def test_copies_in_a_cluster_do_not_narrow_the_interval():

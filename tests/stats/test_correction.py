@@ -39,7 +39,7 @@ def test_the_estimator_equals_an_independent_one(slope, estimate, low, high):
 
 @pytest.mark.parametrize("wins", [0, 1, 7, 15, 30])
 def test_on_wins_and_losses_the_interval_is_wilsons(wins):
-    found = bound(*powered([4.0] * wins + [-4.0] * (30 - wins), [], [])[:2], 30, 0.05)
+    found = bound(*powered([4.0] * wins + [-4.0] * (30 - wins), [], [])[:3], 30, 0.05)
     wilson = binomtest(wins, 30).proportion_ci(0.95, "wilson")
     assert (found.low, found.high) == pytest.approx([8 * end - 4 for end in wilson], abs=1.01e-4)
 
@@ -47,9 +47,15 @@ def test_on_wins_and_losses_the_interval_is_wilsons(wins):
 @pytest.mark.parametrize("n", [10, 30, 100])
 def test_ties_do_not_hide_rare_failures(n):
     """The exact chance that the low end is too high, for any share of outright failures among ties."""
-    lows = [bound(*powered([-4.0] * k + [0.0] * (n - k), [], [])[:2], n, 0.05).low for k in range(n + 1)]
+    lows = [bound(*powered([-4.0] * k + [0.0] * (n - k), [], [])[:3], n, 0.05).low for k in range(n + 1)]
     for share in (at / 200 for at in range(1, 60)):
         assert binom.pmf([k for k, low in enumerate(lows) if low > -4 * share], n, share).sum() < 0.04
+
+
+def test_plenty_of_even_ratings_cost_little_more_than_a_normal_interval():
+    found = powered([-2.0, -1, 0, 0, 1, 2] * 50, [], [])
+    interval = bound(*found[:3], 300, 0.05)
+    assert 1 < interval.high / (1.96 * math.sqrt(found.variance)) < 1.1
 
 
 def test_a_draw_takes_whole_clusters_evenly_and_grows_by_adding():
@@ -138,7 +144,7 @@ def test_what_cannot_be_sealed_and_what_is_out_of_reach():
     for other, choices, said in [
         (design, {"stopping": "sequential"}, "stopping: fixed"),
         (replace(design, side_by_side=True), {}, "side_by_side"),
-        (replace(design, targets=("old",)), {}, "Add a treatment"),
+        (replace(design, targets=("old",)), {}, "add a treatment"),
         (design_of(200), {}, "rubric"),
     ]:
         with pytest.raises(ValueError, match=f"decision.human_ratings: .*{said}"):

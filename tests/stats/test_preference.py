@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from omk_policy.release import decide, outlook
 from omk_stats.analysis import Orders
 from omk_stats.design import Scheme
-from omk_stats.preference import FIRST, ORDERS, SECOND, TIE, difference
+from omk_stats.picks import FIRST, ORDERS, SECOND, TIE, difference
 from omk_stats.readings import Reading, Unit
 from tests.stats.runs import CHECK, analyse, design_of, passes, policy_of, result
 

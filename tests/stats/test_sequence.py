@@ -9,10 +9,9 @@ import pytest
 from msgspec.structs import replace
 
 from omk_policy.release import decide, result_digest
-from omk_policy.release.stopping import rule
+from omk_policy.release.stopping import reader, rule
 from omk_stats import betting
 from omk_stats.design import Criterion, Scheme, seeded_order
-from omk_stats.looks import Reader
 from omk_stats.readings import Reading, Unit
 from omk_stats.sequence import Wager
 from tests.stats.runs import design_of, policy_of, result
@@ -33,12 +32,12 @@ def run(arms, *, clusters=None, faults=(), margins=(), shuffle=None, **choices):
             units.append(Unit(name, case.id, 0, readings, ("refused",) * ((name, at) in faults)))
     if shuffle:
         random.Random(shuffle).shuffle(units)
-    reader = Reader(design, policy.method, 0, policy.trivially_small_difference)
+    reading = reader(policy, design, 0)
     for unit in units:
-        reader.add(unit)
-        for look in reader.looks():
-            reader.closed = rule(policy, look) != "go-on"
-    analysis = reader.finish("completed")
+        reading.add(unit)
+        for look in reading.looks():
+            reading.closed = rule(policy, look) != "go-on"
+    analysis = reading.finish("completed")
     return analysis, decide(policy, design, analysis)
 
 
@@ -153,6 +152,31 @@ def test_a_gain_does_not_outrun_the_fault_test():
     refusals = {("new", at) for at in range(5, 600, 20)}
     analysis, decision = run({"old": coin(0.3), "new": coin(0.9)}, faults=refusals)
     assert analysis.stop is None and "treatment-faults-increased" in decision.reasons
+
+
+def test_a_layer_that_fails_only_by_chance_is_followed_until_it_is_settled():
+    new = [True, False, False] * 20 + coin(0.7, 540)
+    analysis, decision = run({"old": [False] * 600, "new": new})
+    assert decision.verdict == "PROGRESS" and 60 < analysis.stop.samples < 600
+    assert analysis.targets["new"].low >= 3
+
+
+def test_a_layer_in_doubt_does_not_pass_by_wandering_over_its_gate():
+    new = [True, False, False] * 10 + [True] * 14 + [False, True] * 268 + [False] * 20
+    analysis, decision = run({"old": [False] * 600, "new": new})
+    assert analysis.stop is None and "treatment-layer-gate-failed" in decision.reasons
+
+
+def test_a_layer_that_clearly_fails_ends_the_run():
+    analysis, decision = run({"old": [False] * 600, "new": coin(0.25)})
+    assert decision.verdict == "CAUTIOUS" and analysis.targets["new"].high <= 3
+    assert analysis.stop.samples < 150
+
+
+def test_a_stop_for_futility_says_so_when_unobserved_readings_withhold_the_verdict():
+    analysis, decision = run({"old": coin(0.8), "new": [None, *coin(0.8)[1:]]}, missing="worst-case")
+    assert analysis.stop and decision.verdict is None
+    assert {"worst-case-inconclusive", "comparison-gain-ruled-out"} <= {*decision.reasons}
 
 
 def test_a_gain_waits_for_each_critical_margin():
