@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Message, ToolCall
-from omk_runtime.suite.typed import build, json_text, within
+from omk_runtime.suite.typed import build, json_text
+from omk_runtime.targets.nested import within
 from omk_stats.records import Record
 
 _CHAT = re.compile(

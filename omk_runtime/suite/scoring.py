@@ -18,9 +18,10 @@ from omk_runtime.suite.habits import refuse_path
 from omk_runtime.suite.rows import Row
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.templates import Template
-from omk_runtime.suite.typed import build, json_text, within
+from omk_runtime.suite.typed import build, json_text
 from omk_runtime.suite.upstream import Note
 from omk_runtime.targets import provides, seal_code
+from omk_runtime.targets.nested import within
 
 _LACKS = {
     "trace": "gives no trace",

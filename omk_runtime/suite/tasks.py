@@ -19,10 +19,11 @@ from omk_runtime.suite.messages import is_chat, read_messages
 from omk_runtime.suite.rows import Row
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.templates import Template
-from omk_runtime.suite.typed import build, within
+from omk_runtime.suite.typed import build
 from omk_runtime.suite.upstream import PREAMBLE, Note
 from omk_runtime.suite.values import as_text, column_name, plain
 from omk_runtime.targets import MockConfig, provides, seal_mock, seal_workspace
+from omk_runtime.targets.nested import within
 
 _INPUT = re.compile(r"\s*\{\{\s*input\s*\}\}\s*")
 _VARIABLE = re.compile(r"\{\{-?\s*(\w+)")

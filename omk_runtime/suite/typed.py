@@ -1,8 +1,6 @@
 """Spelled values made into typed records, with errors that say which key and what to write."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -24,16 +22,6 @@ _WANTED: tuple[tuple[Any, str], ...] = (
     (types.BoolType, "true or false"),
 )
 _PATH = re.compile(r" - at `(?:key` in `)?\$(?:\.([^.\[`]+))?[^`]*`$")
-
-
-@contextmanager
-def within(*key: str | int) -> Iterator[None]:
-    """Errors raised inside are about a value under `key`."""
-    try:
-        yield
-    except InputError as error:
-        error.key = (*key, *error.key)
-        raise
 
 
 def dotted(key: Key) -> str:
