@@ -11,7 +11,7 @@ from omk_runtime.plan import Plan
 from omk_runtime.plan.samples import Sample
 from omk_runtime.plan.targets import CommandTarget, PythonTarget
 from omk_runtime.suite import Suite
-from omk_runtime.targets.config import at
+from omk_runtime.targets.nested import within
 
 
 def bind(plan: Plan, samples: Mapping[str, Sample]) -> Work:
@@ -49,7 +49,7 @@ def connect(suite: Suite) -> dict[str, Port]:
             from omk_runtime.targets.cluster.opening import open_cluster
 
             words = [word for each in config.providers.values() for word in each.api_key_command or ()]
-            with at("run", "ray"):
+            with within("run", "ray"):
                 samples = suite.samples.values()
                 ports |= open_cluster(remote, config.targets, samples, suite.root, config.run, keys, words)
     except InputError as error:

@@ -75,7 +75,6 @@ _KEYS = {  # `model` is last, since it names the kind only where nothing else do
     "column": (),
     "model": ("prompt", *_SYSTEM, "params", "tools", "mocks", "allowed_tools", "max_turns", "output_schema"),
 }
-at = within
 _AGENT_FLAGS = {"claude": "-p --output-format stream-json --verbose", "codex": "exec --json"}
 
 
