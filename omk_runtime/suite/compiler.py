@@ -85,6 +85,7 @@ class _Compiler:
     def __init__(self, source: Source, root: Path, capped: bool) -> None:
         self.source, self.root, self.capped = source, root, capped
         self.notes: dict[str, None] = {}
+        source.read_prompts(root)
         self.config: Config = build(source.tree, Config)
         self.targets = {name: self.target(name) for name in self.config.targets}
         self.judges = self.members()

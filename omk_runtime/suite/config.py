@@ -71,6 +71,7 @@ class Config(Record, frozen=True):
         str | list[dict[str, Any]] | None,
         _doc("A template, or chat messages; by default the input and context"),
     ] = None
+    prompt_file: Annotated[str | None, _doc("A file that holds the template")] = None
     providers: Annotated[dict[str, ProviderConfig], _doc("Servers besides the built-in ones")] = {}
     assertions: Annotated[
         tuple[dict[str, Any], ...], _doc("For every sample; text values are templates")

@@ -23,7 +23,6 @@ _KEYS = {
     "params": {
         "id": "write `model: PROVIDER/MODEL`",
         "config": "write `params`",
-        "prompt_file": "write the template itself as `prompt`; a system prompt can be a `system_file`",
         **dict.fromkeys(("temperature", "top_p", "max_tokens", "seed", "stop", "reasoning_effort"), _PARAMS),
     },
     "pattern": {"value": "write `pattern`"},

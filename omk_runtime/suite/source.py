@@ -30,6 +30,18 @@ class Source:
         else:
             self.rows = []
 
+    def read_prompts(self, root: Path) -> None:
+        """Put the text of each `prompt_file` in its place, as `prompt`."""
+        targets = self.tree.get("targets")
+        named = targets.items() if isinstance(targets, dict) else ()
+        for key, holder in [((), self.tree), *((("targets", name), target) for name, target in named)]:
+            if isinstance(holder, dict) and isinstance(name := holder.get("prompt_file"), str):
+                with self.located(*key, "prompt_file"):
+                    if holder.get("prompt") is not None:
+                        raise InputError("`prompt` and `prompt_file` are both set", "keep one")
+                    holder["prompt"] = read_text(root / holder.pop("prompt_file")).removesuffix("\n")
+                self._places[*key, "prompt"] = str(root / name)
+
     def place(self, key: Key) -> str:
         """Where the key was written or, failing that, the nearest key above it."""
         return next(filter(None, (self._places.get(key[:size]) for size in range(len(key), -1, -1))), "")

@@ -31,7 +31,7 @@ _VARIABLE = re.compile(r"\{\{-?\s*(\w+)")
 
 class Prompt:
     def __init__(self, source: Any, key: Key, note: Note) -> None:
-        refuse_path(source, key, "write the template itself here; a system prompt can be a `system_file`")
+        refuse_path(source, key, "write `prompt_file: PATH`")
         written = [{"role": "user", "content": source}] if isinstance(source, str) else source
         with within(*key):
             self._written = read_messages(written)

@@ -43,6 +43,7 @@ class TargetConfig(Record, frozen=True):
     url: Annotated[str | None, _doc("A deployed app, which is sent a POST with a JSON body")] = None
 
     prompt: Annotated[str | list[dict[str, Any]] | None, _doc("This target's own prompt template")] = None
+    prompt_file: Annotated[str | None, _doc("A file that holds that template")] = None
     system: Annotated[str | None, _doc("The system prompt")] = None
     system_file: Annotated[str | None, _doc("A file that holds the system prompt")] = None
     skill: Annotated[str | None, _doc("A file, folder, name under skills/, git:REF:PATH or baseline")] = None

@@ -142,3 +142,15 @@ def test_a_value_that_does_not_fit_names_the_suite_and_the_row(refusal):
     rows = [{"input": "a", "x": "1"}, {"input": "b", "x": "1,5"}]
     message = refusal("assertions:\n- type: max_length\n  value: '{{ x }}'", rows)
     assert message.startswith("omk.yaml:3: assertions[0].value: found `1,5`, for the row at rows.jsonl:2")
+
+
+def test_a_template_may_come_from_a_file(suite, refusal, tmp_path):
+    (tmp_path / "p.md").write_bytes(b"\xef\xbb\xbfSay:\r\n{{ input }}\r\n")
+    inline = suite('prompt: "Say:\\n{{ input }}"').plan.digest()
+    assert suite("prompt_file: p.md").plan.digest() == inline
+    own = suite("targets: {a: {model: ollama/m, prompt_file: p.md}}", [{"input": "Q"}]).samples["1"]
+    assert own.task_for("a").messages[0].content.startswith("Say:\n")
+    assert "omk.yaml:1: prompt_file: cannot read" in refusal("prompt_file: gone.md")
+    assert "keep one" in refusal("prompt_file: p.md\nprompt: '{{ input }}'")
+    (tmp_path / "p.md").write_text("{{ expected }}")
+    assert "p.md: prompt" in refusal("prompt_file: p.md")
