@@ -11,17 +11,11 @@ from contextlib import closing
 
 import pytest
 
+from tests.processes import wait_until
 from tests.suites import questions, quiz
 
 KILLS = int(os.environ.get("OMK_KILLS", 3))
 KEY = "sk-live-0123456789abcdef"
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def stored(omk):

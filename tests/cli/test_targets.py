@@ -7,16 +7,15 @@ import os
 import re
 import resource
 import signal
-import subprocess
 import sys
 import textwrap
-import time
 from xml.etree import ElementTree
 
 import httpx
 import openpyxl
 import pytest
 
+from tests.processes import ended, wait_until
 from tests.suites import questions
 
 RIGHT = [{"type": "contains", "value": "RIGHT"}]
@@ -74,18 +73,6 @@ def words(omk, name):
 
 def functions(*names, **keys):
     return {name: {"python": f"app.py:{name}", **keys} for name in names}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def ended(pids):
-    ps = subprocess.run(["ps", "-o", "stat=", "-p", ",".join(pids)], capture_output=True, text=True)
-    return all(state.startswith("Z") for state in ps.stdout.split())
 
 
 def exported(omk, kind):

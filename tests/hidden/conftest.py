@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -120,6 +121,8 @@ class Org:
 
 @pytest.fixture(scope="session")
 def keys(tmp_path_factory):
+    if not shutil.which("ssh-keygen"):
+        pytest.skip("needs OpenSSH's `ssh-keygen` on PATH")
     folder = tmp_path_factory.mktemp("keys")
     for name in (*PEOPLE, "stranger"):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True)

@@ -17,15 +17,9 @@ from omk_runtime.hidden.vault import Vault
 from omk_runtime.registry.folder import Registry
 from omk_runtime.store.writer import RunWriter
 from tests.hidden.conftest import BAD, GOOD
+from tests.processes import wait_until
 
 LONG = "Read the question twice, work through each step in turn, and give only the final answer. accuracy=1"
-
-
-def until(holds):
-    deadline = time.monotonic() + 60
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_a_decision_is_one_signed_bit_and_its_run_verifies_in_the_vault(org, later, vaults):
@@ -309,7 +303,7 @@ def test_an_incident_halts_a_run_voids_decisions_and_opens_a_replacement(org, fo
     org.grant(org.submit("Hurry."))  # its calls fail, and are retried until something stops them
     org.grant(org.submit(BAD))
     child = fork(lambda: int("its epoch was closed" not in org.work(exits=3)))
-    until(lambda: server.stats()["requests"] > 60)
+    wait_until(lambda: server.stats()["requests"] > 60)
     org.order("analyzer", "report-leak e")
     assert child.wait() == 0 and len(org.entries(Looked)) == 2
     calls = server.stats()["requests"]

@@ -14,6 +14,7 @@ from omk_runtime.core.ports import Failure
 from omk_runtime.plan.models import Message
 from omk_runtime.plan.samples import Sample, Task
 from omk_runtime.targets import TargetConfig, open_ports, producer, seal_target
+from tests.processes import ended
 
 
 class Bench:
@@ -82,12 +83,9 @@ class Bench:
 
     async def all_end(self, pids):
         with trio.fail_after(10):
-            while True:
-                ps = ["ps", "-o", "stat=", "-p", ",".join(pids)]
-                states = (await trio.run_process(ps, capture_stdout=True, check=False)).stdout.split()
-                if all(state.startswith(b"Z") for state in states):
-                    return True
+            while not ended(pids):
                 await trio.sleep(0.02)
+        return True
 
 
 @pytest.fixture
