@@ -4,6 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test test-ray lint soak bench
 
 demo: .venv/.omk  ## Replay a recorded run of a real model. Needs no key
+	@echo "Replaying replies that were recorded from SmolLM2-135M-Instruct, served by llama.cpp."
 	$(BIN)/omk run examples/short-answers/omk.yaml --replay examples/short-answers/recording.jsonl --fail-on never
 
 test: .venv/.dev
