@@ -15,12 +15,12 @@ import pytest
 
 from tests.conftest import ROOT
 from tests.hidden.conftest import GOOD, Org
-from tests.hidden.test_exposure import until
+from tests.processes import wait_until
 
-SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
+SSHD = shutil.which("ssh") and shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
 needs_sshd = pytest.mark.skipif(
     not SSHD or (sys.platform == "linux" and os.geteuid() == 0 and not Path("/run/sshd").is_dir()),
-    reason="needs sshd and, as root, its folder /run/sshd",
+    reason="needs ssh, sshd and, as root, its folder /run/sshd",
 )
 
 
@@ -43,7 +43,7 @@ def sshd(org, tmp_path_factory):
         (folder / name).write_text(text)
     with subprocess.Popen([SSHD, "-D", "-f", folder / "server", "-E", log := folder / "log"]) as server:
         try:
-            until(lambda: server.poll() is not None or (log.exists() and "listening" in log.read_text()))
+            wait_until(lambda: server.poll() is not None or (log.exists() and "listening" in log.read_text()))
             assert server.poll() is None, log.read_text()
             yield folder / "client"
         finally:
