@@ -136,7 +136,7 @@ def charge_for(outcome: Reply | Failure, need: Spend) -> Spend:
     tokens = need.tokens
     if usage.input_tokens is not None and usage.output_tokens is not None:
         tokens = usage.input_tokens + usage.output_tokens
-    usd = usage.estimated_usd if usage.cost_usd is None else usage.cost_usd
+    usd = usage.usd
     return Spend(need.calls, tokens, need.usd if usd is None else usd)
 
 

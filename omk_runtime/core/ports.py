@@ -28,6 +28,11 @@ class Usage(Record, frozen=True, gc=False):
     cost_usd: float | None = None  # as reported
     estimated_usd: float | None = None  # from a price list
 
+    @property
+    def usd(self) -> float | None:
+        """A reported cost wins over an estimate."""
+        return self.estimated_usd if self.cost_usd is None else self.cost_usd
+
 
 class ToolUse(Record, frozen=True):
     tool: str

@@ -36,7 +36,7 @@ class Account(msgspec.Struct, forbid_unknown_fields=True):
             usage = outcome.usage
             self.input_tokens = _plus(self.input_tokens, usage.input_tokens)
             self.output_tokens = _plus(self.output_tokens, usage.output_tokens)
-            usd = usage.estimated_usd if usage.cost_usd is None else usage.cost_usd
+            usd = usage.usd
             if usd is None or self.cost_usd is None:
                 self.cost_usd = self.cost_basis = None
             else:

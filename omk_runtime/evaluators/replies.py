@@ -7,10 +7,10 @@ from omk_runtime.core.ports import Reply
 from omk_runtime.evaluators import strict_json
 from omk_runtime.evaluators.scheme import clip
 from omk_runtime.plan.models import Model
+from omk_runtime.providers.models import CAP_NAMES
 from omk_stats.picks import FIRST, SECOND, TIE
 from omk_stats.readings import Observed, Unobserved
 
-_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _SLOTS = {"first": FIRST, "second": SECOND, "tie": TIE}
 
 _Value = int | tuple[str, str]  # or the code and the cause of its being invalid
@@ -74,7 +74,7 @@ def _said(value: object) -> str:
 
 
 def _cut_off(judge: Model) -> str:
-    for name in _CAPS:
+    for name in CAP_NAMES:
         if name in judge.params:
             return f"the reply was cut at `{name}: {judge.params[name]}`; raise that in the judge's `params`"
     return (

@@ -16,7 +16,7 @@ from omk_runtime.providers.wire.common import canonical
 from omk_stats.records import fingerprint
 
 DEFAULT_CAP = 4096
-_CAP_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+CAP_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _OURS = ("model", "messages", "input", "system", "stream", "background")
 _LABELS = ("user-agent", "http-referer", "x-title", "x-request-id")  # headers that change no answer
 
@@ -37,9 +37,9 @@ def seal_model(
             raise InputError(f"omk sets `{param}` itself", "remove it from `params`", key=("params", param))
         if isinstance(value, float) and not math.isfinite(value):
             raise InputError(f"`{param}` is {value}", "give a finite number", key=("params", param))
-    sealed = {param: value for param, value in params.items() if param not in _CAP_NAMES}
+    sealed = {param: value for param, value in params.items() if param not in CAP_NAMES}
     _positive(params, "n")
-    caps = {_positive(params, param) for param in _CAP_NAMES} - {None}
+    caps = {_positive(params, param) for param in CAP_NAMES} - {None}
     if len(caps) > 1:
         raise InputError("the output cap is set twice", "keep only `max_tokens`", key=("params",))
     default_cap = not caps and (capped or provider.protocol == "anthropic")
@@ -76,7 +76,7 @@ def _positive(params: Mapping[str, Any], name: str) -> int | None:
 
 
 def output_cap(model: Model) -> int | None:
-    return next((model.params[name] for name in _CAP_NAMES if name in model.params), None)
+    return next((model.params[name] for name in CAP_NAMES if name in model.params), None)
 
 
 def reports_cost(model: Model) -> bool | None:

@@ -34,8 +34,7 @@ class Use(msgspec.Struct, gc=False):
         self.delivered = not isinstance(reply, Failure)
         if isinstance(reply, Failure):
             return
-        reported = reply.usage.cost_usd
-        usd = reply.usage.estimated_usd if reported is None else reported
+        reported, usd = reply.usage.cost_usd, reply.usage.usd
         if usd is None or (self.replies and self.cost_usd is None):
             self.cost_usd = self.cost_basis = None
         else:

@@ -10,7 +10,7 @@ from omk_policy.release import SUITE_KEYS, Blocker, Policy, Reason
 from omk_runtime.report import side_by_side
 from omk_runtime.report.figures import confidence, count, gaps, interval, listing, score, signed
 from omk_runtime.runs.result import Compared, Result
-from omk_runtime.store.folder import RUNS
+from omk_runtime.store.folder import RUNS, beside
 from omk_runtime.store.runfile import Origin
 
 SEE_REPORT = " To see where it got worse: "
@@ -107,7 +107,7 @@ def suite_command(verb: str, result: Result, origin: Origin, *more: str, replay:
     """`omk VERB` on the suite as this run was given it. None for a suite that was built in Python."""
     if origin.root is None:
         return None
-    root = Path(os.path.relpath(Path(result.path).resolve().parent / origin.root))
+    root = beside(Path(result.path), origin.root)
     overrides, words = list(origin.overrides), []
     if origin.suite is None:
         try:

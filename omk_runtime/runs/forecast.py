@@ -5,6 +5,7 @@ import msgspec
 from omk_runtime import providers
 from omk_runtime.core.answers import Recall
 from omk_runtime.core.ports import Usage
+from omk_runtime.core.quotes import BYTES_PER_TOKEN
 from omk_runtime.core.units import Foreseen
 from omk_runtime.plan.models import Model
 from omk_runtime.plan.targets import ModelTarget
@@ -12,7 +13,6 @@ from omk_runtime.providers.prices import estimate
 from omk_runtime.runs.binding import bind
 from omk_runtime.suite import Suite
 
-BYTES_PER_TOKEN = 4
 REPLY_TOKENS = 300  # assumed for the expected cost, where the cap is higher
 
 

@@ -23,7 +23,7 @@ from omk_runtime.runs.binding import bind, connect
 from omk_runtime.runs.borrowing import answers_of, at_look, borrow, plan_and_recall, unmatched
 from omk_runtime.runs.differences import first_difference
 from omk_runtime.runs.result import Result, read_result, result_of, unconcluded
-from omk_runtime.store.folder import RUNS, find_run, new_path
+from omk_runtime.store.folder import RUNS, beside, find_run, new_path
 from omk_runtime.store.runfile import Origin
 from omk_runtime.store.writer import RunWriter
 from omk_runtime.suite import Suite, load
@@ -133,7 +133,7 @@ def _reload(file: RunWriter, overrides: Sequence[str]) -> Suite:
     if origin.root is None:
         fix = "resume it with omk_runtime.resume(run, suite)"
         raise InputError("this run's suite was built in Python", fix, place=str(file.path))
-    root = Path(os.path.relpath(file.path.resolve().parent / origin.root))
+    root = beside(file.path, origin.root)
     source: Path | dict[str, object] = root / origin.suite if origin.suite else {}
     return load(source, [*origin.overrides, *overrides], root=root, capped=not _uncapped(file.plan))
 

@@ -6,7 +6,6 @@ import msgspec
 from msgspec.structs import asdict
 
 from omk_policy.release import Decision, Finding, Reason, Verdict, decide, result_digest
-from omk_runtime.core.ports import Spend
 from omk_runtime.core.records import Conclusion
 from omk_runtime.core.tally import Account, Tally
 from omk_runtime.plan import Plan
@@ -62,7 +61,7 @@ def result_of(path: Path, origin: Origin, plan: Plan, conclusion: Conclusion, ta
         each.treatment: Compared(**asdict(each), **asdict(decision.treatments[each.treatment]))
         for each in analysis.comparisons
     }
-    charged: Spend = tally.charged
+    charged = tally.charged
     return Result(
         origin.id,
         str(path),

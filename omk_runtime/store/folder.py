@@ -1,5 +1,6 @@
 """The folder of runs, and the names that a user may give for one."""
 
+import os
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -18,6 +19,11 @@ def new_path(folder: Path, now: datetime) -> Path:
         fix = "work in a folder that you can write to"
         raise InputError(f"cannot hold a run: {error.strerror}", fix, place=str(folder)) from error
     return folder / f"{now.astimezone(UTC):%Y%m%d-%H%M%S-%f}.omk"
+
+
+def beside(run: Path, stored: str) -> Path:
+    """A path that a run stored relative to itself, as seen from the working directory."""
+    return Path(os.path.relpath(run.resolve().parent / stored))
 
 
 def list_runs(folder: Path = RUNS) -> list[Path]:
