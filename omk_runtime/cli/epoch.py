@@ -30,10 +30,10 @@ def freeze(
     root: Path | None,
 ) -> None:
     """Derive a draft's manifest from its suite. With --hypothesis, first write its epoch.yaml."""
-    from omk_policy.registry.epochs import Protocol
-    from omk_runtime.registry import epochs
-    from omk_runtime.registry.folder import read_yaml
+    from omk_policy.studies.registry.epochs import Protocol
     from omk_runtime.report.words import BLOCKERS
+    from omk_runtime.studies.registry import epochs
+    from omk_runtime.studies.registry.folder import read_yaml
 
     registry, protocol = find(root, name), None
     if hypotheses or suite or task or overrides or name not in registry.names("epochs"):
@@ -66,7 +66,7 @@ def freeze(
 @folder
 def seal(name: str, root: Path | None) -> None:
     """Make a merged draft active. It can never change again."""
-    from omk_runtime.registry import epochs
+    from omk_runtime.studies.registry import epochs
 
     event = epochs.seal(find(root, name), name)
     say(
@@ -83,7 +83,7 @@ def seal(name: str, root: Path | None) -> None:
 @options.as_json
 def show_(name: str, root: Path | None, as_json: bool) -> None:
     """Show an epoch's state, its looks and their verdicts, and what it has spent."""
-    from omk_runtime.registry.survey import standing
+    from omk_runtime.studies.registry.survey import standing
 
     show(standing(find(root, name), name), as_json)
 
@@ -94,7 +94,7 @@ def show_(name: str, root: Path | None, as_json: bool) -> None:
 @folder
 def diff(name: str, other: str | None, root: Path | None) -> None:
     """Name what differs from another epoch, or from the suite as it is now. Exits 1 if anything does."""
-    from omk_runtime.registry import epochs
+    from omk_runtime.studies.registry import epochs
 
     changes = epochs.diff(find(root, name), name, other)
     say(changes or ["Nothing differs."])
@@ -107,9 +107,9 @@ def diff(name: str, other: str | None, root: Path | None) -> None:
 @folder
 def bridge(name: str, run: str | None, root: Path | None) -> None:
     """Run the preregistered bridge: measure how far the new model or scorer moves the scores."""
-    from omk_policy.registry.log import runs
+    from omk_policy.studies.registry.log import runs
     from omk_runtime.cli.running import watch
-    from omk_runtime.registry import looks
+    from omk_runtime.studies.registry import looks
 
     registry = find(root, name)
     with looks.start(registry, name, "bridge", reuse=run) as ready:
@@ -130,9 +130,9 @@ def compare(old: str, new: str, root: Path | None, as_json: bool) -> None:
     """Put the scores of NEW on the scale of OLD. Refused without a bridge run."""
     import msgspec
 
-    from omk_policy.registry import log
-    from omk_runtime.registry.epochs import sealed
-    from omk_runtime.registry.folder import refusing
+    from omk_policy.studies.registry import log
+    from omk_runtime.studies.registry.epochs import sealed
+    from omk_runtime.studies.registry.folder import refusing
 
     registry = find(root, new)
     with refusing(f"epoch {new}"):
@@ -151,7 +151,7 @@ def compare(old: str, new: str, root: Path | None, as_json: bool) -> None:
 @folder
 def close(name: str, reason: str, root: Path | None) -> None:
     """End an epoch for good. Its verdicts stand."""
-    from omk_runtime.registry import epochs
+    from omk_runtime.studies.registry import epochs
 
     epochs.close(find(root, name), name, reason)
     say([f"Closed {name}."])

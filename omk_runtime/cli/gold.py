@@ -117,12 +117,12 @@ def _draw(run: Path, units: int | None, output: Path, as_json: bool) -> None:
 
 def _correct(run: Path, sheet: "Sheet", as_json: bool, given: dict[str, Any]) -> None:
     from omk_runtime.cli.running import exit_code
-    from omk_runtime.registry.looks import rate
     from omk_runtime.report.terminal import summary
     from omk_runtime.runs.gold import rows_of
     from omk_runtime.runs.result import read_result
     from omk_runtime.runs.sheet import read
     from omk_runtime.store.runfile import RunFile
+    from omk_runtime.studies.registry.looks import rate
 
     for name in filter(given.get, ("target", "dimension", "where", "drop_off_scale")):
         raise InputError("a drawn sheet counts only as a whole", f"leave out --{name.replace('_', '-')}")

@@ -12,7 +12,7 @@ class _Org(click.Group):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        from omk_policy.registry.lifecycle import Refused
+        from omk_policy.studies.registry.lifecycle import Refused
 
         try:
             return super().invoke(ctx)

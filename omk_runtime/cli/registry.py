@@ -9,7 +9,7 @@ import click
 from omk_runtime.cli import leaks, options
 
 if TYPE_CHECKING:
-    from omk_runtime.registry.folder import Registry
+    from omk_runtime.studies.registry.folder import Registry
 
 PATH = click.Path(path_type=Path)
 folder = click.option(
@@ -18,7 +18,7 @@ folder = click.option(
 
 
 def find(root: Path | None, epoch: str = "") -> "Registry":
-    from omk_runtime.registry import folder
+    from omk_runtime.studies.registry import folder
 
     return folder.find(root, epoch=epoch)
 
@@ -55,7 +55,7 @@ command.add_command(leaks.command)
 @click.option("--branch", help="Where an epoch must be merged to be sealed. Default: the main branch.")
 def init(root: Path, branch: str | None) -> None:
     """Make an empty registry, by default in ./registry."""
-    from omk_runtime.registry.folder import create
+    from omk_runtime.studies.registry.folder import create
 
     merged = create(root, branch).settings.branch
     say([f"Made a registry in {root}. It seals what is merged into `{merged}`."])
@@ -66,7 +66,7 @@ def init(root: Path, branch: str | None) -> None:
 @folder
 def check(root: Path | None) -> None:
     """Validate every file, as in CI. Exits 1 on a problem."""
-    from omk_runtime.registry.survey import problems
+    from omk_runtime.studies.registry.survey import problems
 
     found = [*problems(registry := find(root))]
     say(found or [f"The registry in {registry.root} is sound."])
@@ -89,7 +89,7 @@ def check(root: Path | None) -> None:
 @folder
 def split(source: Path, name: str | None, root: Path | None, **how: Any) -> None:
     """Deal a dataset into development, calibration and hidden splits. Related rows stay together."""
-    from omk_runtime.registry import splits
+    from omk_runtime.studies.registry import splits
 
     show(splits.split(find(root), name or source.stem, source, **how), False)
     say([f"{source} holds the hidden rows too: keep it out of the repository."])
@@ -101,7 +101,7 @@ def split(source: Path, name: str | None, root: Path | None, **how: Any) -> None
 @options.as_json
 def coverage(claim: str | None, root: Path | None, as_json: bool) -> None:
     """List the gaps that block each claim. Exits 1 on a gap."""
-    from omk_runtime.registry import tasks
+    from omk_runtime.studies.registry import tasks
 
     gaps = {claim: tasks.claim_gaps(find(root), claim)} if claim else tasks.coverage(find(root))
     lines = [f"{name}: {'BLOCKED: ' + '; '.join(each) if each else 'covered'}" for name, each in gaps.items()]
@@ -118,7 +118,7 @@ def coverage(claim: str | None, root: Path | None, as_json: bool) -> None:
 @options.as_json
 def report(root: Path | None, as_json: bool) -> None:
     """Show coverage, split similarity, judge calibration and every epoch."""
-    from omk_runtime.registry import survey
+    from omk_runtime.studies.registry import survey
 
     show(survey.report(find(root)), as_json)
 
@@ -128,10 +128,10 @@ def report(root: Path | None, as_json: bool) -> None:
 @options.as_json
 def confusion(run: str, as_json: bool) -> None:
     """Tabulate a routing run: each expected label against each output."""
-    from omk_runtime.registry import survey
     from omk_runtime.report.terminal import table
     from omk_runtime.store.folder import find_run
     from omk_runtime.store.runfile import RunFile
+    from omk_runtime.studies.registry import survey
 
     with RunFile.open(find_run(run)) as file:
         found = survey.confusion(file)
@@ -150,7 +150,7 @@ def confusion(run: str, as_json: bool) -> None:
 @folder
 def incident(suspect: str, reason: str, root: Path | None) -> None:
     """Close a split that may have leaked, invalidate its claims and open replacements."""
-    from omk_runtime.registry import archive
+    from omk_runtime.studies.registry import archive
 
     title, record = archive.incident(find(root), suspect, reason.strip() or "No reason was given.")
     say([f"{title} closed {', '.join(record.splits)}."])
@@ -167,7 +167,7 @@ def incident(suspect: str, reason: str, root: Path | None) -> None:
 @folder
 def import_(report: Path, inputs: Path | None, name: str | None, root: Path | None) -> None:
     """Keep a dated Markdown report, unaltered, as a closed epoch."""
-    from omk_runtime.registry import archive, survey
+    from omk_runtime.studies.registry import archive, survey
 
     name, _ = archive.import_report(registry := find(root), report, inputs, name)
     show({name: survey.standing(registry, name)}, False)

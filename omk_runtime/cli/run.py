@@ -36,8 +36,8 @@ def command(
     from omk_runtime.runs.launch import start
 
     if epoch is not None:
-        from omk_policy.registry.epochs import Role
-        from omk_runtime.registry import folder, looks
+        from omk_policy.studies.registry.epochs import Role
+        from omk_runtime.studies.registry import folder, looks
 
         overrides = source.pop("overrides")
         if any(source.values()):

@@ -11,12 +11,12 @@ from typing import Any
 import click
 import msgspec
 
-from omk_policy.hidden import grammar, ledger, orders, public
+from omk_policy.studies.vault import grammar, ledger, orders, public
 from omk_runtime.cli import NO_VERDICT
 from omk_runtime.cli.registry import PATH, say
 from omk_runtime.errors import InputError
-from omk_runtime.hidden import ingress, manifests, runner, signing
-from omk_runtime.hidden.vault import Vault, create
+from omk_runtime.studies.vault import ingress, manifests, runner, signing
+from omk_runtime.studies.vault.vault import Vault, create
 from omk_runtime.suite.files import read_text
 
 org = click.Group()

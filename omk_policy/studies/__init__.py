@@ -1,0 +1,1 @@
+"""The rules of the registry and of the vault. They use no files, git or clock."""

@@ -1,0 +1,254 @@
+"""A registry's folder: finding it, reading and writing its files, and asking git about them."""
+
+import io
+import os
+import re
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from omk_policy.studies.registry.epochs import History, Manifest, Protocol
+from omk_policy.studies.registry.lifecycle import Refused
+from omk_policy.studies.registry.log import Event
+from omk_policy.studies.registry.tasks import Settings
+from omk_runtime.errors import InputError, suggest
+from omk_runtime.suite.files import read_text
+from omk_runtime.suite.source import Source
+from omk_runtime.suite.typed import build
+
+FOLDERS = ("tasks", "datasets", "rubrics", "epochs")
+T = TypeVar("T")
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def checked(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}", name):
+        raise InputError(
+            f"`{name}` is not an id", "use up to 64 letters, digits, dots, hyphens or underscores"
+        )
+    return name
+
+
+def text_digest(path: Path) -> str:
+    """Of the text, so that a checkout's line ends do not count."""
+    total = sha256()
+    with path.open("rb") as file:
+        for line in file:
+            total.update(line.replace(b"\r\n", b"\n"))
+    return f"sha256:{total.hexdigest()}"
+
+
+@contextmanager
+def refusing(place: object) -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        raise InputError(*refusal.args, place=str(place)) from None
+
+
+def git(folder: Path, *args: str) -> str | None:
+    """What git printed, or None if it failed."""
+    done = subprocess.run(["git", "-C", folder, *args], capture_output=True, check=False)
+    return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def read_yaml(given: Path | dict[str, Any], kind: type[T], overrides: Sequence[str] = ()) -> T:
+    try:
+        source = Source(given, overrides)
+    except InputError as error:
+        if "suite" in error.fix:
+            error.fix = f"write it as YAML with the keys {', '.join(kind.__annotations__)}"
+        raise
+    with source.located():
+        found: T = build(source.tree, kind)
+    return found
+
+
+class Registry:
+    def __init__(self, root: Path) -> None:
+        self.root = Path(os.path.relpath(root.resolve()))
+        self.settings = read_yaml(self.root / "registry.yaml", Settings)
+
+    def relative(self, path: Path) -> str:
+        return Path(os.path.relpath(path.resolve(), self.root.resolve())).as_posix()
+
+    def path(self, relative: str) -> Path:
+        return Path(os.path.relpath((self.root / relative).resolve()))
+
+    def names(self, folder: str) -> list[str]:
+        if folder == "epochs":
+            return sorted(path.name for path in self.root.glob("epochs/*") if path.is_dir())
+        return sorted(path.stem for path in self.root.glob(f"{folder}/*.yaml"))
+
+    def get(self, folder: str, name: str, kind: type[T]) -> T:
+        if name not in (known := self.names(folder)):
+            first = (
+                f"omk epoch freeze {name} --hypothesis ..." if folder == "epochs" else f"write {name}.yaml"
+            )
+            fix = suggest(name, known) if known else first
+            raise InputError(f"there is no `{name}`", fix, place=str(self.root / folder))
+        return read_yaml(self.of(name, "epoch.yaml") if folder == "epochs" else self.file(folder, name), kind)
+
+    def all(self, folder: str, kind: type[T]) -> dict[str, T]:
+        return {name: self.get(folder, name, kind) for name in self.names(folder)}
+
+    def file(self, folder: str, name: str) -> Path:
+        return self.root / folder / f"{checked(name)}.yaml"
+
+    def of(self, epoch: str, file: str) -> Path:
+        return self.root / "epochs" / checked(epoch) / file
+
+    def history(self, epoch: str) -> History | None:
+        return read_yaml(path, History) if (path := self.of(epoch, "history.yaml")).exists() else None
+
+    def protocol(self, epoch: str) -> Protocol:
+        if self.history(epoch):
+            raise InputError(f"`{epoch}` is an imported report, and is closed", "freeze a new epoch")
+        return self.get("epochs", epoch, Protocol)
+
+    def manifest(self, epoch: str) -> Manifest:
+        if not (path := self.of(epoch, "manifest.json")).exists():
+            self.protocol(epoch)
+            raise InputError(f"`{epoch}` is not frozen", f"omk epoch freeze {epoch}")
+        return _decode(read_text(path), Manifest, str(path))  # type: ignore[no-any-return]
+
+    def manifests(self) -> dict[str, Manifest]:
+        frozen = (name for name in self.names("epochs") if self.of(name, "manifest.json").exists())
+        return {name: self.manifest(name) for name in frozen}
+
+    def writable(self) -> None:
+        if self.settings.read_only:
+            fix = "a plain `omk run` still works; to write, remove `read_only`"
+            raise InputError("the registry is read-only", fix, place=str(self.root / "registry.yaml"))
+
+    def write(self, path: Path, content: object) -> None:
+        """Whole or not at all: bytes as they are, and anything else in the format that the name gives."""
+        self.writable()
+        if not isinstance(content, bytes):
+            content = msgspec.json.format(msgspec.json.encode(content)) + b"\n"
+            if path.suffix == ".yaml":
+                content = _yaml(msgspec.json.decode(content))
+        _replace(path, content)
+
+    def branch(self) -> str | None:
+        """The tip of the registry's branch. Where `origin` has the branch, only what reached it is merged."""
+        refs = (f"refs/{kind}/{self.settings.branch}" for kind in ("remotes/origin", "heads", "remotes"))
+        return next(filter(None, (git(self.root, "rev-parse", "-q", "--verify", ref) for ref in refs)), None)
+
+    def merged(self, commit: str) -> bool:
+        tip = self.branch()
+        return tip is not None and git(self.root, "merge-base", "--is-ancestor", commit, tip) is not None
+
+    def as_of(self, commit: str | None, path: Path) -> str | None:
+        return commit and git(self.root, "show", f"{commit}:./{self.relative(path)}")
+
+    def _private(self) -> Path | None:
+        """A folder that all work trees of the repository share, and that no checkout changes."""
+        found = git(self.root, "rev-parse", "--git-common-dir", "--show-prefix")
+        common, _, prefix = (found or "").partition("\n")
+        return self.root / common / "omk" / prefix if found else None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold this from reading a log to appending to it. The lock ends with the process."""
+        import fcntl  # POSIX only, and a plain `omk resume` imports this module
+
+        self.writable()
+        if (private := self._private()) is None:
+            raise InputError("the registry is not in a git repository", "git init", place=str(self.root))
+        private.mkdir(parents=True, exist_ok=True)
+        with (private / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def _lines(self, epoch: str) -> list[str]:
+        """The longest of the log's copies, so that neither a checkout nor a stash gives a look back."""
+        path, private = self.of(epoch, "log.jsonl"), self._private()
+        files = [path, private / f"{epoch}.jsonl"] if private else [path]
+        texts = [*(read_text(each) for each in files if each.exists()), self.as_of(self.branch(), path) or ""]
+        copies = [re.findall("[^\r\n]+", text) for text in texts]
+        longest = max(copies, key=len)
+        if any(copy != longest[: len(copy)] for copy in copies):
+            cause = "the log was rewritten, or another clone added to it at the same time"
+            raise InputError(cause, "restore it, or else freeze a new epoch", place=str(path))
+        return longest
+
+    def log(self, epoch: str) -> list[Event]:
+        path = self.of(epoch, "log.jsonl")
+        return [_decode(line, Event, f"{path}:{n}") for n, line in enumerate(self._lines(epoch), 1)]
+
+    def append(self, epoch: str, event: Event) -> None:
+        """Only while `locked`."""
+        private = self._private()
+        assert private is not None
+        text = "\n".join([*self._lines(epoch), msgspec.json.encode(event).decode(), ""])
+        for path in (private / f"{epoch}.jsonl", self.of(epoch, "log.jsonl")):
+            _replace(path, text.encode())
+
+
+def find(given: Path | None = None, start: Path = Path(), epoch: str = "") -> Registry:
+    """The registry that is named, or the nearest above `start`, or the only one in its repository."""
+    if named := given or os.environ.get("OMK_REGISTRY"):
+        return Registry(Path(named))
+    start = start.resolve()
+    near = [root for up in (start, *start.parents) for root in (up, up / "registry") if _is_registry(root)]
+    listed = git(start, "ls-files", "-zco", "--exclude-standard", ":(top,glob)**/registry.yaml") or ""
+    far = sorted({root for name in listed.split("\0") if _is_registry(root := (start / name).parent)})
+    holding = [[root for root in roots if (root / "epochs" / epoch).is_dir()] for roots in (near, far)]
+    roots = holding[0][:1] or holding[1] or near[:1] or far
+    if len(roots) != 1:
+        cause = f"there are {len(roots)} registries here" if roots else "there is no registry here"
+        raise InputError(cause, "name one with --registry or OMK_REGISTRY, or make one: omk registry init")
+    return Registry(roots[0])
+
+
+def create(root: Path, branch: str | None) -> Registry:
+    if (root / "registry.yaml").exists():
+        raise InputError("there is a registry here already", "name another folder", place=str(root))
+    for folder in FOLDERS:
+        _replace(root / folder / ".gitkeep", b"")
+    default = git(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD")
+    known = (name for name in ("main", "master") if git(root, "rev-parse", "--verify", f"refs/heads/{name}"))
+    branch = branch or (default or "").removeprefix("origin/") or next(known, None)
+    settings = {"branch": branch or git(root, "branch", "--show-current") or "main", "read_only": False}
+    _replace(root / "registry.yaml", _yaml(settings))
+    _replace(root / ".gitattributes", b"# Digests cover these bytes.\nepochs/*/original/** -text\n")
+    return Registry(root)
+
+
+def _is_registry(root: Path) -> bool:
+    return (root / "registry.yaml").is_file() and any((root / folder).is_dir() for folder in FOLDERS)
+
+
+def _decode(text: str, kind: Any, place: str) -> Any:
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except msgspec.DecodeError as error:
+        raise InputError(f"is not as omk wrote it: {error}", "restore it from git", place=place) from None
+
+
+def _yaml(value: object) -> bytes:
+    from ruamel.yaml import YAML
+
+    yaml, out = YAML(), io.BytesIO()
+    yaml.width = 110
+    yaml.dump(value, out)
+    return out.getvalue()
+
+
+def _replace(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with (draft := path.with_name(f".{path.name}.{os.getpid()}")).open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
