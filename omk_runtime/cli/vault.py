@@ -17,7 +17,7 @@ from omk_runtime.cli.registry import PATH, say
 from omk_runtime.errors import InputError
 from omk_runtime.studies.vault import ingress, manifests, runner, signing
 from omk_runtime.studies.vault.vault import Vault, create
-from omk_runtime.suite.files import read_text
+from omk_runtime.suite.readers.files import read_text
 
 org = click.Group()
 local = click.option("--vault", type=PATH, envvar="OMK_VAULT", required=True, help="Default: OMK_VAULT.")

@@ -2,8 +2,8 @@
 
 from omk_runtime.suite.compiler import Suite, load
 from omk_runtime.suite.config import Config, json_schema
-from omk_runtime.suite.gold import Gold, Rating, read_gold
-from omk_runtime.suite.rows import Row, read_rows
+from omk_runtime.suite.readers.gold import Gold, Rating, read_gold
+from omk_runtime.suite.readers.rows import Row, read_rows
 from omk_runtime.suite.spool import samples_digest
 
 __all__ = [

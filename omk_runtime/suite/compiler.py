@@ -19,13 +19,13 @@ from omk_runtime.providers import ProviderConfig, price_of, seal_model
 from omk_runtime.suite.census import Census
 from omk_runtime.suite.config import Config, JudgeConfig
 from omk_runtime.suite.dataset import FIELDS, Dataset, in_row
-from omk_runtime.suite.rows import Row
+from omk_runtime.suite.readers.rows import Row
+from omk_runtime.suite.readers.upstream import FLAT, PREAMBLE
 from omk_runtime.suite.scoring import Scoring
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.spool import Spool
 from omk_runtime.suite.tasks import Tasks
 from omk_runtime.suite.typed import build
-from omk_runtime.suite.upstream import FLAT, PREAMBLE
 from omk_runtime.suite.values import as_text, column_name, plain
 from omk_runtime.targets import seal_code, seal_target
 from omk_runtime.targets.nested import within

@@ -7,9 +7,9 @@ from typing import Any
 from msgspec.structs import asdict
 
 from omk_runtime.errors import InputError, Key, suggest
-from omk_runtime.suite import upstream
 from omk_runtime.suite.config import Columns, Config, DatasetFile
-from omk_runtime.suite.rows import Row, make_row, read_rows
+from omk_runtime.suite.readers import upstream
+from omk_runtime.suite.readers.rows import Row, make_row, read_rows
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.typed import dotted
 from omk_runtime.suite.values import column_name, spelled

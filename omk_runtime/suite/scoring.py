@@ -14,12 +14,12 @@ from omk_runtime.plan.assertions import Assertion, Custom
 from omk_runtime.plan.samples import Rubric, Task
 from omk_runtime.plan.targets import Code, ModelTarget, Target
 from omk_runtime.suite.config import Config, DimensionConfig, RubricConfig
-from omk_runtime.suite.habits import refuse_path
-from omk_runtime.suite.rows import Row
+from omk_runtime.suite.migration_hints import refuse_path
+from omk_runtime.suite.readers.rows import Row
+from omk_runtime.suite.readers.upstream import Note
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.templates import Template
 from omk_runtime.suite.typed import build, json_text
-from omk_runtime.suite.upstream import Note
 from omk_runtime.targets import provides, seal_code
 from omk_runtime.targets.nested import within
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from omk_runtime.errors import InputError, Key
 from omk_runtime.providers import is_secret
-from omk_runtime.suite.files import MAX_DEPTH, read_text
+from omk_runtime.suite.readers.files import MAX_DEPTH, read_text
 from omk_runtime.suite.typed import dotted
 from omk_runtime.suite.values import Bare, spelled
 
@@ -77,7 +77,7 @@ class Source:
             raise
 
     def _read(self, path: Path) -> dict[str, Any]:
-        from omk_runtime.suite.yaml_file import YamlReader
+        from omk_runtime.suite.readers.yaml_file import YamlReader
 
         try:
             reader = YamlReader(read_text(path), str(path))
@@ -147,7 +147,7 @@ class Source:
 
 def _parse(text: str, place: str) -> Any:
     if text.startswith(("[", "{", '"', "'")) and not text.startswith(("{{", "{%")):
-        from omk_runtime.suite.yaml_file import YamlReader
+        from omk_runtime.suite.readers.yaml_file import YamlReader
 
         return YamlReader(text, place).document()
     return None if text == "null" else Bare(text)

@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any, Literal
 
 from omk_runtime.errors import InputError, Key
-from omk_runtime.suite.files import MAX_ROW, too_large
-from omk_runtime.suite.json_file import parse_cell
+from omk_runtime.suite.readers.files import MAX_ROW, too_large
+from omk_runtime.suite.readers.json_file import parse_cell
 from omk_runtime.suite.values import as_text, column_name, literal, plain, spelled
 
 Mode = Literal["text", "data", "assertion", "pattern", "json"]

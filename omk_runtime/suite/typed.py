@@ -8,8 +8,8 @@ import msgspec
 from msgspec import inspect as types
 
 from omk_runtime.errors import InputError, Key, suggest
-from omk_runtime.suite.habits import key_fix, type_fix
-from omk_runtime.suite.json_file import parse_cell
+from omk_runtime.suite.migration_hints import key_fix, type_fix
+from omk_runtime.suite.readers.json_file import parse_cell
 from omk_runtime.suite.values import as_text, literal, plain
 
 _MAPPINGS = (types.StructType, types.DictType)

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from omk_runtime.errors import InputError
-from omk_runtime.suite.files import MAX_DEPTH, too_deep
+from omk_runtime.suite.readers.files import MAX_DEPTH, too_deep
 from omk_runtime.text import well_formed
 
 _NUMBER = re.compile(

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from omk_runtime.errors import InputError
 from omk_runtime.suite import read_rows
-from omk_runtime.suite.files import MAX_ROW
+from omk_runtime.suite.readers.files import MAX_ROW
 
 TEXTS = ["00420", "None", "NO", "0123", "1.10", "12:30", "2031-02-03", "1e3", "true", "Zürich"]
 ROWS = [

@@ -12,8 +12,8 @@ from omk_policy.studies.registry.epochs import History
 from omk_policy.studies.registry.splits import Dataset, Incident
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.studies.registry.folder import Registry, now
-from omk_runtime.suite.files import read_text
-from omk_runtime.suite.rows import FORMATS
+from omk_runtime.suite.readers.files import read_text
+from omk_runtime.suite.readers.rows import FORMATS
 from omk_runtime.text import well_formed
 
 # What an epoch freezes, and the names under which a report may state it.

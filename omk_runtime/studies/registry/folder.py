@@ -18,7 +18,7 @@ from omk_policy.studies.registry.lifecycle import Refused
 from omk_policy.studies.registry.log import Event
 from omk_policy.studies.registry.tasks import Settings
 from omk_runtime.errors import InputError, suggest
-from omk_runtime.suite.files import read_text
+from omk_runtime.suite.readers.files import read_text
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.typed import build
 

@@ -11,7 +11,7 @@ from omk_policy.studies.vault.ledger import Signed
 from omk_policy.studies.vault.roster import public_key
 from omk_runtime.errors import InputError
 from omk_runtime.studies.registry.folder import refusing
-from omk_runtime.suite.files import read_text
+from omk_runtime.suite.readers.files import read_text
 from omk_runtime.text import well_formed
 
 T = TypeVar("T")

@@ -13,8 +13,8 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from omk_runtime.errors import InputError, suggest
-from omk_runtime.suite.files import unreadable
-from omk_runtime.suite.tables import Line, Rows, likeness, records
+from omk_runtime.suite.readers.files import unreadable
+from omk_runtime.suite.readers.tables import Line, Rows, likeness, records
 
 MAX_UNPACKED = 256_000_000  # bytes. A workbook is read whole
 MAX_CELLS = 5_000_000  # rows times columns, empty cells included

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from omk_runtime.errors import InputError, suggest
-from omk_runtime.suite.rows import Row
+from omk_runtime.suite.readers.rows import Row
 from omk_runtime.suite.typed import build
 from omk_runtime.suite.values import as_text, column_name
 from omk_runtime.targets.nested import resolve, within

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from omk_runtime.errors import InputError
-from omk_runtime.suite.files import MAX_ROW, too_deep, too_large
+from omk_runtime.suite.readers.files import MAX_ROW, too_deep, too_large
 from omk_runtime.suite.values import Bare, spelled
 
 _TOKEN = re.compile(r"[^\s\ufeff\x1a]")  # files that were joined have byte-order marks inside

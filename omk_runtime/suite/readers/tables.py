@@ -8,7 +8,7 @@ from statistics import median_low
 from typing import TextIO
 
 from omk_runtime.errors import InputError
-from omk_runtime.suite.files import MAX_ROW, too_large
+from omk_runtime.suite.readers.files import MAX_ROW, too_large
 from omk_runtime.suite.values import column_name
 
 _TOP = 30  # the header is among this many rows, empty ones apart

@@ -8,7 +8,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
 from omk_runtime.errors import InputError, Key
-from omk_runtime.suite.files import MAX_DEPTH, MAX_ROW, too_deep, too_large
+from omk_runtime.suite.readers.files import MAX_DEPTH, MAX_ROW, too_deep, too_large
 from omk_runtime.suite.values import Bare, spelled
 
 MAX_FILE = 32_000_000  # bytes. The parser is slow, and a dataset of this size is better kept as JSON Lines

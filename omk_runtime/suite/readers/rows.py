@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from omk_runtime.errors import InputError
-from omk_runtime.suite import tables
-from omk_runtime.suite.files import open_text
-from omk_runtime.suite.json_file import JsonReader
+from omk_runtime.suite.readers import tables
+from omk_runtime.suite.readers.files import open_text
+from omk_runtime.suite.readers.json_file import JsonReader
 from omk_runtime.suite.values import Bare, column_name
 
 FORMATS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson", ".yaml", ".yml")
@@ -70,7 +70,7 @@ def _read(
     if suffix not in FORMATS:
         raise InputError(f"omk cannot tell the format of {path}", f"save it as one of {', '.join(FORMATS)}")
     if suffix in (".xlsx", ".xlsm"):
-        from omk_runtime.suite.workbook import xlsx_rows
+        from omk_runtime.suite.readers.workbook import xlsx_rows
 
         yield from xlsx_rows(path, known, sheet)
         return
@@ -78,7 +78,7 @@ def _read(
         if suffix in (".csv", ".tsv", ".txt"):
             yield from tables.csv_rows(file, str(path), known, "," if suffix == ".csv" else "\t")
         elif suffix in (".yaml", ".yml"):
-            from omk_runtime.suite.yaml_file import MAX_FILE, YamlReader
+            from omk_runtime.suite.readers.yaml_file import MAX_FILE, YamlReader
 
             if path.stat().st_size > MAX_FILE:
                 cause = f"the file is over the limit of {MAX_FILE:,} bytes for YAML"
