@@ -12,6 +12,7 @@ from omk_runtime.plan.samples import Sample
 from omk_runtime.plan.targets import CommandTarget, PythonTarget
 from omk_runtime.suite import Suite
 from omk_runtime.targets.nested import within
+from omk_runtime.targets.ports import open_ports
 
 
 def bind(plan: Plan, samples: Mapping[str, Sample]) -> Work:
@@ -30,7 +31,7 @@ def connect(suite: Suite) -> dict[str, Port]:
         if config.run.ray and isinstance(target, CommandTarget | PythonTarget)
     }
     try:
-        ports = targets.open_ports(
+        ports = open_ports(
             {name: target for name, target in suite.plan.targets.items() if name not in remote},
             config.targets,
             suite.functions,

@@ -24,11 +24,12 @@ from omk_runtime.suite.readers.upstream import FLAT, PREAMBLE
 from omk_runtime.suite.scoring import Scoring
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.spool import Spool
+from omk_runtime.suite.targets import seal_target
 from omk_runtime.suite.tasks import Tasks
 from omk_runtime.suite.typed import build
 from omk_runtime.suite.values import as_text, column_name, plain
-from omk_runtime.targets import seal_code, seal_target
 from omk_runtime.targets.nested import within
+from omk_runtime.user_code.sources import seal_code
 from omk_stats.design import Design
 from omk_stats.records import digest
 

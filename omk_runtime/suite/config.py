@@ -9,7 +9,7 @@ from omk_policy.release import Choices
 from omk_runtime.core.settings import Limits, Settings
 from omk_runtime.plan.assertions import Assertion
 from omk_runtime.providers import Price, ProviderConfig
-from omk_runtime.targets import TargetConfig
+from omk_runtime.suite.targets import TargetConfig
 from omk_stats.records import Record
 
 

@@ -18,10 +18,11 @@ from omk_runtime.suite.migration_hints import refuse_path
 from omk_runtime.suite.readers.rows import Row
 from omk_runtime.suite.readers.upstream import Note
 from omk_runtime.suite.source import Source
+from omk_runtime.suite.targets import provides
 from omk_runtime.suite.templates import Template
 from omk_runtime.suite.typed import build, json_text
-from omk_runtime.targets import provides, seal_code
 from omk_runtime.targets.nested import within
+from omk_runtime.user_code.sources import seal_code
 
 _LACKS = {
     "trace": "gives no trace",

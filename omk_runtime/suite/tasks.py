@@ -16,14 +16,16 @@ from omk_runtime.plan.targets import ColumnTarget, ModelTarget, Target
 from omk_runtime.suite.dataset import Dataset, how_to_map
 from omk_runtime.suite.messages import is_chat, read_messages
 from omk_runtime.suite.migration_hints import refuse_path
+from omk_runtime.suite.mocks import MockConfig, seal_mock
 from omk_runtime.suite.readers.rows import Row
 from omk_runtime.suite.readers.upstream import PREAMBLE, Note
 from omk_runtime.suite.source import Source
+from omk_runtime.suite.targets import provides
 from omk_runtime.suite.templates import Template
 from omk_runtime.suite.typed import build
 from omk_runtime.suite.values import as_text, column_name, plain
-from omk_runtime.targets import MockConfig, provides, seal_mock, seal_workspace
 from omk_runtime.targets.nested import within
+from omk_runtime.user_code.workspaces import seal_workspace
 
 _INPUT = re.compile(r"\s*\{\{\s*input\s*\}\}\s*")
 _VARIABLE = re.compile(r"\{\{-?\s*(\w+)")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from omk_runtime.core.ports import Failure, Lane, Lease, Reply, Spend
 from omk_runtime.providers.http import Connection, Endpoint
-from omk_runtime.targets.config import TargetConfig
+from omk_runtime.suite.targets import TargetConfig
 from omk_runtime.targets.mocks import as_text
 from omk_runtime.targets.nested import resolve
 from omk_runtime.text import load_json

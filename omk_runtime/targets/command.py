@@ -14,7 +14,7 @@ from omk_runtime.targets.processes import LANE, MAX_OUTPUT, Child, Host
 from omk_runtime.targets.readers import crashed, read_output
 from omk_runtime.targets.scripts import Job
 from omk_runtime.targets.secrets import scrub
-from omk_runtime.targets.sources import named_file
+from omk_runtime.user_code.sources import named_file
 
 
 class CommandPort:

@@ -2,48 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from msgspec import UNSET, Meta
 
-from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan.targets import Mock
-from omk_runtime.targets.nested import within
-from omk_runtime.targets.sources import read_text
-from omk_stats.records import Record
-
-
-class MockConfig(Record, frozen=True, rename={"result": "return"}):
-    tool: Annotated[str, Meta(min_length=1, description="The tool's name, or * for any")]
-    match: Annotated[dict[str, Any], Meta(description="Conditions on the call; all must hold")] = {}
-    result: Annotated[Any, Meta(description="The result: text, or data to send as JSON")] = UNSET
-    return_file: Annotated[str | None, Meta(description="A file that holds the result")] = None
-    return_seq: Annotated[list[Any], Meta(description="Results for the first calls, in turn")] = []
 
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
-
-
-def seal_mock(config: MockConfig, base: Path) -> Mock:
-    """`return_file` is relative to `base`. An InputError's key is within `config`."""
-    for field, wanted in config.match.items():
-        if field not in _MATCH:
-            raise InputError(
-                f"a mock cannot match on `{field}`", suggest(field, _MATCH), key=("match", field)
-            )
-        if not isinstance(wanted, dict if field == "input" else str):
-            fix = "give it a mapping of arguments" if field == "input" else "give it text, in quotes"
-            raise InputError(f"`{field}` has the wrong type", fix, key=("match", field))
-    if config.result is UNSET and config.return_file is None and not config.return_seq:
-        raise InputError("this mock returns nothing", "add `return`, `return_file` or `return_seq`")
-    with within("return_file"):
-        result = "" if config.return_file is None else read_text(base / config.return_file)
-    if config.result is not UNSET:
-        result = as_text(config.result)
-    return Mock(config.tool, config.match, tuple(map(as_text, config.return_seq)), result)
 
 
 class Mocks:
@@ -60,7 +27,9 @@ class Mocks:
     def answer(self, tool: str, arguments: dict[str, Any]) -> str | None:
         """The result of the first rule that matches, if any does."""
         for name, rule in self._rules.items():
-            if rule.tool in (tool, "*") and all(_MATCH[f](want, arguments) for f, want in rule.match.items()):
+            if rule.tool in (tool, "*") and all(
+                MATCHERS[f](want, arguments) for f, want in rule.match.items()
+            ):
                 turn = self.hits.get(name, 0)
                 self.hits[name] = turn + 1
                 return rule.sequence[turn] if turn < len(rule.sequence) else rule.result
@@ -102,7 +71,7 @@ def _strings(value: Any) -> Iterator[str]:
             yield from _strings(item)
 
 
-_MATCH: dict[str, Callable[[Any, dict[str, Any]], bool]] = {
+MATCHERS: dict[str, Callable[[Any, dict[str, Any]], bool]] = {
     "file_path": lambda wanted, given: given.get("file_path") == wanted,
     "file_path_endswith": lambda wanted, given: _path_ends(wanted, given.get("file_path")),
     "url": lambda wanted, given: given.get("url") == wanted,

@@ -9,11 +9,11 @@ from omk_runtime.core.ports import Port, Spend
 from omk_runtime.plan.models import Model
 from omk_runtime.plan.targets import AppTarget, Code, CommandTarget, PythonTarget, Target
 from omk_runtime.providers import Price, port_name
-from omk_runtime.targets.config import TargetConfig
+from omk_runtime.suite.targets import TargetConfig
 from omk_runtime.targets.nested import within
 from omk_runtime.targets.scripts import function_port, target_port
 from omk_runtime.targets.secrets import environment_secrets
-from omk_runtime.targets.sources import seal_code
+from omk_runtime.user_code.sources import seal_code
 
 
 def open_ports(

@@ -18,7 +18,7 @@ from omk_runtime.core.ports import Failure, Lane
 from omk_runtime.plan.targets import Workspace
 from omk_runtime.providers.secrets import Secrets
 from omk_runtime.targets import reaper
-from omk_runtime.targets.workspaces import copy_workspace
+from omk_runtime.user_code.workspaces import copy_workspace
 
 LANE = Lane("local code")
 MAX_OUTPUT = 10 * 2**20

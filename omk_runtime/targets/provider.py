@@ -15,7 +15,7 @@ from omk_runtime.providers.wire.common import Unfinished
 from omk_runtime.targets.processes import Host
 from omk_runtime.targets.python import PythonPort
 from omk_runtime.targets.scripts import job
-from omk_runtime.targets.sources import seal_code
+from omk_runtime.user_code.sources import seal_code
 
 
 class FunctionProvider:

@@ -16,8 +16,8 @@ from omk_runtime.targets.processes import LANE, MAX_OUTPUT, Child, Host
 from omk_runtime.targets.readers import crashed, is_result, read_result
 from omk_runtime.targets.scripts import Job
 from omk_runtime.targets.secrets import scrub
-from omk_runtime.targets.sources import import_folders
 from omk_runtime.text import load_json
+from omk_runtime.user_code.sources import import_folders
 
 # -P keeps the worker's own folder, with its app.py, off the path.
 _WORKER = [sys.executable, "-P", "-u", str(Path(__file__).with_name("worker.py"))]
@@ -154,7 +154,7 @@ def _setup(code: Code, function: Any, host: Host) -> dict[str, Any]:
     root, (where, _, name) = host.root, code.ref.rpartition(":")
     file, folders, pickled = None, [root], None
     if code.ref.startswith("<"):
-        from omk_runtime.targets.objects import pickle_object
+        from omk_runtime.user_code.function_objects import pickle_object
 
         pickled = (function if isinstance(function, bytes) else pickle_object(function)).hex()
     elif where.endswith(".py"):

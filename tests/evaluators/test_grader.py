@@ -5,13 +5,15 @@ from msgspec.structs import replace
 
 from omk_policy.release import Choices
 from omk_policy.release import seal as seal_policy
-from omk_runtime import providers, targets
+from omk_runtime import providers
 from omk_runtime.core.ports import Failure, ToolUse, Trace
 from omk_runtime.core.work import Output
 from omk_runtime.errors import InputError
 from omk_runtime.evaluators import Grader, check_fingerprints, fingerprints, scheme_of
 from omk_runtime.plan import Judging, Plan
 from omk_runtime.plan.targets import Code
+from omk_runtime.targets.ports import open_ports
+from omk_runtime.user_code.sources import seal_code
 from omk_stats.design import Case, Design, Scheme
 from omk_stats.readings import Observed
 from tests.evaluators.support import QUESTION, TASK, sample, seal
@@ -152,13 +154,13 @@ async def test_custom_functions(tmp_path):
         "    return assertion['value']\n"
     )
     malformed = [None, 1, "true", {"pass": 1}, {"message": "a"}, {"pass": True, "score": 0}]
-    code = Code("checks.py:f", targets.seal_code("checks.py:f", tmp_path).digest)
+    code = Code("checks.py:f", seal_code("checks.py:f", tmp_path).digest)
     assertions = [
         seal({"type": "custom", "fn": code.ref, "value": value, "not": True}, TASK, lambda _: code.digest)
         for value in [False, "read", "raise", "nan", *malformed]
     ]
     questions = Grader(plan_for()).ask(replace(sample(), assertions=tuple(assertions)), Output("Paris"))
-    results = await answer(questions, targets.open_ports({}, {}, [code], tmp_path))
+    results = await answer(questions, open_ports({}, {}, [code], tmp_path))
     assert results[:2] == [Observed(True, raw_passed=False), Observed(False, raw_passed=True, note="s")]
     assert results[2:4] == ["custom-function-failure"] * 2
     assert {(each.status, each.reason) for each in results[4:]} == {

@@ -13,7 +13,9 @@ from omk_runtime import providers
 from omk_runtime.core.ports import Failure
 from omk_runtime.plan.models import Message
 from omk_runtime.plan.samples import Sample, Task
-from omk_runtime.targets import TargetConfig, open_ports, producer, seal_target
+from omk_runtime.suite.targets import TargetConfig, seal_target
+from omk_runtime.targets import producer
+from omk_runtime.targets.ports import open_ports
 from tests.processes import ended
 
 

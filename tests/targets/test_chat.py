@@ -5,7 +5,7 @@ import pytest
 
 from omk_runtime.core.ports import ToolUse, Trace
 from omk_runtime.providers import ProviderConfig
-from omk_runtime.targets import MockConfig, seal_mock
+from omk_runtime.suite.mocks import MockConfig, seal_mock
 from omk_runtime.targets.mocks import Mocks
 
 

@@ -9,7 +9,9 @@ import trio
 
 from omk_runtime.core.ports import Spend
 from omk_runtime.errors import InputError
-from omk_runtime.targets import function_call, open_ports, seal_code
+from omk_runtime.targets import function_call
+from omk_runtime.targets.ports import open_ports
+from omk_runtime.user_code.sources import seal_code
 
 ENDLESS = """
     import os, re, signal, subprocess
@@ -25,7 +27,9 @@ ENDLESS = """
 DRIVER = """
     import pathlib, trio
     from omk_runtime.plan.samples import Sample, Task
-    from omk_runtime.targets import *
+    from omk_runtime.targets.ports import open_ports
+    from omk_runtime.suite.targets import TargetConfig, seal_target
+    from omk_runtime.targets import producer
     def run(**keys):
         config, root = TargetConfig(**keys), pathlib.Path.cwd()
         target = seal_target(config, root, None)

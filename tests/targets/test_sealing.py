@@ -6,7 +6,8 @@ import pytest
 
 from omk_runtime.errors import InputError
 from omk_runtime.plan.samples import Sample, Task
-from omk_runtime.targets import producer, provides
+from omk_runtime.suite.targets import provides
+from omk_runtime.targets import producer
 
 MODEL = "openai/m"
 

@@ -72,3 +72,13 @@ def read_text(path: Path) -> str:
     if len(text) > MAX_ROW:
         raise too_large(str(path))
     return text
+
+
+def read_target_text(path: Path) -> str:
+    """A system prompt, a skill or a mock's result. Unlike `read_text`, this has no limit on length."""
+    try:
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}", "check the path") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text", "save it as UTF-8") from error

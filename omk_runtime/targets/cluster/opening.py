@@ -14,14 +14,14 @@ from omk_runtime.core.settings import Settings
 from omk_runtime.errors import InputError
 from omk_runtime.plan.samples import Sample
 from omk_runtime.plan.targets import CommandTarget, PythonTarget
+from omk_runtime.suite.targets import TargetConfig
 from omk_runtime.targets import sources
 from omk_runtime.targets.cluster.port import Cluster, ClusterPort
 from omk_runtime.targets.cluster.shipping import pack, refuse_keys
 from omk_runtime.targets.cluster.slot import Parcel
-from omk_runtime.targets.config import TargetConfig
-from omk_runtime.targets.objects import pickle_object
 from omk_runtime.targets.scripts import target_port
 from omk_runtime.targets.secrets import environment_secrets
+from omk_runtime.user_code.function_objects import pickle_object
 
 
 def open_cluster(

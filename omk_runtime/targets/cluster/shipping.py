@@ -8,7 +8,7 @@ from pathlib import Path
 
 from omk_runtime.errors import InputError
 from omk_runtime.providers.secrets import Secrets
-from omk_runtime.targets.sources import GENERATED
+from omk_runtime.user_code.sources import GENERATED
 
 Files = dict[Path, tuple[int, bytes]]  # by absolute path: the mode, and the contents or a link's text
 MAX_BYTES = 256 * 2**20

@@ -12,7 +12,7 @@ import cloudpickle  # type: ignore[import-untyped]
 
 from omk_runtime.errors import InputError
 from omk_runtime.plan.targets import Code
-from omk_runtime.targets.sources import digest_files, is_local, module_files, with_imports
+from omk_runtime.user_code.sources import digest_files, is_local, module_files, with_imports
 from omk_stats.records import digest
 
 _BOOKKEEPING = {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "__module__", "_abc_impl"}

@@ -21,11 +21,12 @@ from omk_runtime.plan.targets import (
 from omk_runtime.providers import is_secret, reports_cost
 from omk_runtime.providers.config import check_url
 from omk_runtime.providers.secrets import Secrets, holds_secret, public_url
-from omk_runtime.targets.mocks import MockConfig, seal_mock
+from omk_runtime.suite.mocks import MockConfig, seal_mock
+from omk_runtime.suite.readers.files import read_target_text
+from omk_runtime.suite.skills import read_skill
 from omk_runtime.targets.nested import within
-from omk_runtime.targets.skills import read_skill
-from omk_runtime.targets.sources import argv_files, digest_files, listed_files, read_text, seal_code
-from omk_runtime.targets.workspaces import seal_workspace
+from omk_runtime.user_code.sources import argv_files, digest_files, listed_files, seal_code
+from omk_runtime.user_code.workspaces import seal_workspace
 from omk_stats.records import Record, fingerprint
 
 
@@ -145,7 +146,7 @@ def _kind(config: TargetConfig) -> str:
 def _system(config: TargetConfig, root: Path) -> str | None:
     if config.system_file is not None:
         with within("system_file"):
-            return read_text(root / config.system_file)
+            return read_target_text(root / config.system_file)
     if config.skill is not None:
         with within("skill"):
             return read_skill(config.skill, root)

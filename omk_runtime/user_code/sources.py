@@ -17,15 +17,6 @@ GENERATED = frozenset({".omk", "__pycache__", ".pytest_cache", ".DS_Store"})
 _OURS = ("omk_runtime", "omk_policy", "omk_stats")
 
 
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}", "check the path") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text", "save it as UTF-8") from error
-
-
 def digest_file(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -84,7 +75,7 @@ def argv_files(argv: Sequence[str], root: Path) -> list[Path]:
 def seal_code(ref: str | Callable[..., Any], root: Path) -> Code:
     """Seal `file.py:name`, `module:name` or a function object."""
     if callable(ref):
-        from omk_runtime.targets.objects import seal_object
+        from omk_runtime.user_code.function_objects import seal_object
 
         return seal_object(ref, root)
     where, _, name = ref.rpartition(":") if isinstance(ref, str) else ("", "", "")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from omk_runtime.errors import InputError
 from omk_runtime.plan.targets import Workspace
-from omk_runtime.targets.sources import GENERATED, digest_file
+from omk_runtime.user_code.sources import GENERATED, digest_file
 from omk_stats.records import digest
 
 MAX_ENTRIES = 200_000

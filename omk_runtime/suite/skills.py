@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from omk_runtime.errors import InputError, suggest
-from omk_runtime.targets.sources import read_text
+from omk_runtime.suite.readers.files import read_target_text
 
 _PLACES = ("{}", "{}/SKILL.md", "{}.md", "skills/{}", "skills/{}.md", "skills/{}/SKILL.md")
 
@@ -17,7 +17,7 @@ def read_skill(skill: str, root: Path) -> str | None:
         return _from_git(skill, root)
     for place in _PLACES:
         if (path := root / place.format(skill)).is_file():
-            return read_text(path)
+            return read_target_text(path)
     known = [path.stem for path in root.glob("skills/*.md")]
     known += [path.parent.name for path in root.glob("skills/*/SKILL.md")]
     fix = suggest(skill, [*known, "baseline"]) if known else "name a file, or a folder that holds SKILL.md"
