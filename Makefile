@@ -11,7 +11,7 @@ test: .venv/.dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-ray: .venv/.ray  ## A head and two workers, in a network namespace. Needs root and iproute2
-	$(BIN)/pytest tests/targets/test_ray.py
+	$(BIN)/pytest tests/ports/test_ray.py
 
 soak: .venv/.dev  ## The simulation of Core at 10,000 schedules, and 100 kills of a real run
 	OMK_SCHEDULES=10000 OMK_KILLS=100 $(BIN)/pytest tests/chaos -k 'every_schedule or unbroken_result'

@@ -1,8 +1,7 @@
 """A folder that code works in: its digest, and a fresh copy for each attempt."""
 
 import os
-import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from omk_runtime.errors import InputError
@@ -20,7 +19,7 @@ def seal_workspace(path: str, base: Path, root: Path) -> Workspace:
     folder = (base / path).resolve()
     entries: list[tuple[str, ...]] = []
     try:
-        for count, (source, link) in enumerate(_walk(folder, folder)):
+        for count, (source, link) in enumerate(walk_workspace(folder, folder)):
             if count == MAX_ENTRIES:
                 fix = "each attempt copies it, so name a smaller one"
                 raise InputError(f"{folder} holds more than {MAX_ENTRIES:,} files", fix)
@@ -37,21 +36,7 @@ def seal_workspace(path: str, base: Path, root: Path) -> Workspace:
     return Workspace(os.path.relpath(folder, root.resolve()), digest(entries))
 
 
-def copy_workspace(folder: Path, copy: Path, check_cancelled: Callable[[], None]) -> None:
-    folder = folder.resolve()
-    copy.mkdir()
-    for source, link in _walk(folder, folder):
-        check_cancelled()
-        place = copy / source.relative_to(folder)
-        if link:
-            place.symlink_to(link)
-        elif source.is_dir():
-            place.mkdir()
-        else:
-            shutil.copy2(source, place)
-
-
-def _walk(folder: Path, top: Path) -> Iterator[tuple[Path, str | None]]:
+def walk_workspace(folder: Path, top: Path) -> Iterator[tuple[Path, str | None]]:
     """Each entry, and its text if it stays a link.
 
     A link that leaves `top` gives way to what it points at, so that no write reaches an original.
@@ -65,6 +50,6 @@ def _walk(folder: Path, top: Path) -> Iterator[tuple[Path, str | None]]:
             if top.is_relative_to(path.resolve()):
                 raise InputError(f"{path} links to a folder that holds it", "remove the link")
             yield path, None
-            yield from _walk(path, top)
+            yield from walk_workspace(path, top)
         elif path.is_file():
             yield path, None

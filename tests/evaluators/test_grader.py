@@ -12,7 +12,8 @@ from omk_runtime.errors import InputError
 from omk_runtime.evaluators import Grader, check_fingerprints, fingerprints, scheme_of
 from omk_runtime.plan import Judging, Plan
 from omk_runtime.plan.targets import Code
-from omk_runtime.targets.ports import open_ports
+from omk_runtime.ports.model import open_model_ports
+from omk_runtime.ports.targets import open_target_ports
 from omk_runtime.user_code.sources import seal_code
 from omk_stats.design import Case, Design, Scheme
 from omk_stats.readings import Observed
@@ -55,7 +56,7 @@ def judged(provider, tmp_path):
 
     async def grade(row, text, judge="judge", **options):
         plan = plan_for(judge, url=url, **options)
-        ports = providers.open_ports(plan.judging.judges.values(), configs(url), {}, tmp_path)
+        ports = open_model_ports(plan.judging.judges.values(), configs(url), {}, tmp_path)
         return await answer(Grader(plan).ask(row, Output(text)), ports)
 
     return grade
@@ -160,7 +161,7 @@ async def test_custom_functions(tmp_path):
         for value in [False, "read", "raise", "nan", *malformed]
     ]
     questions = Grader(plan_for()).ask(replace(sample(), assertions=tuple(assertions)), Output("Paris"))
-    results = await answer(questions, open_ports({}, {}, [code], tmp_path))
+    results = await answer(questions, open_target_ports({}, {}, [code], tmp_path))
     assert results[:2] == [Observed(True, raw_passed=False), Observed(False, raw_passed=True, note="s")]
     assert results[2:4] == ["custom-function-failure"] * 2
     assert {(each.status, each.reason) for each in results[4:]} == {

@@ -13,9 +13,10 @@ from omk_runtime import providers
 from omk_runtime.core.ports import Failure
 from omk_runtime.plan.models import Message
 from omk_runtime.plan.samples import Sample, Task
+from omk_runtime.ports.model import open_model_ports
+from omk_runtime.ports.targets import open_target_ports
 from omk_runtime.suite.targets import TargetConfig, seal_target
 from omk_runtime.targets import producer
-from omk_runtime.targets.ports import open_ports
 from tests.processes import ended
 
 
@@ -40,9 +41,11 @@ class Bench:
     @asynccontextmanager
     async def open(self, **keys):
         self.target = target = self.seal(**keys)
-        self.ports = open_ports({"t": target}, {"t": msgspec.convert(keys, TargetConfig)}, (), self.root)
+        self.ports = open_target_ports(
+            {"t": target}, {"t": msgspec.convert(keys, TargetConfig)}, (), self.root
+        )
         if isinstance(getattr(target, "model", None), msgspec.Struct):
-            self.ports |= providers.open_ports([target.model], self.providers, {}, self.root)
+            self.ports |= open_model_ports([target.model], self.providers, {}, self.root)
         try:
             yield self
         finally:

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from omk_runtime.core.ports import Failure, Lane, Lease, Reply, Spend
 from omk_runtime.plan.models import Model
+from omk_runtime.ports.function import PythonPort
+from omk_runtime.ports.processes import Host
 from omk_runtime.providers import prices
 from omk_runtime.providers.wire import MALFORMED, chat
 from omk_runtime.providers.wire.common import Unfinished
-from omk_runtime.targets.processes import Host
-from omk_runtime.targets.python import PythonPort
 from omk_runtime.targets.scripts import job
 from omk_runtime.user_code.sources import seal_code
 

@@ -14,26 +14,27 @@ from omk_runtime.core.settings import Settings
 from omk_runtime.errors import InputError
 from omk_runtime.plan.samples import Sample
 from omk_runtime.plan.targets import CommandTarget, PythonTarget
+from omk_runtime.ports.ray.files import pack, refuse_keys
+from omk_runtime.ports.ray.port import Cluster, ClusterPort
+from omk_runtime.ports.ray.slot import Parcel
+from omk_runtime.ports.redaction import environment_secrets
 from omk_runtime.suite.targets import TargetConfig
-from omk_runtime.targets import sources
-from omk_runtime.targets.cluster.port import Cluster, ClusterPort
-from omk_runtime.targets.cluster.shipping import pack, refuse_keys
-from omk_runtime.targets.cluster.slot import Parcel
 from omk_runtime.targets.scripts import target_port
-from omk_runtime.targets.secrets import environment_secrets
+from omk_runtime.user_code import sources
 from omk_runtime.user_code.function_objects import pickle_object
 
 
-def open_cluster(
+def open_ray_ports(
     targets: dict[str, CommandTarget | PythonTarget],
     configs: Mapping[str, TargetConfig],
+    *,
     samples: Iterable[Sample],
     root: Path,
     settings: Settings,
     keys: Iterable[str],
-    key_words: Iterable[str],
+    key_command_words: Iterable[str],
 ) -> dict[str, Port]:
-    """Join the cluster, and start nothing on it yet. A file that `key_words` name is never sent."""
+    """Join the cluster, and start nothing on it yet. A file that `key_command_words` name is never sent."""
     if not find_spec("ray"):
         raise InputError(
             "Ray is not installed", "install omk with its `ray` extra, as in: pip install '.[ray]'"
@@ -64,7 +65,9 @@ def open_cluster(
             sent[name] = replace(
                 target, code=replace(target.code, ref=f"{_relative(where, root)}:{function}")
             )
-    key_files = {found[1].resolve() for word in key_words if (found := sources.named_file(word, root))}
+    key_files = {
+        found[1].resolve() for word in key_command_words if (found := sources.named_file(word, root))
+    }
     try:
         files_sent = pack(root, needed, cwds, key_files, secrets)
     except OSError as error:

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from omk_runtime.core.ports import Failure, Lane, Port, Reply, Spend
 from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Model
+from omk_runtime.ports.http import Answer, Connection, Endpoint, Pools
+from omk_runtime.ports.keys import Grant, Keys
 from omk_runtime.providers import failures, prices
 from omk_runtime.providers.config import Provider, ProviderConfig, resolve
-from omk_runtime.providers.http import Answer, Connection, Endpoint, Pools
-from omk_runtime.providers.keys import Grant, Keys
 from omk_runtime.providers.models import output_cap, port_name
 from omk_runtime.providers.prices import Price
 from omk_runtime.providers.secrets import Secrets, public_url
@@ -23,9 +23,10 @@ from omk_runtime.providers.wire.common import Unfinished, as_text, dollars
 from omk_runtime.text import load_json
 
 
-def open_ports(
+def open_model_ports(
     models: Iterable[Model], configs: Mapping[str, ProviderConfig], listed: Mapping[str, Price], root: Path
 ) -> dict[str, Port]:
+    """A port for each model, by `Call.port`. Reads keys and certificates, and connects to nothing."""
     ports: dict[str, ModelPort] = {}
     keys: dict[str, Keys] = {}
     pools: Pools = {}

@@ -20,14 +20,14 @@ import trio
 from omk_runtime.core.ports import Failure, Lane, Lease, Reply, Spend
 from omk_runtime.core.supervisor import ACQUIRE_S
 from omk_runtime.errors import InputError
+from omk_runtime.ports.ray.driver import LOST
+from omk_runtime.ports.ray.slot import Parcel
+from omk_runtime.ports.redaction import scrub
 from omk_runtime.providers.secrets import Secrets
-from omk_runtime.targets.cluster.driver import LOST
-from omk_runtime.targets.cluster.slot import Parcel
-from omk_runtime.targets.secrets import scrub
 
 JOIN_S, CONFIRM_S = 20.0, 5.0
 LOAD_S = 60.0  # of Core's limit on `acquire`, what queueing must leave
-_DRIVER = [sys.executable, "-P", "-c", "from omk_runtime.targets.cluster.driver import main; main()"]
+_DRIVER = [sys.executable, "-P", "-c", "from omk_runtime.ports.ray.driver import main; main()"]
 # Under `uv run`, Ray would send the working directory by itself, with every file in it.
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 _GONE = Failure("fatal", "the Ray cluster is gone; resume there, or with --set run.ray=null", billed=True)

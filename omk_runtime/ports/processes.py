@@ -16,9 +16,9 @@ import trio
 
 from omk_runtime.core.ports import Failure, Lane
 from omk_runtime.plan.targets import Workspace
+from omk_runtime.ports import cleanup
+from omk_runtime.ports.workspaces import copy_workspace
 from omk_runtime.providers.secrets import Secrets
-from omk_runtime.targets import reaper
-from omk_runtime.user_code.workspaces import copy_workspace
 
 LANE = Lane("local code")
 MAX_OUTPUT = 10 * 2**20
@@ -80,7 +80,7 @@ class Host:
     async def discard(self, copy: Path | None) -> None:
         if copy is not None:
             with trio.move_on_after(0.5, shield=True):  # a large one goes on being removed meanwhile
-                await trio.to_thread.run_sync(reaper.remove, copy, abandon_on_cancel=True)
+                await trio.to_thread.run_sync(cleanup.remove, copy, abandon_on_cancel=True)
 
     async def close_if_idle(self) -> None:
         if self._reaper is not None and not self._children:
@@ -91,7 +91,7 @@ class Host:
     def _open(self) -> None:
         if self._reaper is None:
             self._scratch = Path(tempfile.mkdtemp(prefix="omk-"))
-            argv = [sys.executable, "-I", "-S", reaper.__file__, self._variable, str(self._scratch)]
+            argv = [sys.executable, "-I", "-S", cleanup.__file__, self._variable, str(self._scratch)]
             argv = ["/bin/sh", "-c", '"$@"; exit', "sh", *argv]  # a dying Ray worker kills its own children
             self._reaper = subprocess.Popen(
                 argv, bufsize=0, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
@@ -148,10 +148,10 @@ class Child:
         """End the child's whole process group, even under cancellation. Call it once."""
         process = self.process
         if process.returncode is None:
-            reaper.signal_group(process.pid, signal.SIGTERM)
+            cleanup.signal_group(process.pid, signal.SIGTERM)
             with trio.move_on_after(_GRACE_S, shield=True):
                 await process.wait()
-        reaper.signal_group(process.pid, signal.SIGKILL)
+        cleanup.signal_group(process.pid, signal.SIGKILL)
         self.host.track(self, alive=False)
         with trio.move_on_after(2, shield=True):
             for stream in process.stdin, process.stdout, process.stderr:

@@ -8,15 +8,15 @@ from typing import Any
 from omk_runtime.core.ports import Port, Spend
 from omk_runtime.plan.models import Model
 from omk_runtime.plan.targets import AppTarget, Code, CommandTarget, PythonTarget, Target
+from omk_runtime.ports.redaction import environment_secrets
 from omk_runtime.providers import Price, port_name
 from omk_runtime.suite.targets import TargetConfig
 from omk_runtime.targets.nested import within
 from omk_runtime.targets.scripts import function_port, target_port
-from omk_runtime.targets.secrets import environment_secrets
 from omk_runtime.user_code.sources import seal_code
 
 
-def open_ports(
+def open_target_ports(
     targets: Mapping[str, Target],
     configs: Mapping[str, TargetConfig],
     functions: Iterable[Code],
@@ -32,10 +32,10 @@ def open_ports(
     to hide besides the values of variables that are named like keys. `models` are those whose
     provider is a function, each with that function and its price.
     """
-    from omk_runtime.targets.command import CommandPort
-    from omk_runtime.targets.processes import Host
-    from omk_runtime.targets.provider import FunctionProvider
-    from omk_runtime.targets.python import PythonPort
+    from omk_runtime.ports.command import CommandPort
+    from omk_runtime.ports.function import PythonPort
+    from omk_runtime.ports.function_model import FunctionProvider
+    from omk_runtime.ports.processes import Host
 
     host = Host(root.absolute(), environment_secrets(os.environ, keys))
     ports: dict[str, Port] = {}
@@ -49,7 +49,7 @@ def open_ports(
             with within("targets", name, "python"):
                 ports[port] = PythonPort(host, target.code, config.python, worst, role="target")
         elif isinstance(target, AppTarget):
-            from omk_runtime.targets.app import AppPort
+            from omk_runtime.ports.app import AppPort
 
             ports[port] = AppPort(name, config, root, worst)
     given = {seal_code(function, root): function for function in objects}

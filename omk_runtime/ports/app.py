@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from omk_runtime.core.ports import Failure, Lane, Lease, Reply, Spend
-from omk_runtime.providers.http import Connection, Endpoint
+from omk_runtime.ports.http import Connection, Endpoint
 from omk_runtime.suite.targets import TargetConfig
 from omk_runtime.targets.mocks import as_text
 from omk_runtime.targets.nested import resolve

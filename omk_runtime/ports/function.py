@@ -11,16 +11,16 @@ import trio
 
 from omk_runtime.core.ports import Failure, Lease, Reply, Spend
 from omk_runtime.plan.targets import Code
+from omk_runtime.ports.command_output import crashed, is_result, read_result
+from omk_runtime.ports.processes import LANE, MAX_OUTPUT, Child, Host
+from omk_runtime.ports.redaction import scrub
 from omk_runtime.targets.mocks import as_text
-from omk_runtime.targets.processes import LANE, MAX_OUTPUT, Child, Host
-from omk_runtime.targets.readers import crashed, is_result, read_result
 from omk_runtime.targets.scripts import Job
-from omk_runtime.targets.secrets import scrub
 from omk_runtime.text import load_json
 from omk_runtime.user_code.sources import import_folders
 
 # -P keeps the worker's own folder, with its app.py, off the path.
-_WORKER = [sys.executable, "-P", "-u", str(Path(__file__).with_name("worker.py"))]
+_WORKER = [sys.executable, "-P", "-u", str(Path(__file__).with_name("function_worker.py"))]
 _FIELDS = ["model", "system", "prompt", "context", "messages", "data"]
 
 

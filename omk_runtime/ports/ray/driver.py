@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from omk_runtime.core.ports import Failure
-from omk_runtime.targets.cluster.slot import Slot
+from omk_runtime.ports.ray.slot import Slot
 
 LOST = Failure("transient", "its Ray worker or node was lost", billed=True)
 

@@ -8,10 +8,11 @@ import trio
 import trustme
 
 from omk_runtime.core.ports import Lane
-from omk_runtime.providers import ProviderConfig, open_ports, seal_model
-from omk_runtime.providers.http import Endpoint
+from omk_runtime.ports.http import Endpoint
+from omk_runtime.ports.model import open_model_ports
+from omk_runtime.providers import ProviderConfig, seal_model
+from tests.ports.test_keys import all_of
 from tests.providers.conftest import KEY, requests
-from tests.providers.test_keys import all_of
 
 
 @pytest.fixture
@@ -144,7 +145,9 @@ def test_providers_on_one_server_share_a_lane_and_its_tightest_limits():
         "a": ProviderConfig(base_url="http://127.0.0.1:1/v1", requests_per_minute=60, tokens_per_minute=9),
         "b": ProviderConfig(base_url="http://127.0.0.1:1", protocol="anthropic", requests_per_minute=30),
     }
-    ports = open_ports([seal_model(f"{p}/m", {}, configs, capped=False) for p in "ab"], configs, {}, Path())
+    ports = open_model_ports(
+        [seal_model(f"{p}/m", {}, configs, capped=False) for p in "ab"], configs, {}, Path()
+    )
     assert [port.lane for port in ports.values()] == [Lane("http://127.0.0.1:1", 30, 9)] * 2
 
 

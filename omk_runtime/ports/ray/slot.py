@@ -11,11 +11,11 @@ from anyio.from_thread import start_blocking_portal
 
 from omk_runtime.core.ports import Failure, Lease, Port, Reply, Spend
 from omk_runtime.plan.targets import CommandTarget, PythonTarget
-from omk_runtime.targets.cluster.shipping import Files, unpack
-from omk_runtime.targets.command import CommandPort
-from omk_runtime.targets.processes import Host
-from omk_runtime.targets.python import PythonPort
-from omk_runtime.targets.secrets import environment_secrets
+from omk_runtime.ports.command import CommandPort
+from omk_runtime.ports.function import PythonPort
+from omk_runtime.ports.processes import Host
+from omk_runtime.ports.ray.files import Files, unpack
+from omk_runtime.ports.redaction import environment_secrets
 from omk_stats.records import Record
 
 

@@ -7,7 +7,7 @@ import pytest
 import trio
 
 from omk_runtime.core.ports import Reply
-from omk_runtime.providers import http
+from omk_runtime.ports import http
 from tests.providers.conftest import requests
 
 

@@ -10,10 +10,10 @@ import msgspec
 from omk_runtime.core.ports import Failure, Lease, Reply, Spend
 from omk_runtime.errors import InputError
 from omk_runtime.plan.targets import CommandTarget
-from omk_runtime.targets.processes import LANE, MAX_OUTPUT, Child, Host
-from omk_runtime.targets.readers import crashed, read_output
+from omk_runtime.ports.command_output import crashed, read_output
+from omk_runtime.ports.processes import LANE, MAX_OUTPUT, Child, Host
+from omk_runtime.ports.redaction import scrub
 from omk_runtime.targets.scripts import Job
-from omk_runtime.targets.secrets import scrub
 from omk_runtime.user_code.sources import named_file
 
 

@@ -201,7 +201,7 @@ def test_the_api_queues_outside_timeouts_and_crashes_count(remote):
 
 def test_a_long_queue_uses_no_retry_and_is_no_fault(remote):
     remote.write(suite({"agent": {"command": ["echo", "0"]}}, retries=0), ROWS[:1])
-    impatient = "from omk_runtime.targets.cluster import port; port.LOAD_S = port.ACQUIRE_S - 0.05"
+    impatient = "from omk_runtime.ports.ray import port; port.LOAD_S = port.ACQUIRE_S - 0.05"
     result = remote.json("run", program=["-c", f"{impatient}; from omk_runtime.cli import main; main()"])
     assert list(result["usage"]["failures"]) == ["rate-limited"]
     assert result["targets"]["agent"]["units"] == 1 and not result["targets"]["agent"]["faults"]

@@ -7,7 +7,7 @@ import trio
 from omk_runtime.core.ports import Spend, ToolUse, Usage
 from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Message
-from omk_runtime.targets.readers import read_output
+from omk_runtime.ports.command_output import read_output
 from omk_runtime.user_code.workspaces import seal_workspace
 
 DEEP = "[" * 600 + "]" * 600

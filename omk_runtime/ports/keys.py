@@ -13,8 +13,8 @@ import trio
 
 from omk_runtime.core.ports import Failure
 from omk_runtime.errors import InputError
+from omk_runtime.ports.http import check_header
 from omk_runtime.providers.config import BEARER, Provider
-from omk_runtime.providers.http import check_header
 from omk_runtime.providers.secrets import Secrets, read_variable
 from omk_runtime.text import printable
 

@@ -9,8 +9,8 @@ import trio
 
 from omk_runtime.core.ports import Spend
 from omk_runtime.errors import InputError
+from omk_runtime.ports.targets import open_target_ports
 from omk_runtime.targets import function_call
-from omk_runtime.targets.ports import open_ports
 from omk_runtime.user_code.sources import seal_code
 
 ENDLESS = """
@@ -27,14 +27,15 @@ ENDLESS = """
 DRIVER = """
     import pathlib, trio
     from omk_runtime.plan.samples import Sample, Task
-    from omk_runtime.targets.ports import open_ports
+    from omk_runtime.ports.targets import open_target_ports
     from omk_runtime.suite.targets import TargetConfig, seal_target
     from omk_runtime.targets import producer
+    from omk_runtime.user_code.sources import seal_code
     def run(**keys):
         config, root = TargetConfig(**keys), pathlib.Path.cwd()
         target = seal_target(config, root, None)
         async def main():
-            (port,) = open_ports({"t": target}, {"t": config}, (), root).values()
+            (port,) = open_target_ports({"t": target}, {"t": config}, (), root).values()
             lease = await port.acquire(next(producer("t", target)(Sample("s", Task("hi", ())))).request)
             reply = await lease.call()
             await lease.release()
@@ -164,7 +165,7 @@ async def test_concurrent_calls_each_work_in_their_own_copy(bench):
 async def test_custom_assertions(bench):
     bench.write("check.py", "def check(source, n): return eval(source)")
     code = seal_code("check.py:check", bench.root)
-    bench.ports = open_ports({}, {}, [code, code], bench.root)
+    bench.ports = open_target_ports({}, {}, [code, code], bench.root)
     (port,) = bench.ports.values()
     assert port.worst_case(b"") == Spend()
     for source, text in {"n > 1": "true", "'no'": '"no"', "{'output': n}": '{"output":2}'}.items():

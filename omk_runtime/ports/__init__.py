@@ -1,0 +1,70 @@
+"""A call has to reach a server, a process or a cluster, and Core knows none of them.
+
+All of that I/O is here, behind `core.ports.Port`. A port makes one cancellable call, and has no timeout,
+retry or budget of its own.
+"""
+
+import os
+from typing import TYPE_CHECKING
+
+from omk_runtime.core.ports import Port
+from omk_runtime.plan.targets import CommandTarget, PythonTarget
+from omk_runtime.providers import price_of
+from omk_runtime.targets.nested import within
+
+if TYPE_CHECKING:
+    from omk_runtime.suite import Suite
+
+__all__ = ["open_ports"]
+
+
+def open_ports(suite: "Suite") -> dict[str, Port]:
+    """Every port that the suite's plan calls, by `Call.port`.
+
+    Keys, certificates, programs and the cluster are checked now, so that a mistake costs nothing. It raises
+    InputError, with a key within the suite. No call is made.
+    """
+    # Each kind is imported on use: a run without HTTP does not load httpx, nor a Ray worker the compiler.
+    from omk_runtime.ports.targets import open_target_ports
+
+    config = suite.config
+    functions = {name: each.python for name, each in config.providers.items() if each.python}
+    keys = [os.environ.get(each.api_key_env or "", "") for each in config.providers.values()]
+    remote = {
+        name: target
+        for name, target in suite.plan.targets.items()
+        if config.run.ray and isinstance(target, CommandTarget | PythonTarget)
+    }
+    ports = open_target_ports(
+        {name: target for name, target in suite.plan.targets.items() if name not in remote},
+        config.targets,
+        suite.functions,
+        suite.root,
+        objects=suite.objects,
+        keys=keys,
+        models=[
+            (model, functions[model.provider], price_of(model, config.prices))
+            for model in suite.models
+            if model.provider in functions
+        ],
+    )
+    http_models = [model for model in suite.models if model.provider not in functions]
+    if http_models:
+        from omk_runtime.ports.model import open_model_ports
+
+        ports |= open_model_ports(http_models, config.providers, config.prices, suite.root)
+    if remote:
+        from omk_runtime.ports.ray.opening import open_ray_ports
+
+        key_commands = [word for each in config.providers.values() for word in each.api_key_command or ()]
+        with within("run", "ray"):
+            ports |= open_ray_ports(
+                remote,
+                config.targets,
+                samples=suite.samples.values(),
+                root=suite.root,
+                settings=config.run,
+                keys=keys,
+                key_command_words=key_commands,
+            )
+    return ports
