@@ -1,7 +1,11 @@
-"""Models behind HTTP. Sealing, pricing and building requests need no key, and do not import httpx."""
+"""Providers differ in how they word a request, report an error and charge for a call.
+
+These modules know those differences and make no call, so a plan can be sealed and priced without a key.
+`omk_runtime.ports.model` sends the requests.
+"""
 
 from omk_runtime.providers.config import BUILT_IN, ProviderConfig
-from omk_runtime.providers.models import caller, output_cap, port_name, reports_cost, seal_model
+from omk_runtime.providers.models import caller, has_tools, output_cap, port_name, reports_cost, seal_model
 from omk_runtime.providers.prices import Price, price_of, worst_case
 from omk_runtime.providers.secrets import is_secret
 
@@ -10,6 +14,7 @@ __all__ = [
     "Price",
     "ProviderConfig",
     "caller",
+    "has_tools",
     "is_secret",
     "output_cap",
     "port_name",

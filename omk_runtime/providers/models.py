@@ -79,6 +79,14 @@ def output_cap(model: Model) -> int | None:
     return next((model.params[name] for name in CAP_NAMES if name in model.params), None)
 
 
+def has_tools(request: bytes) -> bool:
+    """Whether an encoded request offers tools, which adds to its tokens and may lead to further turns.
+
+    Every protocol names the field `tools`. Quotes inside a text are escaped, so a prompt cannot match.
+    """
+    return b'"tools":' in request
+
+
 def reports_cost(model: Model) -> bool | None:
     """None for a server that omk does not know, which may be a gateway that adds the cost."""
     if server := known_server(model.base_url):

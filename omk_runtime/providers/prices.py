@@ -9,7 +9,7 @@ from msgspec import Meta
 from omk_runtime.core.ports import Spend, Usage
 from omk_runtime.plan.models import Model
 from omk_runtime.providers.config import BUILT_IN, known_server
-from omk_runtime.providers.models import DEFAULT_CAP, output_cap
+from omk_runtime.providers.models import DEFAULT_CAP, has_tools, output_cap
 from omk_stats.records import Record
 
 Usd = Annotated[float, Meta(ge=0, le=1e9)]
@@ -60,7 +60,7 @@ def estimate(price: Price, usage: Usage) -> float | None:
 
 def worst_case(model: Model, price: Price | None, request: bytes) -> Spend:
     """No token is shorter than a byte. A model with no cap has no worst case: it counts the default cap."""
-    instructed = b'"tools":' in request or b'"json_schema"' in request
+    instructed = has_tools(request) or b'"json_schema"' in request
     sent = len(request) + TEMPLATE_TOKENS + TOOL_TOKENS * instructed
     received = (output_cap(model) or DEFAULT_CAP) * (model.params.get("n") or 1)
     if price is None:

@@ -66,7 +66,7 @@ def forecast(suite: Suite, recall: Recall) -> Forecast:
                 elif isinstance(target, ModelTarget):
                     total.add(expected(each, 0), worst(each, 0))
                     likely, most = _reply_tokens(target.model), providers.output_cap(target.model)
-                    for turn in range(1, target.max_turns if b'"tools":' in each.call.request else 1):
+                    for turn in range(1, target.max_turns if providers.has_tools(each.call.request) else 1):
                         total.most_calls += 1
                         total.worst_usd = _plus(total.worst_usd, worst(each, most and most * turn))
                 else:
