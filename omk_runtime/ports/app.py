@@ -1,4 +1,7 @@
-"""A deployed app as a port: one POST for each attempt."""
+"""A deployed app can only be reached over HTTP, and its response has a shape of its own.
+
+`AppPort` sends one POST for each attempt, and finds the output at the target's JSON pointer.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +32,7 @@ class AppPort:
         return self._worst
 
     async def acquire(self, request: bytes) -> Lease | Failure:
-        return _Attempt(self, self.endpoint.connect(), request)
+        return _AppLease(self, self.endpoint.connect(), request)
 
     async def aclose(self) -> None:
         await self.endpoint.aclose()
@@ -56,16 +59,16 @@ class AppPort:
 
 
 @dataclass(slots=True)
-class _Attempt:
+class _AppLease:
     port: AppPort
     connection: Connection
     request: bytes
 
     async def call(self) -> Reply | Failure:
-        answer = await self.connection.send(self.request)
-        if isinstance(answer, Failure):
-            return answer
-        return self.port.read(answer.text) if answer.ok else self.port.endpoint.failure(answer)
+        response = await self.connection.send(self.request)
+        if isinstance(response, Failure):
+            return response
+        return self.port.read(response.text) if response.ok else self.port.endpoint.status_failure(response)
 
     async def release(self) -> None:
         await self.connection.release()

@@ -1,7 +1,8 @@
-"""A small process that ends what user code leaves behind, even if omk itself is killed.
+"""If omk is killed, it cannot end the processes that it started or remove their folders.
 
-It reads `+ GROUP MARK` as a child starts and `- GROUP MARK` once omk has ended it. The mark is an
-environment entry, by which Linux can find the descendants that left the child's process group.
+This script runs beside omk, and does both when its input closes. It reads `+ GROUP MARK` as a child starts
+and `- GROUP MARK` once omk has ended it. The mark is an environment entry, by which Linux can find the
+descendants that left the child's process group.
 """
 
 import os

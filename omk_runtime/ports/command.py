@@ -1,4 +1,7 @@
-"""A command as a port: one process for each attempt."""
+"""A command may hang, crash or print without end, and none of that may harm the run.
+
+`CommandPort` starts one process for each attempt, limits what it reads, and ends the process on release.
+"""
 
 import errno
 import shutil
@@ -11,17 +14,17 @@ from omk_runtime.core.ports import Failure, Lease, Reply, Spend
 from omk_runtime.errors import InputError
 from omk_runtime.plan.targets import CommandTarget
 from omk_runtime.ports.command_output import crashed, read_output
-from omk_runtime.ports.processes import LANE, MAX_OUTPUT, Child, Host
+from omk_runtime.ports.processes import LOCAL_LANE, MAX_OUTPUT, ChildProcess, ProcessHost
 from omk_runtime.ports.redaction import scrub
 from omk_runtime.targets.scripts import Job
 from omk_runtime.user_code.sources import named_file
 
 
 class CommandPort:
-    lane = LANE
+    lane = LOCAL_LANE
     runs_code = True
 
-    def __init__(self, host: Host, target: CommandTarget, worst: Spend) -> None:
+    def __init__(self, host: ProcessHost, target: CommandTarget, worst: Spend) -> None:
         self.host, self.reader, self._worst = host, target.reader, worst
         program, *words = target.argv
         self.argv = [_find(program, host.root, target), *words]
@@ -37,18 +40,18 @@ class CommandPort:
         job = msgspec.json.decode(request, type=Job)
         stdin = bytes(job.payload) if self.reader == "omk" else msgspec.json.decode(job.payload).encode()
         copy = await self.host.copy(job.workspace)
-        return copy if isinstance(copy, Failure) else _Attempt(self, stdin + b"\n", copy)
+        return copy if isinstance(copy, Failure) else _CommandLease(self, stdin + b"\n", copy)
 
     async def aclose(self) -> None:
         await self.host.close_if_idle()
 
 
 @dataclass
-class _Attempt:
+class _CommandLease:
     port: CommandPort
     stdin: bytes
     copy: Path | None
-    child: Child | None = None
+    child: ChildProcess | None = None
 
     async def call(self) -> Reply | Failure:
         return scrub(await self._run(), self.port.host.secrets)
@@ -71,7 +74,7 @@ class _Attempt:
         answer = read_output(port.reader, child.out.decode("utf-8-sig", errors="replace"))
         if child.process.returncode == 0:
             if isinstance(answer, Failure) and child.err:
-                return crashed(f"{answer.message}; on standard error{child.last_words()}")
+                return crashed(f"{answer.message}; on standard error{child.output_tail()}")
             return answer
         if isinstance(answer, Reply) and port.reader == "claude" and answer.stop == "truncated":
             return answer  # it also exits with an error when it reaches its own limit

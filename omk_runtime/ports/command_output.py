@@ -1,6 +1,7 @@
-"""What code prints, as a reply: the command protocol, and the JSON lines of two agent CLIs.
+"""Commands report their output, usage and tool calls in different formats.
 
-Unknown fields are ignored, and a count that is missing is unknown.
+These functions turn each into a reply: plain text, omk's result object, and the JSON lines of the `claude`
+and `codex` programs. Unknown fields are ignored, and a count that is missing stays unknown.
 """
 
 from collections.abc import Iterator
@@ -38,7 +39,7 @@ class _Turn(Struct, rename="camel"):
     tool_calls: list[_ToolCall] | None = None
 
 
-class _Result(Struct, rename="camel"):
+class _CommandResult(Struct, rename="camel"):
     ok: bool = True
     output: Any = None
     error: Any = None
@@ -53,7 +54,7 @@ class _Result(Struct, rename="camel"):
     tool_calls: list[_ToolCall] | None = None
 
 
-_RESULT_KEYS = frozenset(field.encode_name for field in msgspec.structs.fields(_Result))
+_RESULT_KEYS = frozenset(field.encode_name for field in msgspec.structs.fields(_CommandResult))
 
 
 def crashed(message: str) -> Failure:
@@ -85,7 +86,7 @@ def is_result(value: Any) -> bool:
 
 def read_result(value: dict[str, Any]) -> Reply | Failure:
     try:
-        result = msgspec.convert(value, _Result)
+        result = msgspec.convert(value, _CommandResult)
     except msgspec.ValidationError as error:
         return crashed(f"the result is malformed: {error}")
     if not result.ok or (result.error and "ok" not in value):
@@ -99,7 +100,7 @@ def read_result(value: dict[str, Any]) -> Reply | Failure:
     return Reply(text, stop, trace=_trace(result), usage=msgspec.structs.replace(usage, cost_usd=result.cost))
 
 
-def _trace(result: _Result) -> Trace | None:
+def _trace(result: _CommandResult) -> Trace | None:
     if result.turns is None and result.tool_calls is None and result.num_turns is None:
         return None
     turns = result.turns or []

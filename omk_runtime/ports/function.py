@@ -1,4 +1,8 @@
-"""A Python function as a port: a pool of worker processes, each making one call at a time."""
+"""A user's function may block or crash, and a thread that runs it could not be stopped.
+
+So `FunctionPort` calls it in worker processes, each making one call at a time. A worker is reused after it
+answers, and is ended if its call is cancelled.
+"""
 
 import os
 import sys
@@ -12,27 +16,27 @@ import trio
 from omk_runtime.core.ports import Failure, Lease, Reply, Spend
 from omk_runtime.plan.targets import Code
 from omk_runtime.ports.command_output import crashed, is_result, read_result
-from omk_runtime.ports.processes import LANE, MAX_OUTPUT, Child, Host
+from omk_runtime.ports.processes import LOCAL_LANE, MAX_OUTPUT, ChildProcess, ProcessHost
 from omk_runtime.ports.redaction import scrub
 from omk_runtime.targets.mocks import as_text
 from omk_runtime.targets.scripts import Job
 from omk_runtime.text import load_json
 from omk_runtime.user_code.sources import import_folders
 
-# -P keeps the worker's own folder, with its app.py, off the path.
+# -P keeps the worker's own folder, with its app.py and http.py, off the path.
 _WORKER = [sys.executable, "-P", "-u", str(Path(__file__).with_name("function_worker.py"))]
 _FIELDS = ["model", "system", "prompt", "context", "messages", "data"]
 
 
-class PythonPort:
-    lane = LANE
+class FunctionPort:
+    lane = LOCAL_LANE
     runs_code = True
 
     def __init__(
-        self, host: Host, code: Code, function: Any, worst: Spend, role: Literal["target", "function"]
+        self, host: ProcessHost, code: Code, function: Any, worst: Spend, role: Literal["target", "function"]
     ) -> None:
         self.host, self.ref, self.role, self._worst = host, code.ref, role, worst
-        self.idle: list[Child] = []
+        self.idle: list[ChildProcess] = []
         setup = _setup(code, function, host) | {"fields": _FIELDS if role == "target" else None}
         self._setup = msgspec.json.encode(setup) + b"\n"
         # Workers start a few at a time, so a quick function is served by the first few and needs no more.
@@ -46,9 +50,9 @@ class PythonPort:
         copy = await self.host.copy(job.workspace)
         if isinstance(copy, Failure):
             return copy
-        attempt = _Attempt(self, msgspec.json.encode([copy and str(copy), job.payload]) + b"\n", copy)
+        attempt = _FunctionLease(self, msgspec.json.encode([copy and str(copy), job.payload]) + b"\n", copy)
         try:
-            failure = await self._staff(attempt)
+            failure = await self._assign_worker(attempt)
         except BaseException:
             await attempt.release()
             raise
@@ -56,7 +60,7 @@ class PythonPort:
             await attempt.release()
         return failure or attempt
 
-    async def _staff(self, attempt: "_Attempt") -> Failure | None:
+    async def _assign_worker(self, attempt: "_FunctionLease") -> Failure | None:
         """Give the attempt a worker that has loaded the function."""
         if await self._reuse(attempt):
             return None
@@ -69,11 +73,11 @@ class PythonPort:
                 return Failure("transient", f"cannot start a worker: {error.strerror}; lower run.concurrency")
             status, problem = await _ask(attempt.worker, self._setup)
         if status != "ok":
-            return Failure("fatal", _cut(self.host.secrets.scrub(f"cannot load {self.ref}: {problem}")))
+            return Failure("fatal", _shorten(self.host.secrets.scrub(f"cannot load {self.ref}: {problem}")))
         attempt.reusable = True
         return None
 
-    async def _reuse(self, attempt: "_Attempt") -> bool:
+    async def _reuse(self, attempt: "_FunctionLease") -> bool:
         while self.idle:
             worker = self.idle.pop()
             if worker.process.returncode is None:
@@ -87,16 +91,16 @@ class PythonPort:
         with trio.CancelScope(shield=True):
             async with trio.open_nursery() as nursery:
                 for worker in idle:
-                    nursery.start_soon(_retire, worker)
+                    nursery.start_soon(_stop_worker, worker)
             await self.host.close_if_idle()
 
 
 @dataclass
-class _Attempt:
-    port: PythonPort
+class _FunctionLease:
+    port: FunctionPort
     line: bytes
     copy: Path | None
-    worker: Child | None = None
+    worker: ChildProcess | None = None
     reusable: bool = False  # whether the worker is waiting for a call
 
     async def call(self) -> Reply | Failure:
@@ -106,7 +110,7 @@ class _Attempt:
         status, value = await _ask(worker, self.line)
         self.reusable = status != "lost"
         if status != "ok":
-            message = _cut(port.host.secrets.scrub(f"{port.ref}: {value}"))
+            message = _shorten(port.host.secrets.scrub(f"{port.ref}: {value}"))
             return crashed(message) if port.role == "target" else Failure("rejected", message)
         answer: Reply | Failure
         if port.role == "function":
@@ -125,7 +129,7 @@ class _Attempt:
         await self.port.host.discard(self.copy)
 
 
-async def _ask(child: Child, line: bytes) -> tuple[str, Any]:
+async def _ask(child: ChildProcess, line: bytes) -> tuple[str, Any]:
     """The worker's answer, or `lost` and why it will give none."""
     await child.exchange(line, one_line=True)
     if len(child.out) > MAX_OUTPUT:
@@ -139,18 +143,18 @@ async def _ask(child: Child, line: bytes) -> tuple[str, Any]:
     return status, value
 
 
-async def _retire(child: Child) -> None:
+async def _stop_worker(child: ChildProcess) -> None:
     """At the end of its input a worker exits by itself, and so flushes the user's files and logs."""
     with trio.move_on_after(0.3):
         await child.exchange(b"", one_line=False)
     await child.end()
 
 
-def _cut(message: str) -> str:
+def _shorten(message: str) -> str:
     return message if len(message) <= 3000 else f"{message[:1000]}\n...\n{message[-2000:]}"
 
 
-def _setup(code: Code, function: Any, host: Host) -> dict[str, Any]:
+def _setup(code: Code, function: Any, host: ProcessHost) -> dict[str, Any]:
     root, (where, _, name) = host.root, code.ref.rpartition(":")
     file, folders, pickled = None, [root], None
     if code.ref.startswith("<"):

@@ -1,4 +1,8 @@
-"""A Python function as a provider: it is passed a Chat Completions request, and answers as a server would."""
+"""Some models can only be reached through the user's own Python code.
+
+`FunctionModelPort` passes such a function a Chat Completions request, and reads what it returns as it
+would a server's response.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +13,8 @@ from msgspec.structs import replace
 
 from omk_runtime.core.ports import Failure, Lane, Lease, Reply, Spend
 from omk_runtime.plan.models import Model
-from omk_runtime.ports.function import PythonPort
-from omk_runtime.ports.processes import Host
+from omk_runtime.ports.function import FunctionPort
+from omk_runtime.ports.processes import ProcessHost
 from omk_runtime.providers import prices
 from omk_runtime.providers.wire import MALFORMED, chat
 from omk_runtime.providers.wire.common import Unfinished
@@ -18,29 +22,29 @@ from omk_runtime.targets.scripts import job
 from omk_runtime.user_code.sources import seal_code
 
 
-class FunctionProvider:
-    runs_code = False  # its failures are a provider's: retried, and counted against no arm
+class FunctionModelPort:
+    runs_code = False  # its failures are a provider's: retried, and counted against no target
 
     def __init__(
-        self, host: Host, model: Model, function: Any, price: prices.Price | None, root: Path
+        self, host: ProcessHost, model: Model, function: Any, price: prices.Price | None, root: Path
     ) -> None:
         self.model, self.price, self.lane = model, price, Lane(model.base_url)
-        self._workers = PythonPort(host, seal_code(function, root), function, Spend(), role="function")
+        self._workers = FunctionPort(host, seal_code(function, root), function, Spend(), role="function")
 
     def worst_case(self, request: bytes) -> Spend:
         return prices.worst_case(self.model, self.price, request)
 
     async def acquire(self, request: bytes) -> Lease | Failure:
         worker = await self._workers.acquire(job([msgspec.Raw(request)]))
-        return worker if isinstance(worker, Failure) else _Completion(self, worker)
+        return worker if isinstance(worker, Failure) else _FunctionModelLease(self, worker)
 
     async def aclose(self) -> None:
         await self._workers.aclose()
 
 
 @dataclass
-class _Completion:
-    provider: FunctionProvider
+class _FunctionModelLease:
+    provider: FunctionModelPort
     worker: Lease
 
     async def call(self) -> Reply | Failure:

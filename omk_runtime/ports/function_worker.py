@@ -1,7 +1,8 @@
-"""The process that runs a user's function. It is run as a script, and imports nothing of omk's.
+"""A user's function needs a process where it can print, import and fail without disturbing omk.
 
-It reads lines of JSON: first the function to load, then a call on each. Its answer to each is one
-line, `[status, value]`, where the status is `ok` or `error`.
+This script is that process, and imports nothing of omk's. It reads lines of JSON: first the function to
+load, then one call on each line. It answers each with one line, `[status, value]`, where the status is
+`ok` or `error`.
 """
 
 import importlib
@@ -20,7 +21,7 @@ def is_local(file: str, folders: Iterable[str]) -> bool:
     return file.startswith(tuple(folders)) and f"{os.sep}lib{os.sep}python3" not in file
 
 
-def distrust_bytecode(folders: list[str]) -> None:
+def ignore_cached_bytecode(folders: list[str]) -> None:
     """Python's cache misses an edit that keeps a file's size and second. The digest does not."""
     cached = SourceFileLoader.get_code
 
@@ -32,7 +33,7 @@ def distrust_bytecode(folders: list[str]) -> None:
 
 
 def load(setup: dict[str, Any]) -> Any:
-    distrust_bytecode(setup["local"])
+    ignore_cached_bytecode(setup["local"])
     sys.path[:] = dict.fromkeys(setup["path"] + sys.path)
     if setup["pickle"]:
         import pickle
@@ -103,11 +104,11 @@ async def wait(result: Awaitable[Any]) -> Any:
     return await result
 
 
-def refuse(value: object) -> None:
+def reject_non_json(value: object) -> None:
     raise TypeError(f"it holds a value of type {type(value).__name__}")
 
 
-def explain(error: BaseException) -> str:
+def format_error(error: BaseException) -> str:
     import traceback
 
     report = traceback.TracebackException.from_exception(error)
@@ -123,7 +124,7 @@ def main() -> None:
 
     def answer(status: str, value: Any) -> None:
         try:
-            line = json.dumps([status, value], ensure_ascii=False, allow_nan=False, default=refuse)
+            line = json.dumps([status, value], ensure_ascii=False, allow_nan=False, default=reject_non_json)
         except (TypeError, ValueError, RecursionError) as error:
             line = json.dumps(["error", f"the return value is neither text nor JSON data: {error}"])
         answers.write(line.encode(errors="backslashreplace") + b"\n")
@@ -136,7 +137,7 @@ def main() -> None:
             raise TypeError(f"{setup['name']} is not a function")
         names = keywords(function, setup["fields"]) if setup["fields"] else None
     except BaseException as error:
-        return answer("error", explain(error))
+        return answer("error", format_error(error))
     answer("ok", None)
     on_trio = None
     for line in requests:
@@ -154,7 +155,7 @@ def main() -> None:
                 else:
                     result = asyncio_runner().run(wait(result))
         except BaseException as error:
-            answer("error", explain(error))
+            answer("error", format_error(error))
         else:
             answer("ok", result)
     return None

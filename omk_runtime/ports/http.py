@@ -1,8 +1,9 @@
-"""HTTP for ports: connections through a company's network, and what went wrong, without its secrets.
+"""A request must get through a company's proxies and certificates, and its errors must not reveal a key.
 
-    endpoint = Endpoint(url, headers=headers, root=root, key=("targets", name))
+An `Endpoint` holds one URL and the way to reach it. A port uses it like this:
+
     connection = endpoint.connect()          # in `acquire`
-    answer = await connection.send(body)     # in `call`; then `endpoint.failure(answer)` unless `answer.ok`
+    response = await connection.send(body)   # in `call`; unless it is `ok`, see `endpoint.status_failure`
     await connection.release()               # in `release`
 
 `httpx.AsyncClient` costs CPU in proportion to its concurrency, so each lease has a transport of its own.
@@ -37,7 +38,7 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADERS = {"content-type": "application/json", "accept": "application/json, */*", "user-agent": "omk"}
 
 
-class Answer(NamedTuple):
+class HttpResponse(NamedTuple):
     status: int
     headers: httpx.Headers
     text: str  # keys are scrubbed from it
@@ -47,7 +48,7 @@ class Answer(NamedTuple):
         return 200 <= self.status < 300
 
 
-class Pool:
+class ConnectionPool:
     """The idle connections to one origin. The last one used is the first one reused, so few stay open."""
 
     def __init__(self, tls: ssl.SSLContext, proxy: httpx.Proxy | None) -> None:
@@ -60,7 +61,7 @@ class Pool:
         return httpx.AsyncHTTPTransport(self.tls, proxy=self.proxy, limits=_ONE_CONNECTION)
 
 
-Pools = dict[tuple[str, str | None, str | None], Pool]
+ConnectionPools = dict[tuple[str, str | None, str | None], ConnectionPool]
 
 
 class Endpoint:
@@ -81,7 +82,7 @@ class Endpoint:
         ca_file: str | None = None,
         url_field: str = "url",
         secrets: Secrets | None = None,
-        pools: Pools | None = None,
+        pools: ConnectionPools | None = None,
     ) -> None:
         self.method, self.secrets = method, secrets or Secrets()
         self.setting = ".".join(map(str, key))  # where messages send the user
@@ -107,7 +108,7 @@ class Endpoint:
         if (route := (self.origin, proxy, ca_file)) not in pools:
             tls_proxy = via is not None and via.scheme == "https"
             tls = _tls(address.scheme == "https" or tls_proxy, ca_file, root, (*key, "ca_file"))
-            pools[route] = Pool(
+            pools[route] = ConnectionPool(
                 tls, httpx.Proxy(via, ssl_context=tls if tls_proxy else None) if via else None
             )
         self.pool = pools[route]
@@ -133,12 +134,12 @@ class Endpoint:
         while self.pool.idle:
             await self.pool.idle.pop().aclose()
 
-    def failure(self, answer: Answer) -> Failure:
-        """Sort an answer that is not `ok` by its status alone."""
-        return by_status(answer.status, answer.headers, self.secrets.scrub(answer.text), self.setting)
+    def status_failure(self, response: HttpResponse) -> Failure:
+        """Classify a response that is not `ok` by its status alone."""
+        return by_status(response.status, response.headers, self.secrets.scrub(response.text), self.setting)
 
-    def broken(self, error: Exception) -> Failure:
-        """Sort an error of the network."""
+    def network_failure(self, error: Exception) -> Failure:
+        """Classify an error that left no response, and say how to fix it."""
         chain: list[BaseException] = [error]
         while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
             chain.append(cause)
@@ -167,11 +168,11 @@ class Connection:
     """One transport, for one request. After an error or a cancellation it is closed, not reused."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint, self._transport, self._sound = endpoint, endpoint.pool.take(), True
+        self._endpoint, self._transport, self._reusable = endpoint, endpoint.pool.take(), True
 
-    async def send(self, body: bytes, headers: httpx.Headers | None = None) -> Answer | Failure:
+    async def send(self, body: bytes, headers: httpx.Headers | None = None) -> HttpResponse | Failure:
         """Send once, and follow no redirect. `headers` replace the endpoint's."""
-        endpoint, self._sound = self._endpoint, False
+        endpoint, self._reusable = self._endpoint, False
         request = httpx.Request(
             endpoint.method,
             endpoint.url,
@@ -192,13 +193,13 @@ class Connection:
                     return Failure("rejected", message, billed=True)
             await response.stream.aclose()
         except (httpx.RequestError, OSError) as error:
-            return endpoint.broken(error)
-        self._sound = True
+            return endpoint.network_failure(error)
+        self._reusable = True
         text = endpoint.secrets.scrub_reply(received.decode("utf-8-sig", "replace"))
-        return Answer(response.status_code, response.headers, text)
+        return HttpResponse(response.status_code, response.headers, text)
 
     async def release(self) -> None:
-        if self._sound:
+        if self._reusable:
             self._endpoint.pool.idle.append(self._transport)
         else:
             await self._transport.aclose()

@@ -1,4 +1,8 @@
-"""A provider's key: from a variable, or from a command that is run again when its key has expired."""
+"""A provider's key may expire during a run, while many calls are using it.
+
+A key comes from an environment variable or from a command. The command is run again when its key expires
+or is refused, and only once however many calls are waiting.
+"""
 
 import math
 import os
@@ -22,23 +26,23 @@ COMMAND_TIMEOUT_S = 60
 
 
 @dataclass
-class Grant:
+class Credential:
     """The headers that carry one key."""
 
     headers: dict[str, str] = field(repr=False)
     expires: float = math.inf
-    on_trial: bool = False  # it replaces a refused key, and has not worked yet
+    unproven: bool = False  # it replaces a refused key, and has not worked yet
     refused: bool = False
 
 
-class Keys:
+class ProviderKey:
     """One provider's key, shared by all its models and leases. Raises InputError for an unset key."""
 
     def __init__(self, provider: Provider, secrets: Secrets, root: Path) -> None:
         self._config, self._secrets, self._root = provider.config, secrets, root
         self._key, self._setting = ("providers", provider.name), f"providers.{provider.name}"
         self._lock = trio.Lock()
-        self._grant: Grant | Failure | None = None
+        self._credential: Credential | Failure | None = None
         self._extra: dict[str, str] = {}
         for variable, header in () if provider.moved else provider.built_in.headers:
             if value := os.environ.get(variable, "").strip():
@@ -50,34 +54,34 @@ class Keys:
         elif source := _source(provider):
             variable, header = source
             key = read_variable(variable, (*self._key, "api_key_env"))
-            self._grant = Grant(self._carry(key, header, variable))
+            self._credential = Credential(self._headers_for(key, header, variable))
             self.fix = f"Check the key in {variable}, and what it may use."
         else:
-            self._grant = Grant(self._extra)
+            self._credential = Credential(self._extra)
             self.fix = f"Name the variable that holds this server's key in `{self._setting}.api_key_env`."
 
-    async def grant(self) -> Grant | Failure:
+    async def credential(self) -> Credential | Failure:
         """The key to use now. However many leases wait for a new one, the command runs once."""
-        if not self._current():
+        if not self._is_current():
             async with self._lock:
-                if not self._current():
-                    self._grant = await self._fetch()
-        assert self._grant
-        return self._grant
+                if not self._is_current():
+                    self._credential = await self._fetch()
+        assert self._credential
+        return self._credential
 
-    def refuse(self, grant: Grant) -> bool:
+    def mark_refused(self, credential: Credential) -> bool:
         """Note a 401, and say whether a new key may cure it."""
-        if not self._config.api_key_command or grant.on_trial:
+        if not self._config.api_key_command or credential.unproven:
             return False
-        grant.refused = True
+        credential.refused = True
         return True
 
-    def _current(self) -> bool:
-        if isinstance(self._grant, Grant):
-            return not self._grant.refused and trio.current_time() < self._grant.expires
-        return self._grant is not None
+    def _is_current(self) -> bool:
+        if isinstance(self._credential, Credential):
+            return not self._credential.refused and trio.current_time() < self._credential.expires
+        return self._credential is not None
 
-    async def _fetch(self) -> Grant | Failure:
+    async def _fetch(self) -> Credential | Failure:
         command, what = self._config.api_key_command or (), f"`{self._setting}.api_key_command`"
         expires = trio.current_time() + (self._config.api_key_ttl_s or math.inf)
         try:
@@ -94,12 +98,13 @@ class Keys:
                 )
             key = done.stdout.decode("utf-8-sig", "replace").strip()
             if key and not done.returncode:
-                on_trial = isinstance(self._grant, Grant) and self._grant.refused
-                return Grant(self._carry(key, BEARER, "its output"), expires, on_trial)
+                unproven = isinstance(self._credential, Credential) and self._credential.refused
+                return Credential(self._headers_for(key, BEARER, "its output"), expires, unproven)
             self._secrets.add(key)
             said = printable(self._secrets.scrub(done.stderr.decode(errors="replace")).strip()[-300:])
             problem = f"it exited with {done.returncode}" if done.returncode else "it printed nothing"
-            problem += said and f": {said}"
+            if said:
+                problem += f": {said}"
         except trio.TooSlowError:
             problem = f"it did not finish within {COMMAND_TIMEOUT_S} s"
         except OSError as error:
@@ -108,7 +113,7 @@ class Keys:
             problem = error.cause
         return Failure("fatal", f"{what} gave no key: {problem}. It must print the key, and nothing else.")
 
-    def _carry(self, key: str, header: str, source: str) -> dict[str, str]:
+    def _headers_for(self, key: str, header: str, source: str) -> dict[str, str]:
         if bad := re.search(r"[^!-~]", key := key.removeprefix("Bearer ")):
             cause = f"character {bad.start() + 1} of the key in {source} is U+{ord(bad[0]):04X}"
             fix = "a key is ASCII with no space or line break: copy it again"

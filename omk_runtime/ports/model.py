@@ -1,4 +1,8 @@
-"""The port that calls a model."""
+"""A request for a model is built without a key or a connection, so something must add both.
+
+`ModelPort` sends the request over HTTP, and turns the response into a reply with its cost, or into a
+failure that tells Core whether to try again.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -11,8 +15,8 @@ from msgspec.structs import replace
 from omk_runtime.core.ports import Failure, Lane, Port, Reply, Spend
 from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Model
-from omk_runtime.ports.http import Answer, Connection, Endpoint, Pools
-from omk_runtime.ports.keys import Grant, Keys
+from omk_runtime.ports.http import Connection, ConnectionPools, Endpoint, HttpResponse
+from omk_runtime.ports.keys import Credential, ProviderKey
 from omk_runtime.providers import failures, prices
 from omk_runtime.providers.config import Provider, ProviderConfig, resolve
 from omk_runtime.providers.models import output_cap, port_name
@@ -28,8 +32,8 @@ def open_model_ports(
 ) -> dict[str, Port]:
     """A port for each model, by `Call.port`. Reads keys and certificates, and connects to nothing."""
     ports: dict[str, ModelPort] = {}
-    keys: dict[str, Keys] = {}
-    pools: Pools = {}
+    keys: dict[str, ProviderKey] = {}
+    pools: ConnectionPools = {}
     secrets = Secrets()
     for name, model in {port_name(model): model for model in models}.items():
         provider = resolve(model.provider, configs)
@@ -38,7 +42,7 @@ def open_model_ports(
             cause = f"the plan calls {model.base_url}, but `{provider.name}` is now {address}"
             raise InputError(cause, "restore that address, or start a new run", key=(*key, "base_url"))
         if provider.name not in keys:
-            keys[provider.name] = Keys(provider, secrets, root)
+            keys[provider.name] = ProviderKey(provider, secrets, root)
         version = {"anthropic-version": model.api_version or ""} if model.protocol == "anthropic" else {}
         endpoint = Endpoint(
             _url(provider, model),
@@ -74,62 +78,64 @@ def _url(provider: Provider, model: Model) -> str:
             base = base.removesuffix("/openai") + "/openai" + (deployment if versioned else "/v1")
         if model.api_version and "api-version=" not in query:
             query = f"{query}&api-version={quote(model.api_version)}".lstrip("&")
-    return base + path + (query and f"?{query}")
+    return f"{base}{path}?{query}" if query else base + path
 
 
 class ModelPort:
     runs_code = False
 
-    def __init__(self, model: Model, price: Price | None, lane: Lane, endpoint: Endpoint, keys: Keys) -> None:
+    def __init__(
+        self, model: Model, price: Price | None, lane: Lane, endpoint: Endpoint, keys: ProviderKey
+    ) -> None:
         self.lane, self.keys = lane, keys
         self._model, self._price, self._endpoint = model, price, endpoint
         self._decode = PROTOCOLS[model.protocol].decode
-        self._grant: Grant | None = None
+        self._credential: Credential | None = None
         self._headers = endpoint.headers
 
     def worst_case(self, request: bytes) -> Spend:
         return prices.worst_case(self._model, self._price, request)
 
     async def acquire(self, request: bytes) -> "ModelLease | Failure":
-        grant = await self.keys.grant()
-        if isinstance(grant, Failure):
-            return grant
-        if grant is not self._grant:
-            self._grant, self._headers = grant, self._endpoint.headers.copy()
-            self._headers.update(grant.headers)
-        return ModelLease(self, self._endpoint.connect(), request, grant, self._headers)
+        credential = await self.keys.credential()
+        if isinstance(credential, Failure):
+            return credential
+        if credential is not self._credential:
+            self._credential, self._headers = credential, self._endpoint.headers.copy()
+            self._headers.update(credential.headers)
+        return ModelLease(self, self._endpoint.connect(), request, credential, self._headers)
 
     async def aclose(self) -> None:
         await self._endpoint.aclose()
 
-    def read(self, answer: Answer) -> Reply | Failure:
-        if not answer.ok:
-            return self._error(answer, answer.text)
+    def read(self, response: HttpResponse) -> Reply | Failure:
+        if not response.ok:
+            return self._error(response, response.text)
         try:
-            body = load_json(answer.text)
+            body = load_json(response.text)
             if body.get("error"):
-                return self._error(answer, as_text(body["error"]))
-            return self._complete(self._decode(body), answer)
+                return self._error(response, as_text(body["error"]))
+            return self._complete(self._decode(body), response)
         except Unfinished as unfinished:
-            return self._error(answer, as_text(unfinished.error))
+            return self._error(response, as_text(unfinished.error))
         except MALFORMED:
-            model, said = self._model, self._endpoint.secrets.scrub(answer.text)[:200]
+            model, said = self._model, self._endpoint.secrets.scrub(response.text)[:200]
             message = (
-                f"{model.provider}/{model.name}: HTTP {answer.status}, but no `{model.protocol}` reply: "
+                f"{model.provider}/{model.name}: HTTP {response.status}, but no `{model.protocol}` reply: "
                 f"{said!r}. Check `base_url` and `protocol` under `{self._endpoint.setting}`."
             )
             # A web page means that the provider was never reached: a wrong path, or a sign-in page.
             return Failure("unreachable" if said.lstrip()[:1] == "<" else "transient", message, billed=True)
 
-    def _error(self, answer: Answer, text: str) -> Reply | Failure:
+    def _error(self, response: HttpResponse, text: str) -> Reply | Failure:
         text = self._endpoint.secrets.scrub(text)
-        return failures.from_provider(answer.status, answer.headers, text, self._model, self.keys.fix)
+        return failures.from_provider(response.status, response.headers, text, self._model, self.keys.fix)
 
-    def _complete(self, reply: Reply, answer: Answer) -> Reply:
+    def _complete(self, reply: Reply, response: HttpResponse) -> Reply:
         """Add what the body alone does not tell."""
         usage = reply.usage
         if usage.cost_usd is None:
-            if (cost := dollars(answer.headers.get("x-litellm-response-cost"))) is not None:
+            if (cost := dollars(response.headers.get("x-litellm-response-cost"))) is not None:
                 reply = replace(reply, usage=replace(usage, cost_usd=cost))
             elif self._price:
                 reply = replace(
@@ -147,17 +153,21 @@ class ModelLease:
     port: ModelPort
     connection: Connection
     request: bytes = field(repr=False)
-    grant: Grant
+    credential: Credential
     headers: httpx.Headers = field(repr=False)
 
     async def call(self) -> Reply | Failure:
-        answer = await self.connection.send(self.request, self.headers)
-        if isinstance(answer, Failure):
-            return answer
-        outcome = self.port.read(answer)
-        if answer.ok:
-            self.grant.on_trial = False
-        elif answer.status == 401 and isinstance(outcome, Failure) and self.port.keys.refuse(self.grant):
+        response = await self.connection.send(self.request, self.headers)
+        if isinstance(response, Failure):
+            return response
+        outcome = self.port.read(response)
+        if response.ok:
+            self.credential.unproven = False
+        elif (
+            response.status == 401
+            and isinstance(outcome, Failure)
+            and self.port.keys.mark_refused(self.credential)
+        ):
             return replace(outcome, cause="key-expired")
         return outcome
 

@@ -1,4 +1,8 @@
-"""Child processes that leave nothing behind, and the folders that they work in."""
+"""A user's code may start processes and write files that would outlive its attempt.
+
+Each child therefore gets a process group of its own, which is ended as a whole, and copies of workspaces
+go in one scratch folder. `cleanup` removes whatever is left if omk itself is killed.
+"""
 
 import itertools
 import os
@@ -20,25 +24,25 @@ from omk_runtime.ports import cleanup
 from omk_runtime.ports.workspaces import copy_workspace
 from omk_runtime.providers.secrets import Secrets
 
-LANE = Lane("local code")
+LOCAL_LANE = Lane("local code")
 MAX_OUTPUT = 10 * 2**20
 _GRACE_S = 0.2  # between SIGTERM and SIGKILL
 _PIPE_BYTES = 2**20  # no pipe holds more
 
 
-class Host:
-    """What the code ports of one run share: a scratch folder, and the reaper that clears it."""
+class ProcessHost:
+    """What the code ports of one run share: a scratch folder, and the process that clears it."""
 
     def __init__(self, root: Path, secrets: Secrets) -> None:
         self.root, self.secrets = root, secrets
         self.imports: list[str] = []  # searched before sys.path
         self._variable = f"OMK_CHILD_{os.urandom(8).hex()}"
         self._numbers = itertools.count()
-        self._reaper: subprocess.Popen[bytes] | None = None
+        self._cleanup_process: subprocess.Popen[bytes] | None = None
         self._scratch = Path()
         self._children = 0
 
-    async def spawn(self, argv: Sequence[str], cwd: Path) -> "Child":
+    async def spawn(self, argv: Sequence[str], cwd: Path) -> "ChildProcess":
         """Start a child in a session of its own. Raises OSError. If cancelled, nothing has started."""
         self._open()
         number = str(next(self._numbers))
@@ -46,15 +50,15 @@ class Host:
         process = await trio.lowlevel.open_process(
             argv, cwd=cwd, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True
         )
-        child = Child(self, process, f"{process.pid} {self._variable}={number}")
+        child = ChildProcess(self, process, f"{process.pid} {self._variable}={number}")
         self.track(child, alive=True)
         return child
 
-    def track(self, child: "Child", *, alive: bool) -> None:
+    def track(self, child: "ChildProcess", *, alive: bool) -> None:
         self._children += 1 if alive else -1
-        assert self._reaper and self._reaper.stdin
+        assert self._cleanup_process and self._cleanup_process.stdin
         with suppress(BrokenPipeError):
-            self._reaper.stdin.write(f"{'+' if alive else '-'} {child.name}\n".encode())
+            self._cleanup_process.stdin.write(f"{'+' if alive else '-'} {child.name}\n".encode())
 
     def new_folder(self) -> Path:
         """An unused path in the scratch folder."""
@@ -83,23 +87,23 @@ class Host:
                 await trio.to_thread.run_sync(cleanup.remove, copy, abandon_on_cancel=True)
 
     async def close_if_idle(self) -> None:
-        if self._reaper is not None and not self._children:
-            process, self._reaper = self._reaper, None
+        if self._cleanup_process is not None and not self._children:
+            process, self._cleanup_process = self._cleanup_process, None
             with trio.move_on_after(2, shield=True):
                 await trio.to_thread.run_sync(process.communicate, abandon_on_cancel=True)
 
     def _open(self) -> None:
-        if self._reaper is None:
+        if self._cleanup_process is None:
             self._scratch = Path(tempfile.mkdtemp(prefix="omk-"))
             argv = [sys.executable, "-I", "-S", cleanup.__file__, self._variable, str(self._scratch)]
             argv = ["/bin/sh", "-c", '"$@"; exit', "sh", *argv]  # a dying Ray worker kills its own children
-            self._reaper = subprocess.Popen(
+            self._cleanup_process = subprocess.Popen(
                 argv, bufsize=0, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
             )
 
 
-class Child:
-    def __init__(self, host: Host, process: trio.Process, name: str) -> None:
+class ChildProcess:
+    def __init__(self, host: ProcessHost, process: trio.Process, name: str) -> None:
         self.host, self.process, self.name = host, process, name
         self.out, self.err = bytearray(), bytearray()
 
@@ -131,15 +135,15 @@ class Child:
             await self.process.wait()
             nursery.cancel_scope.cancel()
         # The pipes may never close, if a grandchild holds them. All that the child wrote is there by now.
-        self.out += _waiting(stdout)
-        self.err += _waiting(stderr)
+        self.out += _read_remaining(stdout)
+        self.err += _read_remaining(stderr)
 
     def describe_exit(self) -> str:
         code = self.process.returncode or 0
         ending = f"exited with status {code}" if code >= 0 else f"was killed by signal {-code}"
-        return ending + self.last_words()
+        return ending + self.output_tail()
 
-    def last_words(self) -> str:
+    def output_tail(self) -> str:
         # Scrub before cutting, or the cut could leave half a key.
         words = self.host.secrets.scrub((self.err or self.out[-65536:]).decode(errors="replace")).strip()
         return f":\n{words[-2000:]}" if words else ""
@@ -160,7 +164,7 @@ class Child:
             await process.wait()
 
 
-def _waiting(stream: Any) -> bytes:
+def _read_remaining(stream: Any) -> bytes:
     try:
         return os.read(stream.fileno(), _PIPE_BYTES)
     except BlockingIOError:

@@ -1,4 +1,8 @@
-"""User code inherits the environment. What it prints of the keys there is never stored."""
+"""A user's code inherits the environment, so it may print a key that would then be stored with the run.
+
+These functions find the values in the environment that look like keys, and remove them from a reply or a
+failure.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping

@@ -1,4 +1,8 @@
-"""The ports of the user's own code and apps: targets, custom assertions and providers."""
+"""Commands and functions must share one scratch folder and one list of keys to hide.
+
+So their ports are opened together here, whether they serve a target, a custom assertion or a model. The
+ports of deployed apps are opened with them.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -33,11 +37,11 @@ def open_target_ports(
     provider is a function, each with that function and its price.
     """
     from omk_runtime.ports.command import CommandPort
-    from omk_runtime.ports.function import PythonPort
-    from omk_runtime.ports.function_model import FunctionProvider
-    from omk_runtime.ports.processes import Host
+    from omk_runtime.ports.function import FunctionPort
+    from omk_runtime.ports.function_model import FunctionModelPort
+    from omk_runtime.ports.processes import ProcessHost
 
-    host = Host(root.absolute(), environment_secrets(os.environ, keys))
+    host = ProcessHost(root.absolute(), environment_secrets(os.environ, keys))
     ports: dict[str, Port] = {}
     for name, target in targets.items():
         port, config = target_port(name), configs[name]
@@ -47,14 +51,14 @@ def open_target_ports(
                 ports[port] = CommandPort(host, target, worst)
         elif isinstance(target, PythonTarget):
             with within("targets", name, "python"):
-                ports[port] = PythonPort(host, target.code, config.python, worst, role="target")
+                ports[port] = FunctionPort(host, target.code, config.python, worst, role="target")
         elif isinstance(target, AppTarget):
             from omk_runtime.ports.app import AppPort
 
             ports[port] = AppPort(name, config, root, worst)
     given = {seal_code(function, root): function for function in objects}
     for code in set(functions):
-        ports[function_port(code)] = PythonPort(host, code, given.get(code), Spend(), role="function")
+        ports[function_port(code)] = FunctionPort(host, code, given.get(code), Spend(), role="function")
     for model, function, price in models:
-        ports[port_name(model)] = FunctionProvider(host, model, function, price, root)
+        ports[port_name(model)] = FunctionModelPort(host, model, function, price, root)
     return ports

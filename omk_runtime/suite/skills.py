@@ -1,4 +1,7 @@
-"""A skill is a system prompt, kept in a file, a folder or a git commit."""
+"""The skill to compare may be in a file, a folder or an earlier git commit.
+
+`read_skill` finds it from the short name in the suite. Its text becomes the target's system prompt.
+"""
 
 import io
 import subprocess

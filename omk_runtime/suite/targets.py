@@ -1,4 +1,8 @@
-"""One entry of the suite's `targets:`, and what it seals to."""
+"""A mistake in a target should be found before any call is paid for.
+
+`seal_target` checks one entry of the suite's `targets:` and reads the files that it names, so that the
+plan holds the target's prompts and the digests of its code.
+"""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""Scripted tool results: how they are written, and how a call finds one."""
+"""A model that calls tools needs their results, but an evaluation must not run the real tools.
+
+A mock is a scripted result. Each call is answered by the first mock that matches it.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence

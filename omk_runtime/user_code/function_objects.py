@@ -1,4 +1,8 @@
-"""A function that is given as an object, perhaps from a script or a notebook."""
+"""A function from a script or a notebook may have no file to digest, or for a worker to import.
+
+Such a function is pickled for the worker. Its digest is taken from its bytecode and the values that it
+uses, since the pickle's own bytes vary from one process to the next.
+"""
 
 import hashlib
 import os
@@ -33,12 +37,12 @@ def pickle_object(function: Callable[..., Any]) -> bytes:
 
 def seal_object(function: Callable[..., Any], root: Path) -> Code:
     """A worker imports what has a file, and is sent the rest. The digest covers both."""
-    file = _home(function)
+    file = _importable_file(function)
     if file and file.suffix == ".py" and is_local(file) and isinstance(function, FunctionType):
         ref = f"{os.path.relpath(file, root.resolve())}:{function.__qualname__}"
         return Code(ref, digest_files(with_imports(file, root), root))
     pickle_object(function)
-    contents = _Contents()
+    contents = _ObjectDigester()
     described = contents.describe(function)
     files = [each for file in contents.files if is_local(file) for each in with_imports(file, root)]
     return Code(f"<{_name(function)}>", digest([described, digest_files(files, root)]))
@@ -48,7 +52,7 @@ def _name(function: object) -> str:
     return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
 
 
-def _home(value: Any) -> Path | None:
+def _importable_file(value: Any) -> Path | None:
     """The file from which another process could import this function or class by its name."""
     module = sys.modules.get(getattr(value, "__module__", None) or "")
     found: Any = module
@@ -66,7 +70,7 @@ def _names(code: CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
-class _Contents:
+class _ObjectDigester:
     """A digest of what a pickle holds. A pickle itself varies with addresses, lines and hash seeds."""
 
     def __init__(self) -> None:
@@ -91,7 +95,7 @@ class _Contents:
         if isinstance(value, ModuleType):
             self.files.update(Path(file) for file in [getattr(value, "__file__", None)] if file)
             return [value.__name__]
-        if file := _home(value):
+        if file := _importable_file(value):
             self.files.add(file)
             return [value.__module__, value.__qualname__]
         if isinstance(value, CodeType):

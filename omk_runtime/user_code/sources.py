@@ -1,4 +1,8 @@
-"""The files that decide what user code answers, found and digested without running any of it."""
+"""An edit to a helper module changes what a function answers as much as an edit to the function does.
+
+So a digest covers the file that the suite names and every local module that it imports. Imports are found
+by parsing, and none of the user's code is run.
+"""
 
 import ast
 import hashlib

@@ -1,4 +1,8 @@
-"""A folder that code works in: its digest, and a fresh copy for each attempt."""
+"""The folder that code works in decides its answers too, so the plan holds a digest of it.
+
+The digest and each attempt's copy list the folder with the same function, so they treat links and
+generated files alike.
+"""
 
 import os
 from collections.abc import Iterator

@@ -161,6 +161,6 @@ async def test_an_endpoint_serves_any_url(scripted):
         answers.append(await connection.send(b"{}"))
         await connection.release()
     await endpoint.aclose()
-    failure = endpoint.failure(answers[0])
+    failure = endpoint.status_failure(answers[0])
     assert (failure.cause, failure.message) == ("transient", "HTTP 503: bad [redacted].")
     assert answers[1].ok and answers[1].text == "fine"

@@ -1,1 +1,4 @@
-"""Commands and Python functions on a Ray cluster. Only `driver` imports Ray, in a process of its own."""
+"""One machine may have too few CPUs for a suite's commands and Python functions.
+
+These modules run them on a Ray cluster. Only `driver` imports Ray, and it does so in a process of its own.
+"""

@@ -1,7 +1,8 @@
-"""Ray's driver. It is kept out of omk's process, where it would print, take signals and exit at will.
+"""Ray prints, handles signals and may exit the process that imports it, so it is kept out of omk's.
 
-On the socket at descriptor 0 it gets the address, the parcel, and then `(ticket, slot, step)` for each
-step, which it answers with `(ticket, result)`. Ray ends every slot when this process ends.
+This module is the process that talks to Ray. On the socket at descriptor 0 it gets the address, the
+`WorkerSetup`, and then `(message_id, slot, step)` for each step, which it answers with `(message_id,
+result)`. Ray ends every slot when this process ends.
 """
 
 import importlib
@@ -25,10 +26,10 @@ def main() -> None:
     except Exception as error:
         return omk.send(str(error))
     omk.send(None)
-    parcel, slots = ray.put(omk.recv()), {}
+    setup, slots = ray.put(omk.recv()), {}
     actor = ray.remote(num_cpus=1, max_restarts=0, max_task_retries=0)(Slot)
 
-    def answer(ticket: int, done: Future[Any]) -> None:
+    def answer(message_id: int, done: Future[Any]) -> None:
         error: Any = done.exception()
         result = LOST if error else done.result()
         if isinstance(error, ray.exceptions.RayTaskError) or getattr(error, "actor_init_failed", False):
@@ -36,13 +37,13 @@ def main() -> None:
                 "fatal", f"on a Ray worker: {str(getattr(error, 'cause', None) or error)[-2000:]}"
             )
         with sending:
-            omk.send((ticket, result))
+            omk.send((message_id, result))
 
-    def submit(ticket: int, slot: int, step: tuple[Any, ...]) -> None:
+    def submit(message_id: int, slot: int, step: tuple[Any, ...]) -> None:
         if step == ("open",):
-            slots[slot] = actor.remote(parcel)
+            slots[slot] = actor.remote(setup)
         if step:
-            slots[slot].step.remote(*step).future().add_done_callback(partial(answer, ticket))
+            slots[slot].step.remote(*step).future().add_done_callback(partial(answer, message_id))
         else:
             ray.kill(slots.pop(slot))
 

@@ -1,4 +1,8 @@
-"""The files that code needs on another machine, and none that holds a key."""
+"""Code on another machine needs the suite's files, but the user's keys must not leave this one.
+
+`pack` collects the files. It leaves out those named like credentials, and refuses any that holds a known
+key. `unpack` writes them on a worker.
+"""
 
 import os
 import re

@@ -1,4 +1,8 @@
-"""From a suite's code targets to their ports on a cluster."""
+"""A cluster's workers do not have the suite's files, and absolute paths mean something else there.
+
+`open_ray_ports` collects the files that each target needs, rewrites its paths to name the copies, and
+joins the cluster.
+"""
 
 import os
 import sys
@@ -15,8 +19,8 @@ from omk_runtime.errors import InputError
 from omk_runtime.plan.samples import Sample
 from omk_runtime.plan.targets import CommandTarget, PythonTarget
 from omk_runtime.ports.ray.files import pack, refuse_keys
-from omk_runtime.ports.ray.port import Cluster, ClusterPort
-from omk_runtime.ports.ray.slot import Parcel
+from omk_runtime.ports.ray.port import RayCluster, RayPort
+from omk_runtime.ports.ray.slot import WorkerSetup
 from omk_runtime.ports.redaction import environment_secrets
 from omk_runtime.suite.targets import TargetConfig
 from omk_runtime.targets.scripts import target_port
@@ -75,13 +79,13 @@ def open_ray_ports(
             f"cannot read {error.filename}: {error.strerror}", "check its permissions"
         ) from error
     imports = [Path(entry).resolve() for entry in sys.path]
-    cluster = Cluster(
+    cluster = RayCluster(
         settings.ray or "",
-        Parcel(version("omk"), root, imports, files_sent, sent, pickles),
+        WorkerSetup(version("omk"), root, imports, files_sent, sent, pickles),
         settings.timeout_s,
     )
     return {
-        target_port(name): ClusterPort(cluster, name, Spend(1, usd=configs[name].max_usd or 0.0), secrets)
+        target_port(name): RayPort(cluster, name, Spend(1, usd=configs[name].max_usd or 0.0), secrets)
         for name in targets
     }
 

@@ -1,4 +1,8 @@
-"""A code target on a cluster, as a port. Waiting for a slot and loading the code are part of `acquire`."""
+"""A busy cluster or a lost node is not the fault of the target that was running on it.
+
+So `RayPort` waits for a slot and loads the code in `acquire`, outside the attempt's timeout, and blames
+the code for a crash or a timeout only if its slot is still there afterwards.
+"""
 
 import itertools
 import math
@@ -21,7 +25,7 @@ from omk_runtime.core.ports import Failure, Lane, Lease, Reply, Spend
 from omk_runtime.core.supervisor import ACQUIRE_S
 from omk_runtime.errors import InputError
 from omk_runtime.ports.ray.driver import LOST
-from omk_runtime.ports.ray.slot import Parcel
+from omk_runtime.ports.ray.slot import WorkerSetup
 from omk_runtime.ports.redaction import scrub
 from omk_runtime.providers.secrets import Secrets
 
@@ -33,10 +37,10 @@ _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 _GONE = Failure("fatal", "the Ray cluster is gone; resume there, or with --set run.ray=null", billed=True)
 
 
-class Cluster:
+class RayCluster:
     """The slots of one run. Each is opened when none is spare, and kept for the attempts that follow."""
 
-    def __init__(self, address: str, parcel: Parcel, timeout_s: float) -> None:
+    def __init__(self, address: str, setup: WorkerSetup, timeout_s: float) -> None:
         self.queue_s = max(ACQUIRE_S, timeout_s) - LOAD_S
         self._numbers, self._spare = itertools.count(), 0
         self._freed, self._free = trio.open_memory_channel[tuple[int, Failure | None]](math.inf)
@@ -53,7 +57,7 @@ class Cluster:
             self._pipe.send(address)
             if problem := self._pipe.recv() if self._pipe.poll(JOIN_S) else f"no answer in {JOIN_S:g} s":
                 raise OSError(problem)
-            self._pipe.send(parcel)
+            self._pipe.send(setup)
         except (OSError, EOFError, ValueError) as error:
             self._stop()
             fix = "give the address that `ray start --head` printed, and run omk on a node of that cluster"
@@ -64,30 +68,30 @@ class Cluster:
             while True:
                 token.run_sync_soon(self._deliver, *self._pipe.recv())
         with suppress(trio.RunFinishedError):
-            token.run_sync_soon(self._hang_up)
+            token.run_sync_soon(self._on_driver_exit)
 
-    def _deliver(self, ticket: int, result: Any) -> None:
-        self._waiting.pop(ticket)(result)
+    def _deliver(self, message_id: int, result: Any) -> None:
+        self._waiting.pop(message_id)(result)
 
-    def _hang_up(self) -> None:
+    def _on_driver_exit(self) -> None:
         self._pipe.close()
-        for ticket in list(self._waiting):
-            self._deliver(ticket, _GONE)
+        for message_id in list(self._waiting):
+            self._deliver(message_id, _GONE)
 
-    def _post(self, slot: int, step: tuple[Any, ...], done: Callable[[Any], None]) -> None:
+    def _send_step(self, slot: int, step: tuple[Any, ...], done: Callable[[Any], None]) -> None:
         if self._listener is None:
             token = trio.lowlevel.current_trio_token()
             self._listener = threading.Thread(target=self._listen, args=[token], daemon=True)
             self._listener.start()
-        self._waiting[ticket := next(self._numbers)] = done
+        self._waiting[message_id := next(self._numbers)] = done
         try:
-            self._pipe.send((ticket, slot, step))
+            self._pipe.send((message_id, slot, step))
         except OSError:
-            self._deliver(ticket, _GONE)
+            self._deliver(message_id, _GONE)
 
     async def ask(self, slot: int, *step: Any) -> Any:
         send, receive = trio.open_memory_channel[Any](1)
-        self._post(slot, step, send.send_nowait)
+        self._send_step(slot, step, send.send_nowait)
         return await receive.receive()
 
     async def take(self) -> tuple[int, Failure | None]:
@@ -96,14 +100,14 @@ class Cluster:
             self._spare -= 1
         else:
             slot = next(self._numbers)
-            self._post(slot, ("open",), lambda failure: self._freed.send_nowait((slot, failure)))
+            self._send_step(slot, ("open",), lambda failure: self._freed.send_nowait((slot, failure)))
         try:
             return await self._free.receive()
         except trio.Cancelled:
             self._spare += 1
             raise
 
-    async def give_back(self, slot: int, *, keep: bool) -> bool:
+    async def release_slot(self, slot: int, *, keep: bool) -> bool:
         """End the slot's attempt, even under cancellation. Return whether the slot was there to say so."""
         alive = False
         with trio.move_on_after(CONFIRM_S, shield=True):
@@ -112,13 +116,13 @@ class Cluster:
             self._spare += 1
             self._freed.send_nowait((slot, None))
         else:
-            self._post(slot, (), lambda _: None)
+            self._send_step(slot, (), lambda _: None)
         return alive
 
     async def aclose(self) -> None:
         async with trio.open_nursery() as nursery:
             for _ in range(self._free.statistics().current_buffer_used):
-                nursery.start_soon(partial(self.give_back, self._free.receive_nowait()[0], keep=False))
+                nursery.start_soon(partial(self.release_slot, self._free.receive_nowait()[0], keep=False))
         self._stop()
 
 
@@ -128,8 +132,8 @@ def _kill(driver: Popen[bytes]) -> None:
 
 
 @dataclass
-class ClusterPort:
-    cluster: Cluster
+class RayPort:
+    cluster: RayCluster
     name: str
     worst: Spend
     secrets: Secrets
@@ -145,15 +149,15 @@ class ClusterPort:
         while failure == LOST:  # nothing has run yet, so a slot that is gone costs no retry
             with trio.move_on_at(deadline) as queue:
                 slot, refusal = await cluster.take()
-            if queue.cancelled_caught:  # Core's own limit would count against the arm
+            if queue.cancelled_caught:  # Core's own limit would count against the target
                 return Failure("rate-limited", "no CPU of the Ray cluster came free", wait_s=0)
             try:
                 failure = refusal or await cluster.ask(slot, "acquire", self.name, request)
             finally:
                 if failure:
-                    await cluster.give_back(slot, keep=False)
+                    await cluster.release_slot(slot, keep=False)
         return (
-            Failure(failure.cause, self.secrets.scrub(failure.message)) if failure else _Attempt(self, slot)
+            Failure(failure.cause, self.secrets.scrub(failure.message)) if failure else _RayLease(self, slot)
         )
 
     async def aclose(self) -> None:
@@ -161,8 +165,8 @@ class ClusterPort:
 
 
 @dataclass
-class _Attempt:
-    port: ClusterPort
+class _RayLease:
+    port: RayPort
     slot: int
     held: bool = True
 
@@ -181,7 +185,7 @@ class _Attempt:
 
     async def _end(self, *, keep: bool) -> bool:
         self.held = False
-        return await self.port.cluster.give_back(self.slot, keep=keep)
+        return await self.port.cluster.release_slot(self.slot, keep=keep)
 
     async def release(self) -> None:
         if self.held:

@@ -1,4 +1,7 @@
-"""The Ray actor: one CPU of the cluster, on which the local ports make one attempt at a time."""
+"""A target must behave the same on a cluster as it does on the user's machine.
+
+So a `Slot`, the Ray actor that holds one CPU, runs the same ports as a local run, one attempt at a time.
+"""
 
 import asyncio
 import os
@@ -12,14 +15,14 @@ from anyio.from_thread import start_blocking_portal
 from omk_runtime.core.ports import Failure, Lease, Port, Reply, Spend
 from omk_runtime.plan.targets import CommandTarget, PythonTarget
 from omk_runtime.ports.command import CommandPort
-from omk_runtime.ports.function import PythonPort
-from omk_runtime.ports.processes import Host
+from omk_runtime.ports.function import FunctionPort
+from omk_runtime.ports.processes import ProcessHost
 from omk_runtime.ports.ray.files import Files, unpack
 from omk_runtime.ports.redaction import environment_secrets
 from omk_stats.records import Record
 
 
-class Parcel(Record, frozen=True):
+class WorkerSetup(Record, frozen=True):
     version: str
     root: Path
     imports: list[Path]  # omk's sys.path
@@ -29,10 +32,10 @@ class Parcel(Record, frozen=True):
 
 
 class Slot:
-    def __init__(self, parcel: Parcel) -> None:
-        self._parcel, self._loop = parcel, start_blocking_portal("trio")
+    def __init__(self, setup: WorkerSetup) -> None:
+        self._setup, self._loop = setup, start_blocking_portal("trio")
         self._portal, self._turn, self._scope = self._loop.__enter__(), trio.Lock(), trio.CancelScope()
-        self._host = Host(Path(), environment_secrets(os.environ, ()))
+        self._host = ProcessHost(Path(), environment_secrets(os.environ, ()))
         self._ports: dict[str, Port] = {}
         self._lease: Lease | None = None
 
@@ -49,21 +52,21 @@ class Slot:
         return await asyncio.wrap_future(self._portal.start_task_soon(run))  # from Ray's loop to trio
 
     async def _open(self) -> Failure | None:
-        parcel, base = self._parcel, self._host.new_folder()
-        if version("omk") != parcel.version:
-            return Failure("fatal", f"a Ray worker has omk {version('omk')}; install {parcel.version} there")
-        unpack(parcel.files, base)
-        parcel.files.clear()
-        self._host.root = Path(f"{base}{parcel.root}")
-        self._host.imports = [f"{base}{folder}" for folder in parcel.imports]
+        setup, base = self._setup, self._host.new_folder()
+        if version("omk") != setup.version:
+            return Failure("fatal", f"a Ray worker has omk {version('omk')}; install {setup.version} there")
+        unpack(setup.files, base)
+        setup.files.clear()
+        self._host.root = Path(f"{base}{setup.root}")
+        self._host.imports = [f"{base}{folder}" for folder in setup.imports]
         return None
 
     async def _acquire(self, name: str, request: bytes) -> Failure | None:
-        target, pickled = self._parcel.targets[name], self._parcel.pickles.get(name)
+        target, pickled = self._setup.targets[name], self._setup.pickles.get(name)
         if name not in self._ports and isinstance(target, CommandTarget):
             self._ports[name] = CommandPort(self._host, target, Spend())
         elif name not in self._ports and isinstance(target, PythonTarget):
-            self._ports[name] = PythonPort(self._host, target.code, pickled, Spend(), role="target")
+            self._ports[name] = FunctionPort(self._host, target.code, pickled, Spend(), role="target")
         lease = await self._ports[name].acquire(request)
         self._lease, failure = (None, lease) if isinstance(lease, Failure) else (lease, None)
         return failure
