@@ -1,4 +1,7 @@
-"""What people write from habit of promptfoo or Inspect, and what omk calls it."""
+"""People who know promptfoo or Inspect write those tools' keys, and the nearest omk key is seldom the fix.
+
+These tables say what to write instead.
+"""
 
 import re
 from collections.abc import Collection

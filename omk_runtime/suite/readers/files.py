@@ -1,4 +1,8 @@
-"""Opening the user's files, and the limits on what they hold."""
+"""A user's file may be missing, in another encoding, or too large to hold in memory.
+
+The readers share these functions and limits, so that each such problem is reported with its place and its
+fix.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,7 @@
-"""oh-my-knowledge's gold folders: ratings to hold a judge against."""
+"""A judge is checked against human ratings, which oh-my-knowledge keeps in a folder of YAML files.
+
+`read_gold` reads such a folder, and refuses a sample that is rated twice or a score that is off the scale.
+"""
 
 from pathlib import Path
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""JSON and JSON Lines, one row at a time."""
+"""A JSON dataset may be larger than memory, and an error in it must name its line.
+
+`JsonReader` reads JSON and JSON Lines one row at a time. Numbers keep their spelling, so `1.10` can still
+be compared as text.
+"""
 
 import json
 import re
@@ -12,7 +16,7 @@ from omk_runtime.suite.values import Bare, spelled
 _TOKEN = re.compile(r"[^\s\ufeff\x1a]")  # files that were joined have byte-order marks inside
 
 
-class _Repeated(ValueError):
+class _RepeatedKey(ValueError):
     pass
 
 
@@ -20,7 +24,7 @@ def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping: dict[str, Any] = {}
     for name, value in pairs:
         if name in mapping:
-            raise _Repeated(name)
+            raise _RepeatedKey(name)
         mapping[name] = value
     return mapping
 
@@ -38,7 +42,7 @@ def parse_cell(text: str) -> Any:
     """The list or mapping that a cell holds as JSON text. Raises ValueError."""
     try:
         return spelled(_decoder.decode(text.strip()))
-    except _Repeated as error:
+    except _RepeatedKey as error:
         raise ValueError(f"the key `{error}` appears twice") from error
     except (RecursionError, InputError) as error:
         raise ValueError(too_deep().cause) from error
@@ -92,20 +96,20 @@ class JsonReader:
                 value, end = _decoder.raw_decode(self._text, self._at)
                 if end - self._at > MAX_ROW:
                     raise too_large("")
-                if len(self._text) - end < 3 and self._more():  # a number may go on
+                if len(self._text) - end < 3 and self._read_more():  # a number may go on
                     continue
                 value = spelled(value)
             except json.JSONDecodeError as error:
                 cut = error.msg.startswith("Unterminated") or len(self._text) - error.pos < 16
                 if cut and len(self._text) - self._at > MAX_ROW:
                     raise too_large(f"{self._name}:{self.line}") from error
-                if cut and self._more():
+                if cut and self._read_more():
                     continue
                 start = self.line
                 self._move(error.pos)
                 within = f", in the value that starts on line {start}" if start != self.line else ""
                 raise self._error(error.msg.removesuffix(" at").removesuffix(" starting") + within) from error
-            except _Repeated as error:
+            except _RepeatedKey as error:
                 raise self._repeated(str(error)) from error
             except RecursionError as error:
                 raise too_deep(f"{self._name}:{self.line}") from error
@@ -118,7 +122,7 @@ class JsonReader:
     def _peek(self) -> str:
         while not (found := _TOKEN.search(self._text, self._at)):
             self._move(len(self._text))
-            if not self._more():
+            if not self._read_more():
                 return ""
         self._move(found.start())
         return found[0]
@@ -132,7 +136,7 @@ class JsonReader:
         self.line += self._text.count("\n", self._at, to)
         self._at = to
 
-    def _more(self) -> bool:
+    def _read_more(self) -> bool:
         """Read on, at least as much again, so that parsing a long value anew stays linear."""
         if more := self._file.read(max(1 << 20, len(self._text) - self._at)):
             self._text, self._at = self._text[self._at :] + more, 0

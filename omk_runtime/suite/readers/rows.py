@@ -1,4 +1,7 @@
-"""A file of any supported format, as a stream of rows."""
+"""The rest of omk should not need to know the format of a dataset.
+
+`read_rows` picks a reader by the file's suffix, and yields rows of one shape, each with its file and line.
+"""
 
 from collections.abc import Collection, Iterator
 from functools import lru_cache

@@ -1,4 +1,8 @@
-"""CSV and TSV, and finding the table in what a spreadsheet saves."""
+"""What a spreadsheet saves may have a title above its header, and any of several separators.
+
+These functions read CSV and TSV. They find the separator and the header by looking for the columns that
+the suite expects.
+"""
 
 import csv
 import re
@@ -31,14 +35,14 @@ def csv_rows(file: TextIO, name: str, known: Collection[str], usual: str) -> Row
         separators, head[0] = {stated[1]: None}, "\n"
 
     def top(separator: str) -> list[Line]:
-        return list(islice(_filled(enumerate(csv.reader(head, delimiter=separator))), _TOP))
+        return list(islice(_non_empty(enumerate(csv.reader(head, delimiter=separator))), _TOP))
 
-    separator = max(separators, key=lambda one: _header(top(one), known)[0])
+    separator = max(separators, key=lambda one: _find_header(top(one), known)[0])
     if not (rows := top(separator)):
         return
-    header = rows[_header(rows, known)[1]][1]
+    header = rows[_find_header(rows, known)[1]][1]
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])  # typed as `id, input`
-    yield from records(_split(chain(head, lines), name, separator, spaced), name, known)
+    yield from table_rows(_split(chain(head, lines), name, separator, spaced), name, known)
 
 
 def _lines(file: TextIO, name: str) -> Iterator[str]:
@@ -72,7 +76,7 @@ def _split(lines: Iterable[str], name: str, separator: str, spaced: bool) -> Ite
         ) from error
 
 
-def _filled(rows: Iterable[Line]) -> Iterator[Line]:
+def _non_empty(rows: Iterable[Line]) -> Iterator[Line]:
     return (row for row in rows if any(cell and not cell.isspace() for cell in row[1]))
 
 
@@ -80,7 +84,7 @@ def _width(cells: Sequence[str]) -> int:
     return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
 
 
-def _header(top: Sequence[Line], known: Collection[str]) -> tuple[tuple[int, bool, int, int], int]:
+def _find_header(top: Sequence[Line], known: Collection[str]) -> tuple[tuple[int, bool, int, int], int]:
     """How well the rows read as a table, and which is the header.
 
     That is the first with the most known names or, if none has any, the first that is as wide as most.
@@ -95,11 +99,11 @@ def _header(top: Sequence[Line], known: Collection[str]) -> tuple[tuple[int, boo
     return (hits[at], widths[at] > 1, regular, widths[at]), at
 
 
-def records(rows: Iterable[Line], name: str, known: Collection[str]) -> Rows:
-    rows = _filled(rows)
+def table_rows(rows: Iterable[Line], name: str, known: Collection[str]) -> Rows:
+    rows = _non_empty(rows)
     if not (top := list(islice(rows, _TOP))):
         return
-    at = _header(top, known)[1]
+    at = _find_header(top, known)[1]
     line, header = top[at]
     names: dict[str, int] = {}
     for index, column in enumerate(map(column_name, header)):
@@ -117,6 +121,6 @@ def records(rows: Iterable[Line], name: str, known: Collection[str]) -> Rows:
             yield line, {column: cells[index] for column, index in names.items() if index < len(cells)}
 
 
-def likeness(rows: Iterable[Line], known: Collection[str]) -> tuple[int, bool]:
+def table_fit(rows: Iterable[Line], known: Collection[str]) -> tuple[int, bool]:
     """How much the rows look like the wanted table. Below (0, False) they are empty."""
-    return _header(list(islice(_filled(rows), _TOP)), known)[0][:2]
+    return _find_header(list(islice(_non_empty(rows), _TOP)), known)[0][:2]

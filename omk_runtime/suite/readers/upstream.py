@@ -1,4 +1,7 @@
-"""oh-my-knowledge's sample files, read as they are."""
+"""People who come from oh-my-knowledge have sample files that they should not have to rewrite.
+
+`translate` gives such a row omk's field names. What omk cannot honour is refused, or reported in a note.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -43,7 +46,7 @@ def translate(row: Row, note: Note) -> dict[str, Any]:
     """The row's fields under omk's names. A row of any other kind stays as it is."""
     fields = row.fields
     if "sampleid" in fields and isinstance(fields.get("input"), dict) and "inputKind" in fields["input"]:
-        fields = _nested(row.source, note)
+        fields = _translate_nested(row.source, note)
     elif fields.keys() >= FLAT.keys() and "input" not in fields:
         fields = fields | {field: fields[name] for name, field in FLAT.items()}
         if dimensions := fields.pop("dimensions", None):
@@ -78,7 +81,7 @@ def _describe(environment: _Environment) -> str:
     return "\n".join(["Take this as given about your environment:", *lines]) if lines else ""
 
 
-def _only(value: Any, names: tuple[str, ...], *key: str) -> dict[str, Any]:
+def _mapping_with_keys(value: Any, names: tuple[str, ...], *key: str) -> dict[str, Any]:
     if not isinstance(value, dict | None):
         raise InputError("this is not a mapping", f"give it the keys {', '.join(names)}", key=key)
     for name in value or ():
@@ -93,12 +96,12 @@ def _list(value: Any, *key: str) -> list[Any]:
     return value or []
 
 
-def _nested(source: dict[str, Any], note: Note) -> dict[str, Any]:
-    sample = _only(
+def _translate_nested(source: dict[str, Any], note: Note) -> dict[str, Any]:
+    sample = _mapping_with_keys(
         source, ("sampleId", "input", "executionContext", "expected", "evaluationContext", "annotations")
     )
-    execution = _only(sample.get("executionContext"), _EXECUTION, "executionContext")
-    grading = _only(
+    execution = _mapping_with_keys(sample.get("executionContext"), _EXECUTION, "executionContext")
+    grading = _mapping_with_keys(
         sample.get("evaluationContext"), ("assertions", "rubric", "reference", "checks"), "evaluationContext"
     )
     assertions = [
@@ -135,7 +138,9 @@ def _input(given: dict[str, Any], note: Note) -> Any:
     kinds = {"text": "text", "json": "value", "messages": "messages"}
     if (kind := as_text(given["inputKind"])) not in kinds:
         raise InputError(f"omk cannot honour the input kind `{kind}`", suggest(kind, kinds), key=("input",))
-    _only(given, ("inputKind", kinds[kind], "schema", "schemaDocument", "interactionMode"), "input")
+    _mapping_with_keys(
+        given, ("inputKind", kinds[kind], "schema", "schemaDocument", "interactionMode"), "input"
+    )
     if given.get("interactionMode", "history") != "history":
         raise InputError(
             "omk sends messages only as a history", "write `interactionMode: history`", key=("input",)

@@ -1,4 +1,8 @@
-"""The table in an xlsx workbook."""
+"""An xlsx workbook may hold several sheets, merged cells and formulas that were never computed.
+
+`xlsx_rows` finds the sheet that holds the table, and gives each cell as text. It refuses a cell with no
+saved value, which would otherwise be read as empty.
+"""
 
 import re
 import zipfile
@@ -14,7 +18,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.suite.readers.files import unreadable
-from omk_runtime.suite.readers.tables import Line, Rows, likeness, records
+from omk_runtime.suite.readers.tables import Line, Rows, table_fit, table_rows
 
 MAX_UNPACKED = 256_000_000  # bytes. A workbook is read whole
 MAX_CELLS = 5_000_000  # rows times columns, empty cells included
@@ -29,7 +33,7 @@ _NO_VALUE = re.compile(
 def xlsx_rows(path: Path, known: Collection[str], sheet: str | None) -> Rows:
     """Each row and its number: from `sheet`, or else from the one visible sheet that holds the table."""
     try:
-        valueless = _inspect(path)
+        valueless = _cells_without_values(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             if sheet is not None and sheet not in book.sheet_names:
                 raise InputError(f"{path} has no sheet `{sheet}`", suggest(sheet, book.sheet_names))
@@ -40,7 +44,7 @@ def xlsx_rows(path: Path, known: Collection[str], sheet: str | None) -> Rows:
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         fix = "save it again as an Excel workbook (.xlsx) with no password, or as CSV"
         raise InputError(f"this is not a readable workbook: {error}", fix, place=str(path)) from error
-    fit = {name: likeness(_lines(grid), known) for name, grid in grids.items()}
+    fit = {name: table_fit(_lines(grid), known) for name, grid in grids.items()}
     best = [name for name in fit if fit[name] == max(fit.values()) and fit[name][0] >= 0]
     if len(best) > 1:
         raise InputError(
@@ -59,10 +63,10 @@ def xlsx_rows(path: Path, known: Collection[str], sheet: str | None) -> Rows:
                     raise InputError(
                         cause, "correct it in a spreadsheet and save", place=f"{path}:{int(row)}"
                     )
-        yield from records(_lines(grid), str(path), known)
+        yield from table_rows(_lines(grid), str(path), known)
 
 
-def _inspect(path: Path) -> list[tuple[bytes, bytes]]:
+def _cells_without_values(path: Path) -> list[tuple[bytes, bytes]]:
     """The cells with no value. Refuses a workbook that is small on disk and huge in memory."""
     fix = "delete what lies outside the table, or save the table as CSV"
     cells, valueless = 0, list[tuple[bytes, bytes]]()
@@ -103,10 +107,10 @@ def _grid(book: CalamineWorkbook, name: str) -> list[list[Any]]:
 
 
 def _lines(grid: list[list[Any]]) -> Iterator[Line]:
-    return ((number, [_shown(cell) for cell in row]) for number, row in enumerate(grid, 1))
+    return ((number, [_cell_text(cell) for cell in row]) for number, row in enumerate(grid, 1))
 
 
-def _shown(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     """A cell as a spreadsheet shows it by default, but with dates in ISO order."""
     if isinstance(cell, str):
         return cell.replace("\r\n", "\n")

@@ -1,4 +1,8 @@
-"""YAML, from the parser's events: scalars keep their spelling, keys their lines, and no tag runs code."""
+"""A usual YAML loader turns `1.10` into `1.1`, forgets lines, and lets aliases expand without limit.
+
+`YamlReader` builds values from the parser's events instead. Scalars keep their spelling, keys keep their
+lines, aliases are counted, and no tag runs code.
+"""
 
 import re
 from collections.abc import Iterator
