@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-ray lint soak bench
+.PHONY: demo test test-slow test-ray lint soak bench bytecode
 
 demo: .venv/.omk  ## Replay a recorded run of a real model. Needs no key
 	@echo "Replaying replies that were recorded from SmolLM2-135M-Instruct, served by llama.cpp."
 	$(BIN)/omk run examples/short-answers/omk.yaml --replay examples/short-answers/recording.jsonl --fail-on never
 
-test: .venv/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+test: .venv/.dev bytecode  ## All but the slow tests. Many wait on a process, so four workers suit even two cores
+	$(BIN)/pytest -m 'not slow' --numprocesses 4 --dist worksteal
+
+test-slow: .venv/.ray bytecode  ## Ray, sshd, Chromium and the long simulations. Ray's tests must stay in order
+	$(BIN)/pytest -m slow --numprocesses 2 --dist loadfile
 
 test-ray: .venv/.ray  ## A head and two workers, in a network namespace. Needs root and iproute2
 	$(BIN)/pytest tests/ports/test_ray.py
@@ -24,6 +27,10 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Where PYTHONDONTWRITEBYTECODE is set, each new process would compile omk again.
+bytecode: | $(BIN)/python
+	@$(BIN)/python -m compileall -q omk_runtime omk_stats omk_policy
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,18 +1,30 @@
 import json
 import os
 import subprocess
-import sys
+from contextlib import closing
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
 
-import httpx
 import pytest
 from hypothesis import settings
+
+from tests.forks import python
 
 ROOT = Path(__file__).parent.parent
 
 settings.register_profile("seeded", deadline=None, derandomize=True, database=None)
 settings.load_profile("seeded")
+
+SLOW_FIXTURES = {"browser", "cluster", "sshd_program"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that needs Chromium, Ray or sshd is slow, whether or not it says so."""
+    for item in items:
+        if SLOW_FIXTURES & {*item.fixturenames}:
+            item.add_marker(pytest.mark.slow)
 
 
 @dataclass
@@ -21,7 +33,10 @@ class Provider:
     process: subprocess.Popen
 
     def stats(self):
-        return httpx.get(self.url.removesuffix("/v1") + "/stats", trust_env=False).json()
+        """Tests poll this, and httpx would load its certificates each time."""
+        with closing(HTTPConnection(self.url.split("/")[2], timeout=60)) as connection:
+            connection.request("GET", "/stats")
+            return json.load(connection.getresponse())
 
     def stop(self):
         self.process.kill()
@@ -35,8 +50,7 @@ def provider():
     started = []
 
     def start(*options):
-        command = [sys.executable, ROOT / "tests/fake_provider.py", *map(str, options)]
-        process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        process = python("tests.fake_provider", *options, cwd=ROOT, stdout=subprocess.PIPE, text=True)
         started.append(Provider(process.stdout.readline().strip(), process))
         return started[-1]
 
@@ -46,7 +60,7 @@ def provider():
 
 
 class Omk:
-    """The `omk` command, in a folder of its own."""
+    """The `omk` command, in a folder of its own. `fresh=True` starts a new interpreter, and not a fork."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -56,8 +70,9 @@ class Omk:
         (self.folder / "samples.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
     def start(self, *args, env=None, **options):
-        return subprocess.Popen(
-            [sys.executable, "-m", "omk_runtime", *map(str, args)],
+        return python(
+            "omk_runtime",
+            *args,
             cwd=self.folder,
             env=os.environ | (env or {}),
             stdout=subprocess.PIPE,

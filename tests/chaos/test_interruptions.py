@@ -218,6 +218,7 @@ def test_a_finished_run_resumes_with_no_key_and_no_write(omk, provider):
     assert stored(omk).read_bytes() == before
 
 
+@pytest.mark.slow
 def test_an_interrupt_cuts_a_long_analysis_short(omk):
     rows = [{"input": f"q{n}", "a": "x", "b": "xy"[n % 2]} for n in range(15_000)]
     targets = {"a": {"column": "a"}, "b": {"column": "b"}}

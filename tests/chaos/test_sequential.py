@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -34,6 +35,7 @@ def verified(world, like):
     return again.conclusion == like and units[0] == units[1] and not again.tables["answers"]
 
 
+@pytest.mark.slow
 @settings(max_examples=SCHEDULES // 2)
 @given(schedules, st.integers(0, 30), st.booleans(), st.random_module())
 def test_every_schedule_stops_at_the_same_sample(schedule, calm, limited, _order):

@@ -96,12 +96,14 @@ def check(schedule):
     assert (world.run().digest, world.replies) == undisturbed(shape), "a resume gives the undisturbed result"
 
 
+@pytest.mark.slow
 @settings(max_examples=SCHEDULES)
 @given(schedules, st.random_module())
 def test_every_schedule_holds_every_invariant(schedule, _order):
     check(schedule)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("guard", "without", "broken"),
     [

@@ -70,6 +70,7 @@ def test_a_rate_limit_is_one_shared_wait_and_uses_no_retry():
     assert max(starts(world, "new")) == 3, "the other provider goes on"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rate", "size", "wait_s", "latency_s"),
     [(40, 40, 1, 0.01), (40, 40, None, 0.5), (10, 600, 2, 1), (5, 5, 1, 3), (200, 200, 1, 0.1)],
