@@ -10,7 +10,8 @@ from omk_runtime.plan.models import Message
 from omk_runtime.ports.command_output import read_output
 from omk_runtime.user_code.workspaces import seal_workspace
 
-DEEP = "[" * 600 + "]" * 600
+# Deep enough to pass Python's recursion limit once it is parsed. Before 3.12, a level takes two frames.
+TOO_DEEP = 600 if sys.version_info < (3, 12) else 1200
 STUBBORN = """
     trap '' TERM
     sleep 300 & echo $! >> pids
@@ -90,8 +91,11 @@ async def test_cancelling_ends_a_command_that_ignores_sigterm_and_its_children(b
 
 
 async def test_a_normal_exit_ends_children_that_hold_the_pipes(bench):
-    escape = "setsid sleep 300 & echo $! >> pids\n" if sys.platform == "linux" else ""
-    bench.write("run.sh", STUBBORN + escape + "sleep 0.1; echo done")
+    escape = """
+        setsid sh -c 'echo $$ >> pids; touch escaped; exec sleep 300' &
+        until [ -e escaped ]; do sleep 0.01; done
+    """
+    bench.write("run.sh", STUBBORN + escape * (sys.platform == "linux") + "echo done")
     async with bench.open(command=["sh", "run.sh"]):
         assert (await bench.ask()).text == "done"
         assert await bench.all_end(await bench.pids(3))
@@ -181,6 +185,11 @@ async def test_codex_lines_and_a_plain_prompt(bench):
 
 
 async def test_a_deeply_nested_trace_is_an_outcome_and_not_an_exception(bench):
-    result = '{"output": "x", "toolCalls": [{"tool": "t", "input": ' + DEEP + "}]}"
-    answer = await bench.once(command=["echo", result])
-    assert getattr(answer, "text", None) == "x" or "too deeply" in answer.message
+    async def answer(nested):
+        result = '{"output": "x", "toolCalls": [{"tool": "t", "input": ' + nested + "}]}"
+        return await bench.once(command=["echo", result])
+
+    kept = await answer(nested := "[" * 200 + "]" * 200)
+    assert (kept.text, kept.trace.tool_calls[0].input) == ("x", json.loads(nested))
+    refused = await answer("[" * TOO_DEEP + "]" * TOO_DEEP)
+    assert refused.cause == "crashed" and "too deeply" in refused.message

@@ -12,6 +12,7 @@ from omk_policy.release import Choices, seal
 from omk_stats import agreement
 from omk_stats.agreement import Pair, agreement_table, unrounded
 from omk_stats.analysis import Node
+from omk_stats.bootstrap import indices, stream
 from omk_stats.design import Design
 
 CASES = json.loads((Path(__file__).parents[2] / "fixtures/reference/agreement.json").read_text())["cases"]
@@ -30,6 +31,18 @@ def noisy(n, seed=0):
     return [(true := rng.uniform(2, 4), true + rng.uniform(-0.6, 1)) for _ in range(n)]
 
 
+def draw_by_draw(ratings, method):
+    """The reference has no bounds where a draw has no alpha. Such a draw counts as −1 below, and 1 above."""
+    words = stream(method.seed, np.arange(method.resamples * len(ratings)) + 1)
+    draws = np.array(ratings)[indices(words, len(ratings)).reshape(method.resamples, -1)]
+    alphas = [
+        krippendorff.alpha(draw.T, level_of_measurement="interval") if np.ptp(draw) else np.nan
+        for draw in draws
+    ]
+    ends = (-1, method.alpha / 2), (1, 1 - method.alpha / 2)
+    return tuple(np.quantile(np.nan_to_num(alphas, nan=end), level) for end, level in ends)
+
+
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_reference_figures(case):
     rows, scale = pairs(case["ratings"]), tuple(case["scale"])
@@ -40,11 +53,14 @@ def test_reference_figures(case):
     assert [bounds.low, bounds.high, bounds.observed_draws, bounds.reason] == case["interval"]
     if rows:
         assert list(unrounded(*zip(*case["ratings"], strict=True), scale)[1:]) == case["unrounded"]
+    bounds = agreement_table(rows, scale, guarded := replace(GUARDED, **sealed)).interval
     if case["recomputed"]:
         low, high, undefined = case["recomputed"]
-        bounds = agreement_table(rows, scale, replace(GUARDED, **sealed)).interval
         assert bounds.draws - bounds.observed_draws == undefined
-        assert undefined or (bounds.low, bounds.high) == (low, high)
+        wanted = pytest.approx(draw_by_draw(case["ratings"], guarded), abs=1e-4) if undefined else (low, high)
+        assert (bounds.low, bounds.high) == wanted
+    else:
+        assert [bounds.low, bounds.high, bounds.observed_draws, bounds.reason] == case["interval"]
 
 
 @pytest.mark.parametrize("most_terms", [0, 1 << 24])
