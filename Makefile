@@ -46,3 +46,11 @@ $(BIN)/python:
 .venv/.ray: .venv/.dev
 	$(BIN)/python -m pip install --quiet --editable '.[ray]'
 	touch $@
+
+# Installing Debian's sshd would add a service and an account, so unpack it, with the libraries that are missing.
+.venv/sshd: | $(BIN)/python
+	rm -rf $@.part && mkdir $@.part
+	cd $@.part && apt-get download -qq openssh-server \
+		$$(apt-get install --simulate --no-install-recommends openssh-server | awk '/^Inst lib/ {print $$2}')
+	cd $@.part && for each in *.deb; do dpkg -x "$$each" . && rm "$$each" || exit; done
+	mv $@.part $@

@@ -4,6 +4,7 @@ import getpass
 import os
 import pwd
 import re
+import shlex
 import shutil
 import socket
 import subprocess
@@ -17,15 +18,36 @@ from tests.conftest import ROOT
 from tests.processes import wait_until
 from tests.studies.vault.conftest import GOOD, Org
 
-SSHD = shutil.which("ssh") and shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
-needs_sshd = pytest.mark.skipif(
-    not SSHD or (sys.platform == "linux" and os.geteuid() == 0 and not Path("/run/sshd").is_dir()),
-    reason="needs ssh, sshd and, as root, its folder /run/sshd",
-)
+UNPACKED = ROOT / ".venv/sshd"  # by `make .venv/sshd`
+OWN_MOUNTS = 'mount --bind "$0" /etc/passwd; mount -t tmpfs -o mode=755 none /run; mkdir /run/sshd; exec "$@"'
+
+
+@pytest.fixture(scope="module")
+def sshd_program(tmp_path_factory):
+    """As root, sshd wants an account and a folder in /run. This script gives it both, in private mounts."""
+    found = shutil.which("sshd", path=f"{UNPACKED}/usr/sbin:{os.environ['PATH']}:/usr/sbin")
+    if not (found and shutil.which("ssh")):
+        pytest.skip("needs ssh and sshd; on Debian, `make .venv/sshd` unpacks the second")
+    folder, command = tmp_path_factory.mktemp("bin"), [found]
+    if Path(found).is_relative_to(UNPACKED):
+        libraries = ":".join({str(path.parent) for path in UNPACKED.glob("**/lib*.so*")})
+        command = ["env", f"LD_LIBRARY_PATH={libraries}", found]
+        for part in "Session", "Auth":  # newer versions of OpenSSH split sshd into these programs
+            command += [f"-oSshd{part}Path={path}" for path in UNPACKED.glob(f"usr/**/sshd-{part.lower()}")]
+    if sys.platform == "linux" and os.geteuid() == 0:
+        account = "sshd:*:65534:65534::/run/sshd:/usr/sbin/nologin\n"
+        (folder / "passwd").write_text(account + Path("/etc/passwd").read_text())
+        alone = ["unshare", "--mount", "sh", "-ec", OWN_MOUNTS, str(folder / "passwd")]
+        if not shutil.which("unshare") or subprocess.run([*alone, "true"], capture_output=True).returncode:
+            pytest.skip("as root, sshd needs the right to make a mount namespace")
+        command = alone + command
+    (program := folder / "sshd").write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+    program.chmod(0o755)
+    return program
 
 
 @pytest.fixture
-def sshd(org, tmp_path_factory):
+def sshd(org, sshd_program, tmp_path_factory):
     """The client's configuration, in which the server is `vault`."""
     folder = tmp_path_factory.mktemp("sshd")
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "host"], check=True)
@@ -41,7 +63,9 @@ def sshd(org, tmp_path_factory):
     }
     for name, text in files.items():
         (folder / name).write_text(text)
-    with subprocess.Popen([SSHD, "-D", "-f", folder / "server", "-E", log := folder / "log"]) as server:
+    with subprocess.Popen(
+        [sshd_program, "-D", "-f", folder / "server", "-E", log := folder / "log"]
+    ) as server:
         try:
             wait_until(lambda: server.poll() is not None or (log.exists() and "listening" in log.read_text()))
             assert server.poll() is None, log.read_text()
@@ -50,7 +74,6 @@ def sshd(org, tmp_path_factory):
             server.terminate()
 
 
-@needs_sshd
 def test_through_sshd_a_proposer_gets_a_decision_that_anyone_can_check(org, sshd, tmp_path, later):
     def remote(who, *args, **options):
         where = "--vault", "ssh://vault", "--ssh-config", sshd, "--attestor", org.attestor
@@ -114,11 +137,10 @@ from omk_runtime.cli import main; main()' "$@"
 """
 
 
-@needs_sshd
-def test_the_walk_through_runs_as_written(tmp_path, person, provider):
+def test_the_walk_through_runs_as_written(tmp_path, person, provider, sshd_program):
     script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/hidden.md").read_text(), re.S))
     script = IN_TIME + re.sub(r"--release-after \d+", "--release-after 1", script)
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}:/usr/sbin"
+    path = f"{sshd_program.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"
     env = os.environ | {"PATH": path, "MODEL_URL": provider().url}
     done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
