@@ -1,7 +1,7 @@
 import json
 import os
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
@@ -33,9 +33,20 @@ class Provider:
     process: subprocess.Popen
 
     def stats(self):
+        return self._get("/stats")
+
+    def hold(self, after=0):
+        """A run could end before a test acts on it. So answer this many more calls, and hold the rest."""
+        self._get(f"/hold/{after}")
+
+    def release(self):
+        """Answer what is held, and from now on neither hold nor hang."""
+        self._get("/release")
+
+    def _get(self, path):
         """Tests poll this, and httpx would load its certificates each time."""
         with closing(HTTPConnection(self.url.split("/")[2], timeout=60)) as connection:
-            connection.request("GET", "/stats")
+            connection.request("GET", path)
             return json.load(connection.getresponse())
 
     def stop(self):
@@ -69,17 +80,30 @@ class Omk:
         (self.folder / "omk.yaml").write_text(json.dumps({"dataset": "samples.jsonl", **suite}, indent=1))
         (self.folder / "samples.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
-    def start(self, *args, env=None, **options):
+    def start(self, *args, env=None, stdout=subprocess.PIPE, **options):
         return python(
             "omk_runtime",
             *args,
             cwd=self.folder,
             env=os.environ | (env or {}),
-            stdout=subprocess.PIPE,
+            stdout=stdout,
             stderr=subprocess.PIPE,
             text=True,
             **options,
         )
+
+    def start_lingering(self, *args, **options):
+        """A signal could come too late. So fill stdout with spaces: omk cannot end until the test reads."""
+        ours, theirs = os.pipe()
+        os.set_blocking(theirs, False)
+        with suppress(BlockingIOError):
+            while True:
+                os.write(theirs, b" " * 512)
+        os.set_blocking(theirs, True)
+        process = self.start(*args, stdout=theirs, **options)
+        os.close(theirs)
+        process.stdout = os.fdopen(ours)
+        return process
 
     def __call__(self, *args, exits=None, **options):
         with self.start(*args, **options) as process:

@@ -104,7 +104,8 @@ def test_a_cancelled_run_is_stored_and_resumes(provider, library):
     assert omk.verify().status == "cancelled"
     with pytest.raises(omk.InputError, match="built in Python"):
         omk.resume()
-    assert omk.resume("latest", suite, overrides=["run={timeout_s: 0.3, retries: 9}"]).status == "completed"
+    server.release()
+    assert omk.resume("latest", suite, overrides=["run={timeout_s: 60, retries: 9}"]).status == "completed"
     assert server.stats()["served"] == 80
 
 

@@ -50,7 +50,7 @@ def test_a_killed_run_resumes_to_the_unbroken_result(omk, provider):
 def test_an_interrupt_keeps_every_reply_and_closes_every_call(omk, provider, signals):
     server = provider("--hang-rate", 0.1)
     omk.write(quiz(server, run={"concurrency": 4}), questions(100))
-    with omk.start("run", "--json") as process:
+    with omk.start_lingering("run", "--json") as process:
         wait_until(lambda: server.stats()["hung"] == 4)
         assert "another process" in omk("resume", exits=2).stderr
         for number in signals:
@@ -62,7 +62,8 @@ def test_an_interrupt_keeps_every_reply_and_closes_every_call(omk, provider, sig
     assert result["usage"]["output_tokens"] == 5 * server.stats()["served"]
     wait_until(lambda: server.stats()["in_flight"] == 0)
     omk("verify", exits=0)
-    omk("resume", "--set", "run={timeout_s: 0.5, retries: 9}", exits=0)
+    server.release()
+    omk("resume", "--set", "run={timeout_s: 60, retries: 9}", exits=0)
     assert server.stats()["served"] == 200
 
 
@@ -138,10 +139,11 @@ def test_a_provider_that_will_not_answer_stops_the_run_resumably(omk, provider, 
 
 
 def test_an_outage_stops_the_run_and_it_resumes(omk, provider):
-    server = provider("--latency", 0.02)
+    server = provider()
+    server.hold(after=11)
     omk.write(quiz(server, run={"concurrency": 2, "retries": 1}), questions(200))
     with omk.start("run") as process:
-        wait_until(lambda: server.stats()["served"] > 10)
+        wait_until(lambda: server.stats()["held"] == 2)
         server.stop()
         out, _ = process.communicate()
     assert process.returncode == 3 and "cannot connect" in out
@@ -232,8 +234,11 @@ def test_an_interrupt_cuts_a_long_analysis_short(omk):
 
 
 def test_a_reader_that_goes_away_changes_no_exit_code(omk, provider):
-    omk.write(quiz(provider(), judges=1), questions(30))
+    server = provider()
+    server.hold()
+    omk.write(quiz(server, judges=1), questions(30))
     with omk.start("run", "--fail-on", "never") as process:
         process.stdout.close()
         process.stderr.close()
+        server.release()
     assert (process.returncode, omk.json("show")["status"]) == (0, "completed")

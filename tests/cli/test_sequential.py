@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.chaos.test_interruptions import wait_until
+from tests.processes import wait_until
 from tests.suites import questions, quiz
 
 SEQUENTIAL = {"stopping": "sequential"}
@@ -22,11 +22,12 @@ def test_one_result_at_any_concurrency_and_after_a_kill(omk, provider):
     omk("verify", exits=0)
     assert omk.json("run", "--set", "run.concurrency=1")["result_digest"] == wide["result_digest"]
 
-    before = server.stats()["requests"]
+    server.hold(after=20)
     with omk.start("run", "--set", "run.concurrency=2") as process:
-        wait_until(lambda: server.stats()["requests"] > before + 20)
+        wait_until(lambda: server.stats()["held"])
         process.kill()
     assert process.returncode == -signal.SIGKILL
+    server.release()
     assert omk.json("resume", exits=0)["result_digest"] == wide["result_digest"]
     omk("verify", exits=0)
 

@@ -1,7 +1,8 @@
 import signal
-import time
 
 import pytest
+
+from tests.processes import wait_until
 
 
 @pytest.fixture
@@ -66,8 +67,7 @@ def test_repeat_stops_at_a_run_with_no_verdict(omk, suite):
 def test_an_interrupt_ends_the_series(omk, suite):
     server = suite("--hang-rate", 1)
     with omk.start("series", "--repeat", 3) as process:
-        while not server.stats()["hung"] and process.poll() is None:
-            time.sleep(0.05)
+        wait_until(lambda: server.stats()["hung"] or process.poll() is not None)
         process.send_signal(signal.SIGINT)
         process.communicate(timeout=60)
     assert process.returncode == 130 and len([*omk.folder.glob(".omk/runs/*.omk")]) == 1

@@ -86,7 +86,8 @@ def test_endless_code_and_its_children_end_at_the_timeout(omk, kind):
     omk.write({"targets": {"stuck": ENDLESS[kind]}, "assertions": RIGHT, "run": run}, questions(1))
     done = omk("run", exits=3)
     assert "timeout_s" in done.stdout + done.stderr
-    assert words(omk, "pids") and ended(words(omk, "pids"))
+    assert words(omk, "pids")
+    wait_until(lambda: ended(words(omk, "pids")))  # a killed process ends only when it is next scheduled
 
 
 @pytest.mark.parametrize("presses", [1, 2])
@@ -94,7 +95,7 @@ def test_endless_code_and_its_children_end_at_the_timeout(omk, kind):
 def test_endless_code_and_its_children_end_at_ctrl_c(omk, kind, presses):
     write(omk, "stubborn.py", STUBBORN)
     omk.write({"targets": {"stuck": ENDLESS[kind]}, "assertions": RIGHT}, questions(1))
-    with omk.start("run", "--json", process_group=0) as process:
+    with omk.start_lingering("run", "--json", process_group=0) as process:
         wait_until(lambda: words(omk, "pids"))
         os.killpg(process.pid, signal.SIGINT)  # as a terminal sends it
         assert any("Stopping" in line for line in process.stderr)

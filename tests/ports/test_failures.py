@@ -139,14 +139,16 @@ async def test_odd_text_arrives_well_formed(scripted, client):
 
 
 async def test_no_hidden_limit_cuts_a_slow_reply(provider, client, mock_clock, nursery):
-    server, replies = provider("--latency", 1), trio.open_memory_channel(1)
+    server, replies = provider(), trio.open_memory_channel(1)
+    server.hold()
     ask = client(base_url=server.url)
 
     async def call():
         await replies[0].send(await ask())
 
     nursery.start_soon(call)
-    while not (await trio.to_thread.run_sync(server.stats))["requests"]:
+    while not (await trio.to_thread.run_sync(server.stats))["held"]:
         pass
     mock_clock.jump(86_400)
+    await trio.to_thread.run_sync(server.release)
     assert (await replies[1].receive()).text == "hi"

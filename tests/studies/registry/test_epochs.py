@@ -1,12 +1,11 @@
 import json
 import shutil
-import signal
-import time
 
 import pytest
 
 import omk_runtime
 from omk_runtime.errors import InputError
+from tests.processes import wait_until
 
 RUN = ("run", "--epoch", "e")
 
@@ -150,13 +149,14 @@ def test_git_cannot_give_a_look_back(lab):
 def test_a_killed_look_is_counted_and_resumes_as_the_same_look(lab):
     lab.quiz()
     lab.seal("e", "looks=2")
-    lab.server.process.send_signal(signal.SIGSTOP)  # so that the run cannot end first
+    lab.server.hold()
     with lab.process.start(*RUN, "--set", "run.concurrency=1") as process:
-        while "began" not in (lab.folder / "registry/epochs/e/log.jsonl").read_text():
-            assert process.poll() is None
-            time.sleep(0.02)
+        # The log says "began" before the run's file is ready for writing, so wait for the first call.
+        wait_until(lambda: lab.server.stats()["held"] or process.poll() is not None)
+        assert process.poll() is None
         process.kill()
-    lab.server.process.send_signal(signal.SIGCONT)
+    assert "began" in (lab.folder / "registry/epochs/e/log.jsonl").read_text()
+    lab.server.release()
     assert "leaves 0" in lab.refused(*RUN)  # what it reserved stays charged
     with pytest.raises(InputError, match="whose log must count it"):
         omk_runtime.resume()
