@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -25,6 +26,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SLOW_FIXTURES & {*item.fixturenames}:
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or the collector would scan every imported library again and again
 
 
 @dataclass

@@ -2,7 +2,8 @@
 
 So a server imports omk once, and forks for each command. The child is a real process, with its own
 folder, environment, pipes, signals and exit code. It does share the server's hash seed and imports,
-so a test of those asks for `fresh=True`. `OMK_FRESH=1` starts every process afresh.
+and it ends without taking its modules apart, so a test of those asks for `fresh=True`. `OMK_FRESH=1`
+starts every process afresh.
 """
 
 import atexit
@@ -15,6 +16,7 @@ import select
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -126,6 +128,20 @@ def _watch(line, pid):
         os._exit(0)
 
 
+def _run(module):
+    """Taking the modules apart would copy most of the server's pages. So end as Python does, but for that."""
+    try:
+        runpy.run_module(module, run_name="__main__", alter_sys=True)
+    except SystemExit as end:
+        if not isinstance(end.code, int):
+            raise
+        threading._shutdown()
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(end.code)
+
+
 def _main():
     _import_omk()
     line, streams = _serve(socket.socket(fileno=int(sys.argv[1])))
@@ -150,7 +166,7 @@ def _main():
     os.environ.clear()
     os.environ.update(request["env"])
     sys.path[0], sys.argv = request["cwd"], request["argv"]
-    runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    _run(sys.argv[0])
 
 
 if __name__ == "__main__":
