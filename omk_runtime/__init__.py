@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from omk_runtime.api import Mismatch, Result, Suite, load, read, resume, run, run_async, verify
     from omk_runtime.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "InputError",
     "Mismatch",

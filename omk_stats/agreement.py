@@ -5,13 +5,13 @@ Alpha is the interval form in Krippendorff, "Computing Krippendorff's Alpha-Reli
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from omk_stats.analysis import Node, NodeStatus
 from omk_stats.bootstrap import Series, interval, resample
-from omk_stats.method import Method
+from omk_stats.estimate import Resampling
+from omk_stats.lineage import Node, NodeStatus
 from omk_stats.numbers import mean, pearson, round4, total
 from omk_stats.records import Record, digest, fingerprint
 
@@ -19,6 +19,11 @@ NAME, VERSION = "agreement-table", 3
 MOST_TERMS = 1 << 24  # of a sum over all pairs of distinct values; a longer one takes its closed form
 
 Scale = tuple[float, float]
+
+
+class Method(Resampling, frozen=True):
+    clusters: bool  # whether pairs that share a cluster are resampled together
+    agreement_interval: Literal["fixed-expected", "recomputed"]  # the expected disagreement in each draw
 
 
 class Pair(Record, frozen=True):

@@ -1,31 +1,43 @@
-"""What a number of units can show, before any is observed."""
+"""What a number of units can show, worked out before any is observed."""
 
 import math
-from statistics import NormalDist
 
-from omk_stats.method import Pairing
-
-z = NormalDist().inv_cdf
+from omk_stats.estimate import critical_value
 
 
 def required_pairs(effect: float, sd: float, power: float, level: float) -> int:
     """The pairs that a two-sided z-test at `level` needs."""
-    root = (z(power) - z(level / 2)) * sd / effect
+    root = (critical_value(level / 2) - critical_value(power)) * sd / effect
     return max(2, math.ceil(root * root))
 
 
-def fewest_units(design: Pairing, level: float) -> int:
-    """The fewest pairs, or units in each arm, with which the exact test can reject."""
-    n = 1
-    while 2 / (2**n if design == "paired" else math.comb(2 * n, n)) > level:
-        n += 1
-    return n
+def nearest_end(units: int, swing: float, critical: float) -> float:
+    """How far the score test's interval reaches even if every unit ties, where one could move by `swing`."""
+    return swing * critical * critical / (units + critical * critical)
 
 
-def detectable(units: int, sd: float, power: float, level: float) -> float:
-    """The effect that a test with an estimated variance finds with that power.
+def detectable(
+    units: int,
+    sd: float,
+    swing: float,
+    critical: float,
+    power: float,
+    *,
+    margin: bool = False,
+    skewed: bool = False,
+) -> float:
+    """Roughly the least gain that is shown with that power, or the least `margin` that equal arms keep.
 
-    Estimating the variance costs about z²/2 units (Guenther 1981).
+    The interval reaches as far as the spread that was seen asks, or as one unseen unit does, whichever is
+    more. If the changes are `skewed` about the bar, a few far ones make up that spread, and the two add.
     """
-    critical = -z(level / 2)
-    return (critical + z(power)) * sd / math.sqrt(max(units - critical * critical / 2, 1))
+    square, error = critical * critical, sd / math.sqrt(units)
+    if units <= square:
+        return math.inf
+    luck = -critical_value(power) * error
+    if skewed:
+        return math.hypot(critical * error, nearest_end(units, swing, critical)) + luck
+    seen, unseen = critical * sd / math.sqrt(units - square) + luck, swing * square / units + luck
+    if margin:  # the wider it is, the less far below it a unit can lie
+        unseen *= units / (units + square)
+    return max(seen, unseen)

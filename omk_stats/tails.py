@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from omk_stats.analysis import Direction, Significance, Tail
 from omk_stats.bootstrap import Floats
+from omk_stats.estimate import Direction, Significance, Tail
 from omk_stats.numbers import fixed
 
 FAMILY_CONFIDENCE = 0.99  # that no comparison's status is an accident of the draws

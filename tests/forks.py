@@ -26,7 +26,7 @@ ROOT = Path(__file__).parent.parent
 ENVIRONMENT = dict(os.environ)  # before any test changes it
 FORKS = sys.platform == "linux" and not os.environ.get("OMK_FRESH")
 OPTIONS = {"cwd", "stdin", "stdout", "stderr", "text", "process_group"}  # those that a fork honours
-LEFT_OUT = "__main__", ".cluster.", ".cli."  # Ray is optional, and a command loads only its own subcommand
+LEFT_OUT = "__main__", ".ray.", ".cli."  # Ray is optional, and a command loads only its own subcommand
 LIBRARIES = (  # those that omk, or the scripted provider, imports only when it needs them
     *("anyio._backends._trio", "argparse", "asyncio", "genai_prices.data", "genai_prices.data_snapshot"),
     *("httpcore", "jinja2.meta", "jinja2.sandbox", "jsonschema_rs", "regex", "rich.cells", "ruamel.yaml"),

@@ -29,6 +29,7 @@ def test_a_suite_of_plain_functions():
     result = omk.run(suite)
     assert result.passed and result.comparisons[0].wins == 10
     assert result.targets["old"].layers == {"fact": 1, "behavior": 5}
+    assert (result.decision.primary, result.comparisons[0].metrics["custom"].role) == ("correct", "watched")
     assert omk.verify(result) == omk.read() == result
     assert omk.run(suite, reuse=result).usage.calls == 0
 

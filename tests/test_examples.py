@@ -51,4 +51,20 @@ def test_the_python_example_runs(tmp_path):
     code = re.search(r"(?s)```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"))[1]
     (tmp_path / "example.py").write_text(code)
     printed = subprocess.check_output([sys.executable, "example.py"], cwd=tmp_path, text=True)
-    assert printed == "PROGRESS 4.0\n"
+    assert printed == "PROGRESS correct 1.0\n"
+
+
+def test_the_suite_on_the_scoring_page_prints_its_table(omk):
+    page = (ROOT / "docs/scoring.md").read_text("utf-8")
+    suite, table = (re.search(rf"(?s)```{kind}\n(.*?)```", page)[1] for kind in ("yaml", "text"))
+    (omk.folder / "omk.yaml").write_text(suite)
+    assert table in omk("run", exits=1).stdout
+
+
+def test_the_readme_shows_what_the_demo_and_the_starter_print(omk):
+    omk("init")
+    demo = "examples/short-answers/omk.yaml", "--replay", "examples/short-answers/recording.jsonl"
+    printed = omk("run", *demo, exits=1).stdout, omk("run", exits=0).stdout
+    shown = re.findall(r"(?s)```text\n(.*?)```", (ROOT / "README.md").read_text("utf-8"))
+    for block, output in zip(shown, printed, strict=True):
+        assert all(part in output for part in block.split("...\n"))

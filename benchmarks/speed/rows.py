@@ -102,7 +102,7 @@ def job(bench: Bench) -> Iterator[Line]:
 
     ratio = ours.cpu_s / floor.cpu_s
     yield Line(bare.name, floor, per_call(floor))
-    yield Line(omk.name, ours, f"{per_call(ours)}, {ratio:.2f}× the bare loop", "≤ 1.3×", ratio <= 1.3)
+    yield Line(omk.name, ours, f"{per_call(ours)}, {ratio:.2f}× the bare loop", "≤ 1.15×", ratio <= 1.15)
     for peer, goal in ((peers.promptfoo, 6), (peers.inspect, 15)) if bench.with_peers else ():
         peers.require_isolation()
         measure(peer(bench.quiz(2)))  # a first start costs more

@@ -27,9 +27,9 @@ targets:
       - {role: user, content: "{{ input }}"}
 
 assertions:
-  - {type: tools_called, values: [weather]}
-  - {type: tools_count_max, value: 1}
-  - {type: tool_input_contains, value: "weather:{{ city }}"}
-  - {type: regex, pattern: '\b{{ expected }}\b'}
+  - {name: calls_tool, type: tools_called, values: [weather]}
+  - {name: one_call, type: tools_count_max, value: 1}
+  - {name: right_city, type: tool_input_contains, value: "weather:{{ city }}"}
+  - {name: correct, type: regex, pattern: '\b{{ expected }}\b'}
 
 run: {concurrency: 2}

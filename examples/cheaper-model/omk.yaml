@@ -20,6 +20,6 @@ assertions:
   - {type: equals, value: "{{ expected }}"}
 
 decision:
-  non_inferiority: 0.4 # on the scale of 1 to 5, which is 10 points of pass rate
+  non_inferiority: 5% # points of accuracy
 
 run: {concurrency: 2}

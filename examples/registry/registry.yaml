@@ -2,6 +2,6 @@
 branch: main
 surfaces:
   desk-skills:
-    routes: {stage: 2, effect: 1.5, failure_modes: [wrong-skill, needless-skill], runtimes: [python]}
+    routes: {stage: 2, effect: 40%, failure_modes: [wrong-skill, needless-skill], runtimes: [python]}
     # Blocked on purpose: no task runs on these models, and none resolves so small an effect.
-    helps: {stage: 3, effect: 0.5, failure_modes: [stale-fact, missing-fact], models: [claude, gpt]}
+    helps: {stage: 3, effect: 10%, failure_modes: [stale-fact, missing-fact], models: [claude, gpt]}

@@ -10,7 +10,12 @@ targets:
   brief: {model: local/smol, system_file: prompts/brief.md, params: {temperature: 0, max_tokens: 96}}
 
 assertions:
-  - {type: contains, value: "{{ expected }}"}
-  - {type: word_count_max, value: 15}
+  - {name: correct, type: contains, value: "{{ expected }}"}
+  - {name: short, type: word_count_max, value: 15}
+
+decision:
+  primary: short
+  guardrails:
+    correct: {margin: 10%}
 
 run: {concurrency: 2}

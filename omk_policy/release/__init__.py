@@ -1,26 +1,35 @@
-"""Whether a change should ship: seal a policy, see what it can show, and decide."""
+"""Whether a change should ship: give each metric a rule, see what the rules can show, and decide."""
 
-from omk_policy.release.codes import SUITE_KEYS, Blocker, Reason, Verdict
-from omk_policy.release.decision import Decision, Finding, decide, result_digest
-from omk_policy.release.policy import Choices, Conflict, Gates, Policy, PowerPlan, Registration, seal
-from omk_policy.release.prospects import Outlook, outlook
+from omk_policy.release.choices import Choices, Conflict, Gates, Guardrail, PowerPlan
+from omk_policy.release.codes import Blocker, Reason, Verdict
+from omk_policy.release.decision import Decision, decide
+from omk_policy.release.metrics import Metric, Slice
+from omk_policy.release.policy import Experiment, Policy, Ratings, Registration, seal
+from omk_policy.release.preflight import Outlook, outlook
+from omk_policy.release.rules import Rule
+from omk_policy.release.verdict import Cause, Finding
 
 __all__ = [
-    "SUITE_KEYS",
     "Blocker",
+    "Cause",
     "Choices",
     "Conflict",
     "Decision",
+    "Experiment",
     "Finding",
     "Gates",
+    "Guardrail",
+    "Metric",
     "Outlook",
     "Policy",
     "PowerPlan",
+    "Ratings",
     "Reason",
     "Registration",
+    "Rule",
+    "Slice",
     "Verdict",
     "decide",
     "outlook",
-    "result_digest",
     "seal",
 ]

@@ -1,4 +1,4 @@
-"""Every code that a decision or an outlook can give. Codes are stable; the words for them are not here."""
+"""Scripts act on why a verdict was given, so each reason has a stable code."""
 
 from typing import Literal
 
@@ -17,7 +17,9 @@ Reason = Literal[
     "release-comparison-family-mismatch",
     "release-comparison-interval-unavailable",
     "release-bootstrap-monte-carlo-indeterminate",
+    "too-many-readings-missing",
     "worst-case-inconclusive",
+    "human-ratings-pending",
     # Within an epoch: only the first goes with a verdict
     "epoch-confirmatory",
     "epoch-exploratory",
@@ -29,80 +31,52 @@ Reason = Literal[
     "epoch-pseudoreplication",
     # One target
     "single-target-no-comparison",
+    "solo-limits-passed",
+    "solo-limits-failed",
     "solo-layer-gate-passed",
     "solo-layer-gate-failed",
-    # Findings
+    # What the primary shows
     "comparison-significant-progress",
     "comparison-significant-regression",
     "comparison-not-significant",
     "comparison-non-inferior",
     "comparison-inferior",
     "comparison-non-inferiority-not-shown",
-    "comparison-gain-ruled-out",
     "comparison-sample-size-below-minimum",
     "comparison-sample-size-sufficient",
-    "exact-test-too-few-units",
+    "too-few-units",
     "margin-out-of-reach",
-    "release-gates-passed",
-    "treatment-recovers-broken-control",
-    "decided-side-by-side",  # the other codes are then about the preference, and not the composite
-    "composite-and-side-by-side",
-    # Cautions
-    "treatment-layer-gate-failed",
-    "comparison-effect-practically-trivial",
+    # What else makes a REGRESSION
+    "guardrail-broken",
+    "limit-broken",
+    "limit-broken-by-ratings",
+    "prohibition-broken",
+    "watched-metric-fell",
+    "slice-fell",
+    # What holds a gain back
+    "guardrail-not-shown",
+    "unnamed-slice-fell",
     "judge-ensemble-dissent",
     "judge-uncertainty-unmeasured",
+    "treatment-layer-gate-failed",
+    "comparison-effect-practically-trivial",
     "holdout-generalization-gap",
-    "treatment-faults-increased",
-    "critical-margin-not-shown",
-    # Human ratings: the first withholds the verdict
-    "human-ratings-pending",
-    "human-ratings-confirm",
-    "human-ratings-do-not-confirm",
-    "human-ratings-show-loss",
-    "human-ratings-not-sealed",
-    # Guards that took effect
-    "exact-test-not-significant",
-    "exact-test-settled-tail",
-    "resamples-raised",
-    "clusters-counted-once",
-    "repeated-look",
-    "judges-agree-closely",
-    "single-judge-accepted",
+    # What to know besides
+    "release-gates-passed",
+    "treatment-recovers-broken-control",
+    "loss-within-margin",
+    "new-prohibition-failure",
     "worst-case-applied",
     "stopped-early",
+    "human-ratings-applied",
+    "human-ratings-not-sealed",
 ]
 
 Blocker = Literal[
-    "nothing-scored",  # no sample has an assertion that counts, or a rubric
-    "exact-test-too-few-units",  # even a win on every unit is not significant
-    "too-few-draws",  # no tail count is significant: only a win on every unit would be
-    "margin-out-of-reach",  # even a tie on every unit does not show non-inferiority
-    "too-few-ratings",  # even a tie on every rated unit does not show non-inferiority
+    "too-few-units",  # even a win on every unit would not show a gain
+    "too-few-draws",  # no count of the bootstrap's tail is significant
+    "margin-out-of-reach",  # even a tie on every unit would not show that a margin holds
+    "too-few-ratings",  # the same, over the units that people rate
     "single-judge",
     "judge-agreement-too-few-samples",  # a dimension has one sample, so its judges have no correlation
 ]
-
-# The suite key that a code is about, where there is one.
-SUITE_KEYS: dict[Reason | Blocker, str] = {
-    "decision-evidence-gate-failed": "decision.missing",
-    "release-evidence-incomplete": "decision.missing",
-    "release-bootstrap-monte-carlo-indeterminate": "decision.resamples",
-    "worst-case-inconclusive": "decision.missing",
-    "worst-case-applied": "decision.missing",
-    "solo-layer-gate-failed": "decision.gates.layer_score",
-    "comparison-sample-size-below-minimum": "decision.gates.minimum_comparison_units",
-    "margin-out-of-reach": "decision.non_inferiority",
-    "treatment-layer-gate-failed": "decision.gates.layer_score",
-    "comparison-effect-practically-trivial": "decision.gates.trivially_small_difference",
-    "judge-ensemble-dissent": "decision.gates.judge_dissent_pearson",
-    "judge-uncertainty-unmeasured": "decision.gates.single_judge",
-    "holdout-generalization-gap": "decision.gates.holdout_gap",
-    "resamples-raised": "decision.resamples",
-    "single-judge-accepted": "decision.gates.single_judge",
-    "too-few-draws": "decision.resamples",
-    "too-few-ratings": "decision.human_ratings",
-    "human-ratings-pending": "decision.human_ratings",
-    "human-ratings-not-sealed": "decision.human_ratings",
-    "single-judge": "decision.gates.single_judge",
-}

@@ -1,102 +1,33 @@
-"""What a suite may choose about its decision, and the policy that those choices seal."""
+"""A rule that is chosen after the results proves nothing. So all of it is sealed before the first call."""
 
-import math
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
-from msgspec import Meta
 from msgspec.structs import replace
 
+from omk_policy.release import rules as roles
+from omk_policy.release.amounts import read_change
+from omk_policy.release.choices import Choices, Conflict, Missing, Pairing, Standard
 from omk_policy.release.codes import Reason
-from omk_stats.design import Design
-from omk_stats.method import Method, Missing, Pairing, Stopping, Subset
+from omk_policy.release.metrics import Metric, Slice
+from omk_policy.release.rules import FEWEST_TESTED, Rule
 from omk_stats.power import required_pairs
 from omk_stats.records import Record
 
-Standard = Literal["guarded", "reference"]
-SingleJudge = Literal["caution", "accept"]
-
-MOST_RESAMPLES = 1_000_000
-TAIL_DRAWS = 25  # beyond each end of a guarded interval: as many as 1,000 draws give at alpha 0.05
+COMPOSITE, LAYERS, RUBRIC, SIDE_BY_SIDE = "composite", ("fact", "behavior", "judge"), "rubric", "side_by_side"
+RATED_UNITS = 100  # by default
+FEWEST_UNITS = 20  # by default
 
 
-class Conflict(ValueError):
-    """A choice, named by its `key` in the `decision:` block, that the others or the design rule out."""
+class Experiment(NamedTuple):
+    """All that the rules need to know of a suite."""
 
-    def __init__(self, key: str, cause: str, fix: str = "") -> None:
-        self.key, self.cause, self.fix = key, cause, f"{fix}, or " * bool(fix) + f"remove `{key}`"
-        super().__init__(f"decision.{key}: {cause}; {self.fix}")
-
-
-class Gates(Record, frozen=True):
-    """Thresholds that a significant gain must also meet."""
-
-    layer_score: Annotated[float, Meta(ge=1, le=5, description="The least mean of each layer.")] = 3.0
-    trivially_small_difference: Annotated[
-        float, Meta(ge=0, le=4, description="The least lower bound of a gain that is worth shipping.")
-    ] = 0.1
-    judge_dissent_pearson: Annotated[
-        float, Meta(ge=-1, le=1, description="Judges who correlate less than this dissent.")
-    ] = 0.4
-    holdout_gap: Annotated[
-        float, Meta(ge=0, le=4, description="How far the held-out samples may score below the rest.")
-    ] = 0.5
-    minimum_scorable_per_partition: Annotated[
-        int, Meta(ge=1, description="The scored samples that the holdout check needs on each side.")
-    ] = 3
-    minimum_comparison_units: (
-        Annotated[int, Meta(ge=1, description="With fewer units, no finding is UNDERPOWERED. Default 20.")]
-        | None
-    ) = None
-    single_judge: Annotated[SingleJudge, Meta(description="Whether one judge alone can give PROGRESS.")] = (
-        "caution"
-    )
-
-
-class PowerPlan(Record, frozen=True, omit_defaults=False):
-    """Derives `gates.minimum_comparison_units` from the effect that the suite is meant to detect."""
-
-    effect: Annotated[float, Meta(ge=1e-4, le=4, description="The smallest difference to detect.")]
-    sd: Annotated[float, Meta(gt=0, le=4, description="The assumed standard deviation of differences.")]
-    power: Annotated[float, Meta(gt=0.5, lt=1, description="The chance of detecting it.")] = 0.8
-
-
-class Choices(Record, frozen=True):
-    """The `decision:` block of a suite."""
-
-    standard: Annotated[Standard, Meta(description="`reference` turns every guard off.")] = "guarded"
-    missing: Annotated[
-        Missing, Meta(description="Unobserved readings block a verdict, or count as the worst for it.")
-    ] = "complete"
-    design: Annotated[Pairing, Meta(description="Whether arms are compared sample by sample.")] = "paired"
-    alpha: Annotated[
-        float, Meta(ge=1e-6, lt=1, description="The two-sided error rate of all comparisons.")
-    ] = 0.05
-    resamples: (
-        Annotated[
-            int,
-            Meta(
-                ge=100, le=MOST_RESAMPLES, description="Bootstrap draws: 10,000, or 1,000 under `reference`."
-            ),
-        ]
-        | None
-    ) = None
-    seed: Annotated[int, Meta(ge=0, lt=2**32, description="The seed of every random draw.")] = 20260616
-    stopping: Annotated[
-        Stopping, Meta(description="`fixed` runs every sample; `sequential` stops when the answer is known.")
-    ] = "fixed"
-    non_inferiority: (
-        Annotated[
-            float, Meta(gt=0, lt=4, description="Asks 'no worse by more than this?' instead of 'better?'.")
-        ]
-        | None
-    ) = None
-    holdout: Annotated[float, Meta(gt=0, lt=1, description="The share of samples to hold out.")] | None = None
-    human_ratings: (
-        Annotated[int, Meta(ge=10, description="The verdict waits until people rate this many random units.")]
-        | None
-    ) = None
-    power: PowerPlan | None = None
-    gates: Gates = Gates()
+    metrics: Sequence[Metric]
+    slices: Sequence[Slice]
+    treatments: int
+    samples: int
+    units: int  # samples, or clusters
+    judges: int
 
 
 class Registration(Record, frozen=True):
@@ -108,114 +39,209 @@ class Registration(Record, frozen=True):
     deviations: tuple[Reason, ...] = ()
 
 
+class Ratings(Record, frozen=True):
+    """The random units that people rate."""
+
+    units: int
+    sealed: bool  # whether their number was fixed before the run
+    scores: dict[str, dict[str, float]] = {}  # by target and sample; empty until they come in
+
+
+class JudgeCheck(Record, frozen=True):
+    """When judges count as agreeing."""
+
+    pearson: float
+    closeness: float | None  # judges at most this far apart agree, whatever their correlation
+    needs_second: bool  # whether one judge alone holds a gain back
+
+
+class HoldoutCheck(Record, frozen=True):
+    share: float
+    gap: float
+    fewest: int  # scored samples on each side
+
+
+class Power(Record, frozen=True):
+    effect: float
+    sd: float
+    power: float
+
+
 class Policy(Record, frozen=True):
     """Every parameter of a decision. The rules read these, and never the name of the standard."""
 
-    version: int
     standard: Standard
-    method: Method
-    layer_score: float
-    trivially_small_difference: float
-    judge_dissent_pearson: float
-    holdout_gap: float
-    minimum_scorable_per_partition: int
-    minimum_comparison_units: int
-    power: PowerPlan | None
-    single_judge: SingleJudge
-    exact_test: bool
-    resamples_raised: bool  # above what was asked, to suit the level
-    fault_test: bool
-    judge_closeness: float | None  # judges at most this far apart agree
-    wrapped_replies: bool
+    alpha: float  # before the levels that follow from it, since a changed plan names its first difference
+    metrics: dict[str, Metric]
+    rules: dict[str, Rule]  # one for each metric, the primary first
+    slices: tuple[Rule, ...]
+    gates: tuple[Rule, ...]  # which can only hold a gain back
+    treatments: int
+    samples: int
+    units: int
+    judges: int
+    design: Pairing
+    missing: Missing
+    clusters: bool  # whether a cluster is one unit
+    sequential: bool
+    futility: bool
+    fewest_units: int  # with fewer, finding nothing is UNDERPOWERED, and a sequential run does not stop
+    judge_check: JudgeCheck
+    resamples: int
+    seed: int
+    rfc_tables: bool  # whether the RFC's tables are stored, with their lineage
+    rfc_decision: bool  # whether the RFC's bootstrap and release decision give the verdict
+    lenient_readings: bool  # a judge's reply may be wrapped in prose, and an absent field is a failure
+    holdout: HoldoutCheck | None = None
+    power: Power | None = None
+    ratings: Ratings | None = None
     epoch: Registration | None = None
 
+    @property
+    def primary(self) -> Metric:
+        return self.metrics[self.primary_rule.metric]
 
-def seal(choices: Choices, design: Design, look: int = 1) -> Policy:
-    """Make every parameter explicit. Raise Conflict if choices rule each other out."""
-    _check(choices, design)
-    guarded, gates, plan = choices.standard == "guarded", choices.gates, choices.power
-    comparisons = len(design.targets) - 1
-    asked = choices.resamples or (10_000 if guarded else 1_000)
-    method = Method(
+    @property
+    def primary_rule(self) -> Rule:
+        return next(rule for rule in self.rules.values() if rule.role == "primary")
+
+
+def seal(choices: Choices, experiment: Experiment) -> Policy:
+    """Make every parameter explicit. Raises Conflict."""
+    _check(choices, experiment)
+    guarded, written = choices.standard == "guarded", choices.gates
+    metrics = {each.name: each for each in experiment.metrics}
+    rules = _rules(choices, metrics, experiment) if guarded else _reference_rules(choices, metrics)
+    slices = experiment.slices if guarded and experiment.treatments else ()
+    rules, sliced = roles.with_levels(rules, slices, choices.alpha / 2, experiment.treatments)
+    primary, power = next(iter(rules.values())), None
+    fewest = written.minimum_comparison_units or FEWEST_UNITS
+    if plan := choices.power:
+        effect = read_change(plan.effect, metrics[primary.metric], ("power", "effect"))
+        power = Power(effect, read_change(plan.sd, metrics[primary.metric], ("power", "sd")), plan.power)
+        fewest = required_pairs(power.effect, power.sd, power.power, 2 * primary.level)
+    single_judge = written.single_judge or ("accept" if guarded else "caution")
+    sequential = choices.stopping == "sequential"
+    policy = Policy(
+        standard=choices.standard,
+        metrics=metrics,
+        rules=rules,
+        slices=sliced,
+        gates=_gates(choices, metrics, primary),
+        treatments=experiment.treatments,
+        samples=experiment.samples,
+        units=experiment.units,
+        judges=experiment.judges,
         design=choices.design,
         alpha=choices.alpha,
-        look=look if guarded else 1,
-        resamples=asked,
-        seed=choices.seed,
+        missing=choices.missing or ("worst-case" if guarded else "complete"),
         clusters=guarded,
-        exact_size=500_000_000,
-        missing=choices.missing,
-        margin=choices.non_inferiority,
-        holdout=choices.holdout,
-        stopping=choices.stopping,
-        agreement_interval="recomputed" if guarded else "fixed-expected",
-    )
-    if design.side_by_side:
-        scored = any(scheme.scored for scheme in design.schemes)
-        method = replace(method, side_by_side="with-composite" if scored else "alone")
-    if choices.human_ratings:
-        if obstacle := unratable(design, method, choices.human_ratings):
-            raise Conflict("human_ratings", *obstacle)
-        method = replace(method, subset=Subset(choices.human_ratings, sealed=True))
-    level = method.level(comparisons)
-    if guarded:
-        needed = min(math.ceil(round(2 * TAIL_DRAWS / level, 6)), MOST_RESAMPLES)
-        method = replace(method, resamples=max(asked, needed))
-    return Policy(
-        version=7,
-        standard=choices.standard,
-        method=method,
-        layer_score=gates.layer_score,
-        trivially_small_difference=gates.trivially_small_difference,
-        judge_dissent_pearson=gates.judge_dissent_pearson,
-        holdout_gap=gates.holdout_gap,
-        minimum_scorable_per_partition=gates.minimum_scorable_per_partition,
-        minimum_comparison_units=(
-            required_pairs(plan.effect, plan.sd, plan.power, level)
-            if plan
-            else gates.minimum_comparison_units or 20
+        sequential=sequential,
+        futility=sequential and choices.futility,
+        fewest_units=fewest,
+        judge_check=JudgeCheck(
+            written.judge_dissent_pearson, 0.5 if guarded else None, single_judge != "accept"
         ),
-        power=plan,
-        single_judge=gates.single_judge,
-        exact_test=guarded,
-        resamples_raised=method.resamples > asked and choices.stopping == "fixed",
-        fault_test=guarded,
-        judge_closeness=0.5 if guarded else None,
-        wrapped_replies=guarded,
+        resamples=choices.resamples or (10_000 if guarded else 1_000),
+        seed=choices.seed,
+        rfc_tables=not guarded,
+        rfc_decision=not guarded and primary.metric == COMPOSITE and primary.margin is None,
+        lenient_readings=guarded,
+        holdout=HoldoutCheck(choices.holdout, written.holdout_gap, written.minimum_scorable_per_partition)
+        if choices.holdout
+        else None,
+        power=power,
     )
+    if not choices.human_ratings:
+        return policy
+    if obstacle := unratable(policy):
+        raise Conflict(("human_ratings",), *obstacle)
+    units = RATED_UNITS if choices.human_ratings is True else choices.human_ratings
+    return replace(policy, ratings=Ratings(units, sealed=True))
 
 
-def unratable(design: Design, method: Method, units: int) -> tuple[str, str] | None:
-    """Why ratings of that many random units cannot correct the judge, and the fix."""
-    from omk_stats.correction import drawn
+def rated_metrics(policy: Policy) -> list[str]:
+    """The metrics that human ratings correct: `rubric`, under each name that it has."""
+    leaves = policy.metrics[RUBRIC].leaves if RUBRIC in policy.metrics else None
+    return [name for name, metric in policy.metrics.items() if metric.leaves == leaves]
 
-    if method.stopping != "fixed":
+
+def unratable(policy: Policy) -> tuple[str, str] | None:
+    """Why human ratings cannot correct this run's judge, and the fix."""
+    rated, primary = rated_metrics(policy), policy.primary
+    if policy.sequential:
         cause = "a sequential run stops on the judge's scores, so the samples that it reaches are not random"
         return cause, "run with `decision.stopping: fixed`"
-    if design.side_by_side:
+    if primary.even is not None:
         return "ratings of single outputs cannot check a preference between two", "run without `side_by_side`"
-    if len(design.targets) < 2:
+    if not policy.treatments:
         return "one target has no difference to correct", "add a treatment"
-    if not any(design.schemes[case.scheme].dimensions for case in drawn(design, method, units)):
-        return "no drawn sample has a rubric to rate by", "give the samples a `rubric`"
+    if not rated:
+        return "no sample has a rubric to rate by", "give the suite a `rubric`"
+    if policy.design != "paired":
+        return "ratings correct the change on each sample", "set `decision.design: paired`"
+    if primary.name not in rated and primary.leaves & policy.metrics[RUBRIC].leaves:
+        cause = f"ratings correct `{RUBRIC}`, and would leave the judge's part in `{primary.name}` unchecked"
+        return cause, f"set `decision.primary: {RUBRIC}`, under `decision.standard: guarded`"
     return None
 
 
-def _check(choices: Choices, design: Design) -> None:
-    sequential, unpaired = choices.stopping == "sequential", choices.design != "paired"
+def _rules(choices: Choices, metrics: roles.Metrics, experiment: Experiment) -> dict[str, Rule]:
+    fewest = min(FEWEST_TESTED, experiment.units) if experiment.treatments else 0
+    watched = [
+        name for name, each in metrics.items() if each.purpose != "information" and each.units >= fewest
+    ]
+    rules = roles.assign(choices, metrics, roles.primary_of(choices, metrics), watched)
+    return rules if experiment.treatments else roles.with_default_limits(rules, metrics)
+
+
+def _reference_rules(choices: Choices, metrics: roles.Metrics) -> dict[str, Rule]:
+    """The RFC decides on the composite. It has no side by side, so a suite that adds one is led by that."""
+    return roles.assign(choices, metrics, metrics.get(SIDE_BY_SIDE) or metrics[COMPOSITE], [COMPOSITE])
+
+
+def _gates(choices: Choices, metrics: roles.Metrics, primary: Rule) -> tuple[Rule, ...]:
+    layer_score, least_gain = choices.gates.layer_score, choices.gates.trivially_small_difference
     if choices.standard == "reference":
-        for key, value in ("missing", "worst-case"), ("stopping", "sequential"):
-            if getattr(choices, key) == value:
-                cause = f"`{value}` is not part of the reference standard"
-                raise Conflict(key, cause, "set `decision.standard: guarded`")
-    pairwise = {"non_inferiority": choices.non_inferiority, "power": choices.power, "stopping": sequential}
-    for key, chosen in pairwise.items():
-        if chosen and unpaired:
-            raise Conflict(key, "this needs paired differences", "set `decision.design: paired`")
-    if design.side_by_side and unpaired:
-        raise Conflict("design", "this must be `paired`, since `side_by_side` judges pairs")
-    if sequential and len(design.targets) < 2:
-        raise Conflict("stopping", "`sequential` needs a comparison to stop on", "add a second target")
-    if choices.power and choices.gates.minimum_comparison_units:
+        layer_score = 3.0 if layer_score is None else layer_score
+        least_gain = 0.1 if least_gain is None and primary.metric == COMPOSITE else least_gain
+    gates = [Rule(name, "gate", at_least=layer_score) for name in LAYERS if layer_score and name in metrics]
+    if least_gain is not None and primary.margin is None:
+        gates.append(Rule(COMPOSITE, "gate", least_gain=least_gain))
+    return tuple(gates)
+
+
+def _check(choices: Choices, experiment: Experiment) -> None:
+    sequential, unpaired = choices.stopping == "sequential", choices.design != "paired"
+    names, gates = {each.name for each in experiment.metrics}, choices.gates
+    guarded_only = {
+        "missing": choices.missing == "worst-case",
+        "stopping": sequential,
+        "primary": choices.primary not in (None, COMPOSITE),
+        "slices": choices.slices,
+        "ignore": choices.ignore,
+    }
+    for key, chosen in guarded_only.items():
+        if chosen and choices.standard == "reference":
+            fix = f"set `decision.standard: guarded`, or remove `{key}`"
+            raise Conflict((key,), "this is not part of the reference standard", fix)
+    for key, pairwise in {"power": choices.power, "stopping": sequential}.items():
+        if pairwise and unpaired:
+            fix = f"set `decision.design: paired`, or remove `{key}`"
+            raise Conflict((key,), "this needs paired differences", fix)
+    if SIDE_BY_SIDE in names and unpaired:
+        raise Conflict(("design",), "`side_by_side` judges pairs", "set it to `paired`")
+    if sequential and not experiment.treatments:
+        raise Conflict(("stopping",), "`sequential` needs a comparison to stop on", "add a second target")
+    if choices.power and gates.minimum_comparison_units:
         other = "`gates.minimum_comparison_units`"
-        raise Conflict("power", f"this and {other} both set the least number of units", f"remove {other}")
+        raise Conflict(("power",), f"this and {other} both set the least number of units", "keep one of them")
+    on_composite = {
+        ("gates", "layer_score"): gates.layer_score,
+        ("gates", "trivially_small_difference"): gates.trivially_small_difference,
+        ("holdout",): choices.holdout,
+    }
+    for path, value in on_composite.items():
+        if value is not None and COMPOSITE not in names:
+            fix = "remove it; `decision.least_gain` asks for a least gain in the primary"
+            raise Conflict(path, "this checks the composite, and no assertion or rubric gives one", fix)

@@ -1,54 +1,62 @@
-"""When a sequential run may stop. The bounds hold at every look, so no rule here can add to their error."""
+"""When a sequential run may stop.
 
-from bisect import bisect_left
-from typing import TYPE_CHECKING, Literal
+Each look's intervals already allow for there being several looks. What is left to guard against is a stop on
+the primary alone, which would ship a treatment before a fall in another metric had time to show.
+"""
 
+from typing import Literal
+
+from omk_policy.release import verdict
 from omk_policy.release.policy import Policy
-from omk_policy.release.prospects import outlook
-from omk_stats.betting import REACH, lower_bound
-from omk_stats.design import Design
-
-if TYPE_CHECKING:  # it loads numpy, which a plan or a report does not need
-    from omk_stats.looks import Look, Reader, Standing
+from omk_policy.release.results import Analysis, Change, Comparison
+from omk_policy.release.rules import Rule
+from omk_stats import spending
+from omk_stats.estimate import critical_value
 
 Ruling = Literal["go-on", "answered", "unobserved"]
 
-
-def reader(policy: Policy, design: Design, seed: int) -> "Reader":
-    """A layer in doubt is worth more samples only if PROGRESS is otherwise within reach."""
-    from omk_stats.looks import Reader
-
-    gate = None if outlook(policy, design).blockers else policy.layer_score
-    return Reader(design, policy.method, seed, policy.trivially_small_difference, gate)
+FUTILE = 0.02  # the chance of being shown at the last look, below which a run gives up
+UNLIKELY_ALARM = 0.1  # the chance of an alarm at the last look, below which none is waited for
+PLAIN_Z = critical_value(0.025)
 
 
-def rule(policy: Policy, look: "Look") -> Ruling:
-    if look.unobserved and policy.method.missing == "complete":
+def early_looks(policy: Policy) -> list[int]:
+    """The numbers of units after which the run may stop."""
+    looks = spending.looks(policy.units, policy.primary_rule.level)
+    return [look.units for look in looks if policy.fewest_units <= look.units < policy.units]
+
+
+def rule(policy: Policy, look: Analysis) -> Ruling:
+    """`look` is the analysis of the units so far. The run stops once every treatment is settled."""
+    if look.evidence != "complete" and policy.missing == "complete":
         return "unobserved"  # no later sample could bring a verdict
-    settled = all(  # a loss in either the composite or the side-by-side is the treatment's verdict
-        any(each.loss for each in own) or all(_settled(policy, each) for each in own)
-        for own in look.standings
-    )
-    return "answered" if settled and look.units >= policy.minimum_comparison_units else "go-on"
+    return "answered" if all(_settled(policy, look, each) for each in look.comparisons) else "go-on"
 
 
-def _settled(policy: Policy, standing: "Standing") -> bool:
-    if standing.gain:  # an early stop must not settle a gate that more data could turn
-        waits = standing.critical_open or standing.layer_open or (policy.fault_test and standing.more_faults)
-        return not waits
-    # Every loss passes through futility on its way to being shown, so one that would matter is followed up.
-    futile = standing.short and standing.estimate > -policy.trivially_small_difference
-    return futile and policy.method.margin is None
+def _settled(policy: Policy, look: Analysis, comparison: Comparison) -> bool:
+    assert look.stop
+    found, share = verdict.of_treatment(policy, look, comparison), look.stop.units / policy.units
+    changes = [
+        (rule, comparison.metrics[name]) for name, rule in policy.rules.items() if rule.role != "shown"
+    ]
+    changes += [(rule, each.change) for rule, each in zip(policy.slices, comparison.slices, strict=True)]
 
+    def chance(rule: Rule, z: float) -> float:
+        return spending.chance_of_crossing(z, share, spending.looks(policy.units, rule.level)[-1].critical)
 
-def typical_stop(policy: Policy, planned: int, level: float, effect: float, sd: float) -> int | None:
-    """The units after which a gain is shown, if differences have just that mean and spread. None if never."""
-    margin, sd = policy.method.margin, min(sd, REACH - effect)
-    bar = policy.trivially_small_difference if margin is None else -margin
+    def is_calm(rule: Rule, change: Change) -> bool:
+        return chance(rule, -(change.z or 0)) < UNLIKELY_ALARM or (change.z_small_fall or 0) > PLAIN_Z
 
-    def shown(n: int) -> bool:
-        counts = {effect - sd: n / 2, effect + sd: n / 2} if sd else {effect: n}
-        return lower_bound(counts, level, planned) > bar
-
-    n = bisect_left(range(planned + 1), True, lo=policy.minimum_comparison_units, key=shown)
-    return n if n <= planned else None
+    if found.verdict is None or found.verdict == "REGRESSION":
+        return found.verdict is not None
+    if found.verdict == "PROGRESS":
+        if policy.gates or policy.holdout or any(rule.has_limit for rule in policy.rules.values()):
+            return False
+        if any(
+            each.new_failures and not policy.rules[name].ignored for name, each in comparison.metrics.items()
+        ):
+            return False
+        return all(is_calm(rule, change) for rule, change in changes if rule.role == "watched")
+    if not policy.futility or look.stop.units < round(policy.units / spending.TENTHS):
+        return False
+    return any(rule.must_be_shown and chance(rule, change.z or 0) < FUTILE for rule, change in changes)

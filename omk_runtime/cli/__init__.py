@@ -37,7 +37,7 @@ BAD_INPUT, NO_VERDICT = 2, 3
 
 class _Omk(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [*COMMANDS]  # `list` may be the subcommand's module here
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         return import_module(f"{__name__}.{name}").command if name in COMMANDS else None
@@ -77,7 +77,7 @@ def omk() -> None:
 
     \b
     Exit codes:
-      0         PROGRESS, or a single target that passes its gate
+      0         PROGRESS, or a single target that passes
       1         any other verdict
       2         bad usage or input; nothing was called
       3         no verdict

@@ -19,7 +19,7 @@ def command() -> None:
 @click.option("--hypothesis", "hypotheses", multiple=True, help="What a new epoch tests. Repeatable.")
 @click.option("--suite", type=PATH, help="Its suite. Default: omk.yaml.")
 @click.option("--task", help="A registered task, in place of a suite.")
-@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="A choice: margins.fact=0.5.")
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="A choice: margins.cost=10%.")
 @folder
 def freeze(
     name: str,
@@ -30,8 +30,12 @@ def freeze(
     root: Path | None,
 ) -> None:
     """Derive a draft's manifest from its suite. With --hypothesis, first write its epoch.yaml."""
+    import msgspec
+
+    from omk_policy.release import Metric
+    from omk_policy.release.amounts import spell_change
     from omk_policy.studies.registry.epochs import Protocol
-    from omk_runtime.report.words import BLOCKERS
+    from omk_runtime.report.preview import BLOCKERS
     from omk_runtime.studies.registry import epochs
     from omk_runtime.studies.registry.folder import read_yaml
 
@@ -46,12 +50,18 @@ def freeze(
         protocol = read_yaml(given, Protocol, overrides)
     manifest = epochs.freeze(registry, name, protocol)
     frozen, reach = manifest.components, manifest.sensitivity
+    metrics = msgspec.convert(frozen.policy["metrics"], dict[str, Metric])
+    detectable = [
+        f"{'none' if least is None else spell_change(least, metrics[metric])} in {metric}"
+        for metric, least in reach.detectable.items()
+    ]
     facts = {
+        "estimand": manifest.analysis["estimand"],
         "comparisons": list(frozen.comparisons),
         "samples": f"{frozen.samples} in {frozen.units} units; {len(manifest.population.excluded)} excluded",
         "looks": manifest.protocol.looks,
         "ceiling": [f"{cap:g} {key}" for key, cap in manifest.ceiling.caps().items()],
-        "detectable effect": reach.detectable,
+        "detectable effect": detectable,
         "blocks PROGRESS": [BLOCKERS[each] for each in reach.blockers],
     }
     show({f"Froze {registry.of(name, 'manifest.json')}": facts}, False)
@@ -106,9 +116,10 @@ def diff(name: str, other: str | None, root: Path | None) -> None:
 @click.option("--from", "run", metavar="RUN", help="The earlier epoch's look, if it is not in .omk/runs.")
 @folder
 def bridge(name: str, run: str | None, root: Path | None) -> None:
-    """Run the preregistered bridge: measure how far the new model or scorer moves the scores."""
+    """Run the preregistered bridge: measure how far the new model or scorer moves the primary."""
     from omk_policy.studies.registry.log import runs
     from omk_runtime.cli.running import watch
+    from omk_runtime.report import figures
     from omk_runtime.studies.registry import looks
 
     registry = find(root, name)
@@ -118,7 +129,9 @@ def bridge(name: str, run: str | None, root: Path | None) -> None:
     if end is None or end.shift is None:
         say([f"The bridge run is incomplete. Go on with: omk resume {ready.origin.id}"])
         sys.exit(interrupted or NO_VERDICT)
-    say([f"Scores shift by {end.shift.value:+.2f}, between {end.shift.low:+.2f} and {end.shift.high:+.2f}."])
+    primary, shift = registry.manifest(name).primary, end.shift
+    size, span = figures.change(primary, shift.value), figures.span(primary, shift.low, shift.high)
+    say([f"`{primary.name}` shifts by {size} ({span})."])
 
 
 @command.command()
@@ -127,22 +140,29 @@ def bridge(name: str, run: str | None, root: Path | None) -> None:
 @folder
 @options.as_json
 def compare(old: str, new: str, root: Path | None, as_json: bool) -> None:
-    """Put the scores of NEW on the scale of OLD. Refused without a bridge run."""
+    """Put the primary of NEW on the scale of OLD. Refused without a bridge run."""
     import msgspec
 
     from omk_policy.studies.registry import log
+    from omk_runtime.report import figures
     from omk_runtime.studies.registry.epochs import sealed
     from omk_runtime.studies.registry.folder import refusing
 
     registry = find(root, new)
     with refusing(f"epoch {new}"):
-        shift = log.shift(old, sealed(registry, new), registry.log(new))
+        manifest = sealed(registry, new)
+        primary, shift = manifest.primary, log.shift(old, manifest, registry.log(new))
         before, after = (log.claims(name, registry.log(name)).scores for name in (old, new))
     scores = {f"{old}/{name}": each for name, each in before.items()}
-    scores |= {f"{new}/{name}": each - shift for name, each in after.items()} | {"shift": shift}
-    lines = [f"  {name}: {each.value:.2f} [{each.low:.2f}, {each.high:.2f}]" for name, each in scores.items()]
-    title = f"On the scale of {old}. This describes the scores, and is no verdict."
-    say([msgspec.json.encode(scores).decode()] if as_json else [title, *lines])
+    scores |= {f"{new}/{name}": log.unshifted(each, shift, primary) for name, each in after.items()}
+    if as_json:
+        say([msgspec.json.encode({"metric": primary.name, **scores, "shift": shift}).decode()])
+        return
+    say([f"`{primary.name}`, on the scale of {old}. This describes the scores, and is no verdict."])
+    for name, each in scores.items():
+        value, low, high = (figures.value(primary, x) for x in (each.value, each.low, each.high))
+        say([f"  {name}: {value} ({low} to {high})"])
+    say([f"  shift: {figures.change(primary, shift.value)} ({figures.span(primary, shift.low, shift.high)})"])
 
 
 @command.command()

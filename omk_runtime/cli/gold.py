@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @click.command("gold")
 @click.argument("names", nargs=-1, metavar="[RUN] [RATINGS]")
-@click.option("--draw", type=click.IntRange(10, 10**8), metavar="N", help="How many random units to rate.")
+@click.option("--draw", type=click.IntRange(10, 10**8), metavar="N", help="Units to rate. Default: 100.")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="The blind sheet: .xlsx or .csv.")
 @click.option("--target", help="Whose outputs were rated.")
 @click.option("--dimension", help="One rubric dimension. By default, the weighted mean of all.")
@@ -33,7 +33,7 @@ def command(
     """Hold a judge against human ratings.
 
     \b
-    omk gold [RUN] --draw 30 -o sheet.xlsx   write a blind sheet of random outputs
+    omk gold [RUN] -o sheet.xlsx             write a blind sheet of random outputs
     omk gold [RUN] sheet.xlsx                correct the judge by it, in a new run
     omk gold [RUN] RATINGS                   only measure how well the judge agrees
 
@@ -41,12 +41,10 @@ def command(
     """
     import msgspec
 
-    from omk_policy.release import Choices, seal
     from omk_runtime.report.gold import summary
     from omk_runtime.runs import gold
     from omk_runtime.runs.sheet import is_drawn
     from omk_runtime.store.runfile import RunFile
-    from omk_stats.design import Design
 
     if output and len(names) < 2:
         return _draw(find_run(names[0] if names else "latest"), draw, output, as_json)
@@ -59,7 +57,7 @@ def command(
         raise InputError("the judge's ratings come from one run, or from one column", fix)
     sheet = _sheet(Path(ratings), given)
     if sheet.judge:
-        study = gold.from_table(sheet, seal(Choices(), Design((sheet.judge,), (), ())).method)
+        study = gold.from_table(sheet)
     else:
         path = find_run(run[0] if run else "latest")
         if not gold.is_gold(sheet.path) and is_drawn(gold.rows_of(sheet._replace(where={}))):

@@ -1,5 +1,5 @@
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -7,16 +7,21 @@ from omk_runtime.cli import options
 from omk_runtime.errors import InputError
 from omk_runtime.store.folder import find_run
 
-SCALE = click.FloatRange(0, 4, min_open=True)
+if TYPE_CHECKING:
+    from omk_policy.release import Metric
 
 
 @click.command("plan")
 @options.suite
 @options.reuse
-@click.option("--effect", type=SCALE, help="Say how many samples it takes to show this gain.")
-@click.option("--sd", type=SCALE, help="The standard deviation of a sample's difference, if you know it.")
+@click.option(
+    "--effect", metavar="GAIN", help="Say how many samples it takes to show this gain in the primary, as 5%."
+)
+@click.option(
+    "--sd", metavar="SIZE", help="The standard deviation of a sample's change. Default: the last run's."
+)
 @options.as_json
-def command(reuse: str | None, effect: float | None, sd: float | None, as_json: bool, **source: Any) -> None:
+def command(reuse: str | None, effect: str | None, sd: str | None, as_json: bool, **source: Any) -> None:
     """Check a suite, and show what it would cost and detect.
 
     Calls nothing, and needs no key.
@@ -26,20 +31,32 @@ def command(reuse: str | None, effect: float | None, sd: float | None, as_json: 
     from omk_policy.release import outlook
     from omk_runtime.report.preview import preview, warnings
     from omk_runtime.runs.binding import connect
-    from omk_runtime.runs.borrowing import plan_and_recall
+    from omk_runtime.runs.borrowing import plan_and_answers
     from omk_runtime.runs.forecast import forecast
+    from omk_runtime.runs.history import last_spreads
     from omk_runtime.text import printable
 
     with closing(options.load_suite(**source)) as suite, ExitStack() as opened:
-        plan, recall = plan_and_recall(suite, None if reuse is None else find_run(reuse), opened, live=True)
-        cost, reach = forecast(suite, recall), outlook(plan.policy, plan.design, effect, sd)
+        plan, stored_answers = plan_and_answers(
+            suite, None if reuse is None else find_run(reuse), opened, live=True
+        )
+        primary = plan.policy.primary
+        last, spreads = (None, {}) if plan.policy.power else last_spreads(suite)
+        measured = spreads and (sd is None or any(r.role == "guardrail" for r in plan.policy.rules.values()))
+        if sd is not None:
+            spreads[primary.name] = _amount(sd, primary, "--sd")
+        gain = None if effect is None else _amount(effect, primary, "--effect")
+        cost, reach = forecast(suite, stored_answers), outlook(plan.policy, gain, spreads)
         notes = [*suite.notes, *warnings(plan)]
+        if measured:
+            notes.append(f"the spread is that of this suite's last run, {last}; `--sd` sets the primary's")
         try:
             connect(suite)
         except InputError as error:
             notes.append(f"a live run cannot start yet: {error}")
     if as_json:
         fields = {"plan_digest": plan.digest(), **msgspec.to_builtins(cost), "outlook": reach, "notes": notes}
+        fields["rules"] = [*plan.policy.rules.values(), *plan.policy.slices, *plan.policy.gates]
         click.echo(msgspec.json.format(msgspec.json.encode(fields)))
     else:
         for line in (
@@ -47,3 +64,13 @@ def command(reuse: str | None, effect: float | None, sd: float | None, as_json: 
             *(f"Note      {each}" for each in notes),
         ):
             click.echo(printable(line))
+
+
+def _amount(written: str, metric: "Metric", option: str) -> float:
+    from omk_policy.release import Conflict
+    from omk_policy.release.amounts import read_change
+
+    try:
+        return read_change(written, metric, ())
+    except Conflict as error:
+        raise InputError(error.cause, error.fix, place=option) from None

@@ -16,7 +16,10 @@ def command(run: str, overrides: tuple[str, ...], fail_on: str, as_json: bool) -
     and the way to a provider may change. A budget covers the run and all its resumes together.
     """
     from omk_runtime.cli.running import carry_out
+    from omk_runtime.runs.launch import check_resumable
     from omk_runtime.studies.registry.looks import resume
 
-    with resume(find_run(run), overrides) as ready:
+    path = find_run(run)
+    check_resumable(path, overrides)  # before an epoch's log is touched
+    with resume(path, overrides) as ready:
         carry_out(ready, as_json, fail_on)

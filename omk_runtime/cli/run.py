@@ -48,5 +48,10 @@ def command(
             carry_out(ready, as_json, fail_on)
     if exploratory or registry:
         raise click.UsageError("--exploratory and --registry go with --epoch")
-    with closing(options.load_suite(**source)) as suite, start(suite, reuse=reuse, replay=replay) as ready:
+    suite = options.load_suite(**source)
+    if fail_on == "regression" and suite.plan.policy.futility:  # giving up early could leave a loss unshown
+        suite.close()
+        source["overrides"] += ("decision.futility=false",)
+        suite = options.load_suite(**source)
+    with closing(suite), start(suite, reuse=reuse, replay=replay) as ready:
         carry_out(ready, as_json, fail_on)

@@ -62,5 +62,4 @@ def exit_code(result: Result, fail_on: str) -> int:
         return NO_VERDICT
     if fail_on == "any":
         return 0 if result.passed else 1
-    regressed = any(each.verdict == "REGRESSION" for each in result.comparisons)
-    return 1 if fail_on == "regression" and regressed else 0
+    return 1 if fail_on == "regression" and result.verdict == "REGRESSION" else 0

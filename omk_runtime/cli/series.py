@@ -11,9 +11,10 @@ from omk_runtime.errors import InputError
 from omk_runtime.store.folder import find_run
 
 if TYPE_CHECKING:
-    from omk_policy.release.series import Member
+    from omk_policy.release import Metric, Policy
+    from omk_policy.release.series import SeriesRun
+    from omk_runtime.plan import Plan
     from omk_runtime.store.runfile import RunFile
-    from omk_stats.method import Method
 
 
 @click.command("series")
@@ -21,14 +22,19 @@ if TYPE_CHECKING:
 @click.option(
     "--repeat", type=click.IntRange(2), metavar="N", help="Make N runs, each with the whole budget."
 )
-@click.option("--max-sd", default=0.25, show_default=True, help="Run means that vary more are unstable.")
+@click.option(
+    "--max-sd",
+    metavar="AMOUNT",
+    help="A primary that varies more is unstable: 5%, 0.25. Default: "
+    "a sixteenth of its range, or 10% of a cost, token count or latency.",
+)
 @options.overrides
 @options.fail_on
 @options.as_json
 def command(
     names: Sequence[str],
     repeat: int | None,
-    max_sd: float,
+    max_sd: str | None,
     overrides: Sequence[str],
     fail_on: str,
     as_json: bool,
@@ -43,22 +49,33 @@ def command(
     if len(names) > 1 if repeat else len(names) < 2 or overrides:
         fix = "omk series RUN RUN..., or omk series --repeat N [SUITE] [--set KEY=VALUE]"
         raise InputError("a series is two or more stored runs, or one suite to repeat", fix)
-    if not 0 <= max_sd <= 4:
-        raise InputError(f"--max-sd is {max_sd:g}", "give a number from 0 to 4")
-    paths = list(_repeat(repeat, Path(*names), overrides) if repeat else map(find_run, names))
+    paths = list(_repeat(repeat, Path(*names), overrides, max_sd) if repeat else map(find_run, names))
     with ExitStack() as stack:
         runs = sorted(
             (stack.enter_context(RunFile.open(path)) for path in paths), key=lambda run: run.origin.id
         )
         _check(runs)
-        policy = SeriesPolicy(1, runs[0].origin.plan_digest, repeat or len(runs), max_sd)
+        primary, planned = runs[0].plan.policy.primary, repeat or len(runs)
+        policy = SeriesPolicy(2, runs[0].origin.plan_digest, planned, primary.name, *_limit(max_sd, primary))
         series = decide_series(policy, [_member(run) for run in runs])
-    click.echo(msgspec.json.format(msgspec.json.encode(series)) if as_json else "\n".join(summary(series)))
+    click.echo(
+        msgspec.json.format(msgspec.json.encode(series)) if as_json else "\n".join(summary(series, primary))
+    )
     failed = {"any": not series.passed, "regression": series.verdict == "REGRESSION", "never": False}
     sys.exit(NO_VERDICT if series.verdict is None else int(failed[fail_on]))
 
 
-def _repeat(times: int, source: Path, overrides: Sequence[str]) -> Iterator[Path]:
+def _limit(max_sd: str | None, primary: "Metric") -> tuple[float, bool]:
+    from omk_policy.release import Conflict
+    from omk_policy.release.series import read_max_sd
+
+    try:
+        return read_max_sd(max_sd, primary)
+    except Conflict as error:
+        raise InputError(error.cause, error.fix, place="--max-sd") from None
+
+
+def _repeat(times: int, source: Path, overrides: Sequence[str], max_sd: str | None) -> Iterator[Path]:
     """Stop at a run with no verdict, since the series can then have none."""
     from msgspec.structs import asdict
 
@@ -67,7 +84,8 @@ def _repeat(times: int, source: Path, overrides: Sequence[str]) -> Iterator[Path
     from omk_runtime.runs.launch import start
 
     with closing(options.load_suite(source, None, None, (), None, (), overrides)) as suite:
-        _check_method(suite.plan.policy.method)
+        _check_policy(suite.plan.policy)
+        _limit(max_sd, suite.plan.policy.primary)  # a misspelt one should cost no run
         caps = [f"{name} {cap * times:,.10g}" for name, cap in asdict(suite.config.budget).items() if cap]
         spend = f", each with the whole budget, so in all up to: {', '.join(caps)}" if caps else ""
         note([f"this makes {times} full runs{spend}", *suite.notes, *warnings(suite.plan)])
@@ -82,11 +100,11 @@ def _repeat(times: int, source: Path, overrides: Sequence[str]) -> Iterator[Path
                 return
 
 
-def _check_method(method: "Method") -> None:
-    if method.stopping == "sequential":
+def _check_policy(policy: "Policy") -> None:
+    if policy.sequential:
         cause = "a sequential run may stop after a few samples, so its means are too rough to show stability"
         raise InputError(cause, "make whole runs: omk series --repeat N --set decision.stopping=fixed")
-    if method.subset:
+    if policy.ratings:
         cause = "each run takes human ratings of its own, so no two such verdicts are of one plan"
         raise InputError(
             cause, "use runs without them: omk series --repeat N --set decision.human_ratings=null"
@@ -99,7 +117,7 @@ def _check(runs: "Sequence[RunFile]") -> None:
     from omk_stats.records import fingerprint
 
     ids, first, fix = [run.origin.id for run in runs], runs[0], "make fresh runs: omk series --repeat N"
-    _check_method(first.plan.policy.method)
+    _check_policy(first.plan.policy)
     if twice := [name for name in ids if ids.count(name) > 1]:
         raise InputError(f"run {twice[0]} is given twice", "name each run once")
     # By content, so that answers which came by way of a third run or a recording are found too.
@@ -110,29 +128,27 @@ def _check(runs: "Sequence[RunFile]") -> None:
             if (other := taken.get(fingerprint((answer.key, answer.outcome)), run)) is not run:
                 cause = f"{other.origin.id} reuses answers that {run.origin.id} has, so it is no repeat"
                 raise InputError(cause, fix)
-        if changed := first_difference(first.plan, run.plan):
+        written = first_difference(_as_written(first.plan), _as_written(run.plan))
+        if changed := written or first_difference(first.plan, run.plan):
             what = f"`{changed.path}` is {changed.old!r:.60} in one, and {changed.new!r:.60} in the other"
             if changed.path == "samples":
                 what = f"sample {next(n for n in run.samples if run.samples[n] != first.samples[n])} differs"
             raise InputError(f"{ids[0]} and {run.origin.id} are of different plans: {what}", fix)
+        if run.origin.plan_digest != first.origin.plan_digest:  # in what only an earlier omk sealed
+            raise InputError(f"{ids[0]} and {run.origin.id} are of different plans", fix)
 
 
-def _member(run: "RunFile") -> "Member":
-    from omk_policy.release.series import Member
+def _as_written(plan: "Plan") -> "Plan":
+    """Without its rules: one changed key, such as `alpha`, moves them all, and is the one to name."""
+    from msgspec.structs import replace
+
+    return replace(plan, policy=replace(plan.policy, rules={}, slices=()))
+
+
+def _member(run: "RunFile") -> "SeriesRun":
+    from omk_policy.release.series import SeriesRun
     from omk_runtime.runs.result import read_result
-    from omk_stats.design import id_order
-    from omk_stats.numbers import mean
 
-    scores: dict[str, list[tuple[bytes, int, float]]] = {name: [] for name in run.plan.design.targets}
-    for rows in (each.rows for each in run.units()):
-        if rows.composite and rows.composite.score is not None:
-            scores[rows.target].append((id_order(rows.sample), rows.trial, rows.composite.score))
-    means = {name: mean([x for *_, x in sorted(own)]) if own else None for name, own in scores.items()}
     result = read_result(run)
-    if run.plan.policy.method.side_by_side == "alone":
-        means.clear()
-    for each in result.comparisons:
-        if side := each.side_by_side:  # on the scale of `--max-sd`, where a loss is 1 and a win is 5
-            rate = side.win_rate
-            means[f"{each.treatment}, side by side"] = None if rate is None else 1 + 4 * rate
-    return Member(result.run_id, result.result_digest, result.decision, means)
+    means = {name: arm.mean for name, arm in result.targets.items()}
+    return SeriesRun(result.run_id, result.result_digest, result.decision, means)

@@ -23,7 +23,7 @@ def _complete_sample(context: click.Context, _: click.Parameter, start: str) -> 
     shell_complete=_complete_sample,
     help="Show one sample's whole outputs, readings and attempts.",
 )
-@click.option("--full", is_flag=True, help="Add layers, dimensions, agreement, cost, latency and the plan.")
+@click.option("--full", is_flag=True, help="Add every metric and slice, agreement, spending and the plan.")
 @options.as_json
 def command(run: str, sample: str | None, full: bool, as_json: bool) -> None:
     """Show a stored run, or one of its samples.
@@ -47,7 +47,9 @@ def command(run: str, sample: str | None, full: bool, as_json: bool) -> None:
             click.echo(result.json() if as_json else "\n".join(lines))
         elif sample in (names := list(file.samples)):
             found = Samples(file)[sample]
-            click.echo(rows.as_json(found) if as_json else "\n".join(terminal.sample_lines(found)))
+            click.echo(
+                rows.as_json(found) if as_json else "\n".join(terminal.sample_lines(found, file.plan.policy))
+            )
         else:
             near = get_close_matches(sample, names, n=1)
             fix = f"did you mean `{near[0]}`?" if near else f"give an id, such as `{names[0]}`"

@@ -139,8 +139,8 @@ def fetch(receipt: str, wait: bool, **to: Any) -> None:
     sys.exit(0 if reply.status == "decided" else NO_VERDICT)
 
 
-def _ask(action: str, body: object, to: dict[str, Any]) -> public.Reply:
-    if (reply := signing.decode(signing.ask(action, body, **to), public.Reply)).status == "refused":
+def _ask(action: str, body: object, to: dict[str, Any]) -> public.ProposerReply:
+    if (reply := signing.decode(signing.ask(action, body, **to), public.ProposerReply)).status == "refused":
         raise InputError("the vault refused, and never says why", "check each argument, or ask its operator")
     return reply
 
@@ -154,8 +154,8 @@ def _ask(action: str, body: object, to: dict[str, Any]) -> public.Reply:
 @click.option("--status", type=PATH, help="The epoch's latest signed status.")
 def check(decision: Path, candidate: Path, attestor: Path, status: Path | None, **wanted: str | None) -> None:
     """Check a decision, offline. Exits 0 on a pass, 1 on a fail, and 3 if it is void or expired."""
-    reply = signing.decode(read_text(decision), public.Reply)
-    found = signing.attested(attestor, reply.attestation, "decision", public.Decision)
+    reply = signing.decode(read_text(decision), public.ProposerReply)
+    found = signing.attested(attestor, reply.attestation, "decision", public.HiddenDecision)
     signed = signing.decode(read_text(status), ledger.Signed) if status else None
     news = signing.attested(attestor, signed, "status", public.Status) if signed else None
     standing = public.standing(found, news, read_text(candidate), time.time(), **wanted)

@@ -16,6 +16,7 @@ def command(run: str, as_json: bool) -> None:
     Needs no suite and no key, and runs none of the suite's code. Exits 1 and names the first difference.
     """
     from omk_runtime.runs.verify import Mismatch, verify
+    from omk_runtime.store.format1 import ONLY_CHECKED
     from omk_runtime.store.runfile import RunFile
     from omk_runtime.text import printable
 
@@ -29,9 +30,14 @@ def command(run: str, as_json: bool) -> None:
         verdict = conclusion.decision.verdict
         digests = {"plan_digest": file.origin.plan_digest, "result_digest": conclusion.digest}
     if as_json:
-        click.echo(json.dumps({"verified": True, "verdict": verdict, **digests}))
+        scope = {"format": file.format, "only_checked": ONLY_CHECKED if file.format == 1 else ()}
+        click.echo(json.dumps({"verified": True, "verdict": verdict, **digests, **scope}))
+        return
+    found = verdict or "no verdict"
+    if file.format == 1:
+        click.echo("Verified: every output, reading and table recomputes, and every checksum holds.")
+        click.echo(f"Only checked against their digests: the statistics and the verdict ({found}).")
+        click.echo("omk 0.1.0 worked those out, by a rule that this version does not have.")
     else:
-        click.echo(
-            f"Verified: every score, table and statistic recomputes, and gives {verdict or 'no verdict'}."
-        )
-        click.echo("\n".join(f"{name:<14}{digest}" for name, digest in digests.items()))
+        click.echo(f"Verified: every score, table and statistic recomputes, and gives {found}.")
+    click.echo("\n".join(f"{name:<14}{digest}" for name, digest in digests.items()))

@@ -1,4 +1,7 @@
-"""Stored answers. Resume, reuse, replay and verify differ only in how they fill in a `Recall`."""
+"""An answer that was paid for once should never be paid for again.
+
+Resume, reuse, replay and verify all run the same pipeline, and differ only in where it looks for answers.
+"""
 
 import hashlib
 from collections.abc import Callable
@@ -14,26 +17,26 @@ def nothing(key: str) -> None:
     return None
 
 
-class Recall(NamedTuple):
+class StoredAnswers(NamedTuple):
     own: Lookup = nothing  # what this run has stored already
     borrowed: Lookup = nothing  # what another run stored
-    live: bool = True  # whether a miss is called for. If not, a stored failure stands too
+    live: bool = True  # whether a miss is called for. If not, a stored failure is final too
 
-    def stands(self, answer: Answer) -> bool:
+    def is_final(self, answer: Answer) -> bool:
         return isinstance(answer.outcome, Reply) or not self.live
 
     def find(self, key: str) -> tuple[Answer | None, bool]:
-        """The best stored answer, which may not stand, and whether it is this run's own."""
+        """The best stored answer, which may not be final, and whether it is this run's own."""
         own = self.own(key)
-        if own and self.stands(own):
+        if own and self.is_final(own):
             return own, True
         borrowed = self.borrowed(key)
-        if borrowed and (own is None or self.stands(borrowed)):
+        if borrowed and (own is None or self.is_final(borrowed)):
             return borrowed, False
         return own, True
 
 
-class Keys:
+class CallKeys:
     """Names calls by their content, so that answers match across runs whatever is renamed.
 
     Equal calls get different keys, in the order in which they are named, so answers match one to one.
@@ -46,7 +49,7 @@ class Keys:
         self._seen: dict[str, int] = {}
 
     def name(self, call: Call, index: int = 0) -> str:
-        """`index` is the trial or the replicate."""
+        """`index` is the trial or the repeat."""
         key = _hash(f"{self._root} {call.identity} {index} ".encode() + call.request)
         twins = self._seen.get(key, 0)
         self._seen[key] = twins + 1

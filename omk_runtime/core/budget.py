@@ -132,12 +132,8 @@ def charge_for(outcome: Reply | Failure, need: Spend) -> Spend:
         if outcome.cause == "rate-limited" and not outcome.billed:
             return NOTHING
         return need if outcome.billed or outcome.cause == "crashed" else Spend(need.calls)
-    usage = outcome.usage
-    tokens = need.tokens
-    if usage.input_tokens is not None and usage.output_tokens is not None:
-        tokens = usage.input_tokens + usage.output_tokens
-    usd = usage.usd
-    return Spend(need.calls, tokens, need.usd if usd is None else usd)
+    tokens, usd = outcome.usage.tokens, outcome.usage.usd
+    return Spend(need.calls, need.tokens if tokens is None else tokens, need.usd if usd is None else usd)
 
 
 def _less(a: Spend, b: Spend) -> Spend:

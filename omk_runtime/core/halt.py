@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from omk_stats.design import Ending
+from omk_policy.release.results import Ending
 
 ARRIVING_S = 0.2  # enough to read a reply that is already on the wire
 

@@ -9,7 +9,7 @@ import trio
 from omk_runtime.core.channels import BACKLOG, cpu_bound, put, take
 from omk_runtime.core.halt import Halt
 
-Table = Literal["attempts", "answers", "outputs", "units"]
+Table = Literal["attempts", "answers", "outputs", "graded"]
 
 encode = msgspec.json.Encoder().encode
 

@@ -7,77 +7,83 @@ from functools import partial
 import msgspec
 import trio
 
-from omk_policy.release import Decision, decide, result_digest
-from omk_runtime.core.answers import Recall
+from omk_policy.release import Decision, decide
+from omk_policy.release.results import Analysis, Ending
+from omk_runtime.analysis.analyser import Analyser
+from omk_runtime.analysis.digest import result_digest
+from omk_runtime.analysis.looks import OrderedAnalyser
+from omk_runtime.core.answers import StoredAnswers
 from omk_runtime.core.budget import Budget
 from omk_runtime.core.channels import BACKLOG, put, take
 from omk_runtime.core.halt import Halt
 from omk_runtime.core.journal import Journal, Sink, encode
 from omk_runtime.core.ports import Port
-from omk_runtime.core.records import Conclusion, Scored
+from omk_runtime.core.records import Conclusion
 from omk_runtime.core.scheduler import Scheduler, Work
 from omk_runtime.core.sequential import Looks
 from omk_runtime.core.settings import Limits, Settings
 from omk_runtime.core.supervisor import Supervisor
 from omk_runtime.core.tally import Tally
-from omk_stats.analysis import Analysis
-from omk_stats.design import Ending
-from omk_stats.graph import Analyser
-from omk_stats.looks import Reader
-from omk_stats.readings import Unit
+from omk_runtime.metrics.readings import Graded
 
 MIN_WINDOW = 16
-LONG_ANALYSIS = 50_000_000  # units times resamples: some tenths of a second
+LONG_ANALYSIS = 50_000_000  # outputs times resamples: some tenths of a second
 
-_decode_unit = msgspec.json.Decoder(Unit).decode
+_decode_graded = msgspec.json.Decoder(Graded).decode
 
 
 @dataclass
 class Pipeline:
-    """`halt` stops it from outside. `tally`, `units` and `paused_s` show its progress, but never a score."""
+    """`halt` stops it from outside. `tally`, `outputs` and `paused_s` show its progress, and no score."""
 
     work: Work
     sink: Sink
-    recall: Recall
+    stored_answers: StoredAnswers
     ports: Mapping[str, Port] = field(default_factory=dict)
     settings: Settings = field(default_factory=Settings)
     limits: Limits = field(default_factory=Limits)
     tally: Tally = field(default_factory=Tally)
     halt: Halt = field(default_factory=Halt)
-    units: int = 0
+    outputs: int = 0
 
     def __post_init__(self) -> None:
         self._journal = Journal()
         self._budget = Budget(self.limits, self.tally.charged, self.tally.elapsed_s)
         self._supervisor = Supervisor(
-            self.ports, self.settings, self.recall, self._budget, self._journal, self.halt, self.tally
+            self.ports, self.settings, self.stored_answers, self._budget, self._journal, self.halt, self.tally
         )
         plan = self.work.plan  # that of a bridge has one target, and so nothing to stop on
-        sequential = plan.policy.method.stopping == "sequential" and len(plan.design.targets) > 1
+        sequential = plan.policy.sequential and len(plan.design.targets) > 1
         self._looks = Looks(plan) if sequential else None
 
     def paused_s(self) -> float:
         """How long the most rate-limited provider still has to wait."""
         now = trio.current_time()
-        return max([0.0, *(gate.pace.paused_until - now for gate in self._supervisor.gates.values())])
+        return max(
+            [0.0, *(limiter.pace.paused_until - now for limiter in self._supervisor.limiters.values())]
+        )
 
     async def run(self, like: Conclusion | None = None) -> Conclusion:
         """Run to a conclusion, and close the ports. `like` is an earlier pass to end as that one did.
 
         Stop it with `halt`. A caller that may be cancelled runs it inside `halt.on_cancel()`.
         """
-        units, unit_feed = trio.open_memory_channel[bytes](BACKLOG)
+        outputs, output_feed = trio.open_memory_channel[bytes](BACKLOG)
         analyses, analysis_feed = trio.open_memory_channel[bytes](1)
 
-        async def report(unit: Unit) -> None:
-            await put(units, encode(unit))
+        async def report(graded: Graded) -> None:
+            await put(outputs, encode(graded))
 
         window = max(2 * self.settings.concurrency, MIN_WINDOW)
-        rein = partial(self._looks.rein, self.halt, self.recall, window) if self._looks and not like else None
-        scheduler = Scheduler(self.work, self._supervisor, window, report, rein)
+        may_start = None
+        if self._looks and not like:
+            may_start = partial(
+                self._looks.wait_until_block_may_start, self.halt, self.stored_answers, window
+            )
+        scheduler = Scheduler(self.work, self._supervisor, window, report, may_start)
 
         async def schedule() -> None:
-            with units:
+            with outputs:
                 try:
                     await scheduler.run(like.blocks if like else None)
                 finally:
@@ -90,7 +96,7 @@ class Pipeline:
             try:
                 async with trio.open_nursery() as workers:
                     workers.start_soon(schedule)
-                    workers.start_soon(self._analyse, unit_feed, analyses, like)
+                    workers.start_soon(self._analyse, output_feed, analyses, like)
                     analysis, decision = await self._decide(analysis_feed, like)
             finally:
                 self._journal.close()
@@ -112,12 +118,12 @@ class Pipeline:
         like: Conclusion | None,
     ) -> None:
         plan, looks = self.work.plan, self._looks
-        analyser = looks.reader if looks else Analyser(plan.design, plan.policy.method)
+        analyser = looks.analyser if looks else Analyser(plan.design, plan.policy)
         with analyses:
             while batch := await take(feed, linger=True):
-                for unit in map(_decode_unit, batch):
-                    await self._journal.write("units", unit.sample, Scored(unit, analyser.add(unit)))
-                self.units += len(batch)
+                for graded in map(_decode_graded, batch):
+                    await self._journal.write("graded", graded.sample, analyser.add(graded))
+                self.outputs += len(batch)
                 if looks:
                     await looks.read_on()
             if looks:
@@ -125,17 +131,17 @@ class Pipeline:
             self._ending = (like.ending, like.message) if like else self._how_it_ended()
             await analyses.send(encode(await self._finish(analyser)))
 
-    async def _finish(self, analyser: Analyser | Reader) -> Analysis:
-        """A long analysis runs in a thread, so that a halt can abandon it."""
-        ending = self._ending[0]
-        draws = 0 if self._looks else self.units * self.work.plan.policy.method.resamples
+    async def _finish(self, analyser: Analyser | OrderedAnalyser) -> Analysis:
+        """A long bootstrap runs in a thread, so that a halt can abandon it."""
+        ending, policy = self._ending[0], self.work.plan.policy
+        draws = self.outputs * policy.resamples if policy.rfc_decision else 0
         if ending == "cancelled" or draws < LONG_ANALYSIS:
-            return analyser.finish(ending)
+            return analyser.analyse(ending)
         with trio.CancelScope() as scope:
             self.halt.waiting.add(scope)
-            return await trio.to_thread.run_sync(analyser.finish, ending, abandon_on_cancel=True)
+            return await trio.to_thread.run_sync(analyser.analyse, ending, abandon_on_cancel=True)
         self._ending = "cancelled", self.halt.message
-        return analyser.finish("cancelled")
+        return analyser.analyse("cancelled")
 
     async def _decide(
         self, feed: trio.MemoryReceiveChannel[bytes], like: Conclusion | None
@@ -144,7 +150,7 @@ class Pipeline:
         if self._looks:  # a pass that is like another goes as far past the stop as that one did
             await self._looks.serve(None if like else self.halt)
         analysis = msgspec.json.decode(await feed.receive(), type=Analysis)
-        return analysis, decide(plan.policy, plan.design, analysis)
+        return analysis, decide(plan.policy, analysis)
 
     def _how_it_ended(self) -> tuple[Ending, str]:
         if self._looks and self._looks.ruling == "answered":  # whatever went wrong past the stop

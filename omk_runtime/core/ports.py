@@ -33,6 +33,12 @@ class Usage(Record, frozen=True, gc=False):
         """A reported cost wins over an estimate."""
         return self.estimated_usd if self.cost_usd is None else self.cost_usd
 
+    @property
+    def tokens(self) -> int | None:
+        if self.input_tokens is None or self.output_tokens is None:
+            return None
+        return self.input_tokens + self.output_tokens
+
 
 class ToolUse(Record, frozen=True):
     tool: str

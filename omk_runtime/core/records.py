@@ -1,13 +1,13 @@
 """What a run writes down."""
 
+from msgspec import field
+
 from omk_policy.release import Decision
+from omk_policy.release.results import Analysis, Ending
 from omk_runtime.core.ports import Failure, Reply, Spend
 from omk_runtime.core.work import Output
-from omk_stats.analysis import Analysis
-from omk_stats.design import Ending
-from omk_stats.readings import Fault, Unit
+from omk_runtime.metrics.readings import Fault, Use
 from omk_stats.records import Record
-from omk_stats.tables import Rows
 
 
 class Coordinate(Record, frozen=True, gc=False):
@@ -18,8 +18,8 @@ class Coordinate(Record, frozen=True, gc=False):
     trial: int
     step: int = 0  # of a tool loop
     evaluator: str | None = None
-    member: str | None = None
-    replicate: int = 0
+    judge: str | None = field(default=None, name="member")
+    repeat: int = field(default=0, name="replicate")
 
     def __str__(self) -> str:
         parts = [f"target {self.target}", f"sample {self.sample}", f"trial {self.trial}"]
@@ -27,8 +27,8 @@ class Coordinate(Record, frozen=True, gc=False):
             parts.append(f"step {self.step}")
         if self.evaluator is not None:
             parts.append(f"evaluator {self.evaluator}")
-        if self.member is not None:
-            parts.append(f"judge {self.member}, replicate {self.replicate}")
+        if self.judge is not None:
+            parts.append(f"judge {self.judge}, repeat {self.repeat}")
         return ", ".join(parts)
 
 
@@ -53,19 +53,19 @@ class Answer(Record, frozen=True):
     reused: bool = False
     overran: str | None = None  # its port, if the charge is above what was reserved
     elapsed_s: float = 0.0
+    most: Use | None = None  # the most that the call could have taken, if it failed or did not say
+
+    def as_borrowed(self, at: Coordinate, *, reused: bool) -> "Answer":
+        """What another run, or a recording, keeps of it: nothing of the attempt that was paid for."""
+        return Answer(at, self.key, self.outcome, self.faults, reused=reused, most=self.most)
 
 
 class Delivery(Record, frozen=True):
-    """What a target gave for one unit, or why it gave nothing."""
+    """What a target gave for one sample and trial, or why it gave nothing."""
 
     at: Coordinate
     output: Output | None = None
     failure: Failure | None = None
-
-
-class Scored(Record, frozen=True):
-    unit: Unit
-    rows: Rows
 
 
 class Conclusion(Record, frozen=True):

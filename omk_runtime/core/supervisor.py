@@ -1,6 +1,6 @@
 """The one supervisor, for targets, judges and custom assertions alike.
 
-recall → slot → pace → reserve → commit → acquire → call (timeout) → release → settle → record
+stored answer → slot → pace → reserve → commit → acquire → call (timeout) → release → settle → record
 """
 
 from collections.abc import Mapping
@@ -10,17 +10,17 @@ from typing import NamedTuple
 import trio
 from msgspec.structs import replace
 
-from omk_runtime.core.answers import Recall
+from omk_runtime.core.answers import StoredAnswers
 from omk_runtime.core.budget import NOTHING, Budget, Hold, charge_for
-from omk_runtime.core.gate import LONGEST_WAIT_S, Gate
+from omk_runtime.core.cost_ceilings import CostCeilings
 from omk_runtime.core.halt import Halt
 from omk_runtime.core.journal import Journal
 from omk_runtime.core.ports import Call, Failure, Lease, Port, Reply, Spend
-from omk_runtime.core.quotes import Quotes
 from omk_runtime.core.records import Answer, Attempt, Coordinate
+from omk_runtime.core.server_limiter import LONGEST_WAIT_S, ServerLimiter
 from omk_runtime.core.settings import Settings
 from omk_runtime.core.tally import Tally
-from omk_stats.readings import Fault
+from omk_runtime.metrics.readings import Fault, Use
 
 DRAIN_S = 3.0  # when one call shows that the run must stop, the others in flight are already paid for
 ACQUIRE_S = 120.0  # a worker's imports are not its function's time
@@ -42,6 +42,7 @@ class _Try:
     scope: trio.CancelScope
     outcome: Reply | Failure | None = None
     number: int | None = None
+    need: Spend = NOTHING
     charge: Spend = NOTHING
     overran: bool = False
     started: float = 0.0
@@ -52,28 +53,31 @@ class Supervisor:
         self,
         ports: Mapping[str, Port],
         settings: Settings,
-        recall: Recall,
+        stored_answers: StoredAnswers,
         budget: Budget,
         journal: Journal,
         halt: Halt,
         tally: Tally,
     ) -> None:
-        self.recall, self.budget, self.journal, self.halt = recall, budget, journal, halt
-        self.gates = {port.lane.name: Gate(port.lane, settings.concurrency) for port in ports.values()}
-        self.quotes = Quotes(ports, tally.floors)
+        self.stored_answers, self.budget, self.journal, self.halt = stored_answers, budget, journal, halt
+        self.limiters = {
+            port.lane.name: ServerLimiter(port.lane, settings.concurrency) for port in ports.values()
+        }
+        self.ceilings = CostCeilings(ports, tally.floors)
+        self.can_call = bool(ports)
         self.unfinished: list[Answer] = []
         self._ports, self._settings, self._tally = ports, settings, tally
 
     async def answer(self, at: Coordinate, key: str, call: Call, block: Block) -> Answer:
         """The final answer to one call, recorded. A halt ends it with a `cancelled` outcome."""
-        stored, own = self.recall.find(key)
-        if stored and self.recall.stands(stored):
+        stored, own = self.stored_answers.find(key)
+        if stored and self.stored_answers.is_final(stored):
             answer = stored
             if not own:
-                answer = await self._record(Answer(at, key, stored.outcome, stored.faults, reused=True))
+                answer = await self._record(stored.as_borrowed(at, reused=True))
         elif block.hold.refused:
             answer = await self._record(Answer(at, key, self._censored(), stored.faults if stored else ()))
-        elif self.recall.live:
+        elif self.stored_answers.live:
             answer = await self._retry(at, key, call, block, stored.faults if stored else ())
         else:
             answer = await self._record(Answer(at, key, Failure("unrecorded", "no stored answer matches")))
@@ -90,21 +94,21 @@ class Supervisor:
         self, at: Coordinate, key: str, call: Call, block: Block, faults: tuple[Fault, ...]
     ) -> Answer:
         port = self._ports[call.port]
-        gate = self.gates[port.lane.name]
-        replies_before, failures = gate.replies, 0
+        limiter = self.limiters[port.lane.name]
+        replies_before, failures = limiter.replies, 0
         delay_s: float | None = 0.0
         while delay_s is not None:
-            attempt = await self._attempt(at, call, block, gate, delay_s)
+            attempt = await self._attempt(at, call, block, limiter, delay_s)
             outcome = attempt.outcome or self._cut_off()
             if isinstance(outcome, Reply):
-                gate.replied()
-                self.quotes.untried.discard(call.port)
+                limiter.replied()
+                self.ceilings.untried.discard(call.port)
                 delay_s = None
             else:
                 if port.runs_code and (outcome.cause == "crashed" or outcome.cause == "timed-out"):
                     faults = tuple(sorted({*faults, outcome.cause}))
                 failures += outcome.cause not in ("rate-limited", "key-expired")
-                delay_s = self._backoff(outcome, gate, attempt.started, failures, replies_before)
+                delay_s = self._backoff(outcome, limiter, attempt.started, failures, replies_before)
                 if delay_s:
                     delay_s *= 1 + int(key[:2], 16) / 1024  # spreads out calls that failed together
             answer = Answer(
@@ -116,12 +120,21 @@ class Supervisor:
                 attempt.charge,
                 overran=call.port if attempt.overran else None,
                 elapsed_s=self.budget.elapsed_s(),
+                most=self._most(outcome, attempt.need),
             )
             await self._record(answer)
         return answer
 
+    def _most(self, outcome: Reply | Failure, need: Spend) -> Use | None:
+        """A rule on cost, tokens or latency counts what is unknown at its worst, so that is kept with it."""
+        if isinstance(outcome, Failure):
+            return Use(need.usd, None, need.tokens, self._settings.timeout_s * 1000)
+        if (need.usd and outcome.usage.usd is None) or (need.tokens and outcome.usage.tokens is None):
+            return Use(need.usd, None, need.tokens)
+        return None
+
     def _backoff(
-        self, failure: Failure, gate: Gate, started: float, failures: int, replies_before: int
+        self, failure: Failure, limiter: ServerLimiter, started: float, failures: int, replies_before: int
     ) -> float | None:
         """Seconds until the next attempt, if there is one. Halts the run where every call would fail."""
         wait_s = failure.wait_s or 0.0
@@ -134,37 +147,41 @@ class Supervisor:
         elif wait_s > LONGEST_WAIT_S:
             stop = f"the provider asks for a wait of {wait_s:,.0f} s: {failure.message}"
         elif failure.cause == "rate-limited":
-            if not (stop := gate.refused(failure, started)):
+            if not (stop := limiter.refused(failure, started)):
                 return 0.0
         elif failures > self._settings.retries or (
-            failure.cause == "unreachable" and not gate.replies and failures >= NEVER_REACHED
+            failure.cause == "unreachable" and not limiter.replies and failures >= NEVER_REACHED
         ):
-            stop = gate.lost(failure, replies_before)
+            stop = limiter.lost(failure, replies_before)
         else:
             return max(wait_s, min(0.25 * 2.0 ** min(failures, 16), 8.0))
         if stop is not None:
             self.halt.stop("failed", stop, DRAIN_S)
         return None
 
-    async def _attempt(self, at: Coordinate, call: Call, block: Block, gate: Gate, delay_s: float) -> _Try:
+    async def _attempt(
+        self, at: Coordinate, call: Call, block: Block, limiter: ServerLimiter, delay_s: float
+    ) -> _Try:
         attempt = _Try(self.halt.watch(self.budget.deadline))
         try:
             with attempt.scope:
                 if delay_s:
                     await trio.sleep(delay_s)
                 # Evaluators go first, so that open blocks finish before new ones start.
-                await gate.enter(block.position if at.evaluator is None else -1)
+                await limiter.enter(block.position if at.evaluator is None else -1)
                 try:
-                    await self._admit(attempt, at, call, block.hold, gate)
+                    await self._admit(attempt, at, call, block.hold, limiter)
                 finally:
-                    gate.leave()
+                    limiter.leave()
         finally:
             self.halt.forget(attempt.scope)
         return attempt
 
-    async def _admit(self, attempt: _Try, at: Coordinate, call: Call, hold: Hold, gate: Gate) -> None:
-        need = self.quotes.worst_case(call)
-        attempt.started = await gate.turn(need.tokens)
+    async def _admit(
+        self, attempt: _Try, at: Coordinate, call: Call, hold: Hold, limiter: ServerLimiter
+    ) -> None:
+        need = attempt.need = self.ceilings.worst_case(call)
+        attempt.started = await limiter.turn(need.tokens)
         if not await self.budget.reserve(need, hold):
             attempt.outcome = self._censored()
             return
@@ -177,7 +194,7 @@ class Supervisor:
             await self._use(attempt, self._ports[call.port], call, need)
         finally:
             attempt.overran = attempt.charge.usd > need.usd or attempt.charge.tokens > need.tokens
-            gate.pace.refund(need.tokens - attempt.charge.tokens)
+            limiter.pace.refund(need.tokens - attempt.charge.tokens)
             self.budget.settle(need, attempt.charge)
 
     async def _use(self, attempt: _Try, port: Port, call: Call, need: Spend) -> None:

@@ -1,12 +1,15 @@
-"""What a run has used, over all its resumes."""
+"""What calls took, added up: for one output, and for a whole run over all its resumes."""
 
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from typing import Literal, TypeVar
 
 import msgspec
 
-from omk_runtime.core.ports import Failure, Spend
+from omk_runtime.core.ports import Failure, Reply, Spend
 from omk_runtime.core.records import Answer, Attempt, Coordinate
+from omk_runtime.metrics.readings import Use
+
+Number = TypeVar("Number", int, float)
 
 _MAY_BE_BILLED = ("crashed", "cancelled", "censored")
 
@@ -25,7 +28,7 @@ class Account(msgspec.Struct, forbid_unknown_fields=True):
 
     def add(self, answer: Answer) -> None:
         outcome = answer.outcome
-        self.reused += answer.reused
+        self.reused += answer.reused and isinstance(outcome, Reply)
         self.calls += answer.charge.calls
         if isinstance(outcome, Failure):
             if answer.charge.calls and (outcome.billed or outcome.cause in _MAY_BE_BILLED):
@@ -83,5 +86,36 @@ def tally_of(attempts: Iterable[Attempt], answers: Iterable[Answer]) -> Tally:
     return tally
 
 
-def _plus(total: int | None, part: int | None) -> int | None:
+def use_of(answers: Sequence[Answer]) -> Use | None:
+    """What one output took, from the last answer to each of its calls. None if it had no call."""
+    if not answers:
+        return None
+    usd: float | None = 0.0
+    tokens: int | None = 0
+    latency_ms: float | None = 0.0
+    estimated = False
+    for answer in answers:
+        reply = answer.outcome
+        if isinstance(reply, Failure):
+            return Use()
+        usd, tokens = _plus(usd, reply.usage.usd), _plus(tokens, reply.usage.tokens)
+        latency_ms = _plus(latency_ms, reply.latency_ms)
+        estimated |= reply.usage.cost_usd is None
+    return Use(usd, None if usd is None else "estimated" if estimated else "reported", tokens, latency_ms)
+
+
+def most_of(answers: Sequence[Answer]) -> Use | None:
+    """The most that those calls could have taken, if some of that is unknown."""
+    if not any(answer.most for answer in answers):
+        return None
+    usd, tokens, latency_ms = 0.0, 0, 0.0
+    for answer in answers:
+        own, most = use_of([answer]) or Use(), answer.most or Use()
+        usd += own.cost_usd or most.cost_usd or 0
+        tokens += own.tokens or most.tokens or 0
+        latency_ms += own.latency_ms or most.latency_ms or 0
+    return Use(usd, None, tokens, latency_ms)
+
+
+def _plus(total: Number | None, part: Number | None) -> Number | None:
     return None if total is None or part is None else total + part

@@ -4,19 +4,19 @@ from collections.abc import Callable, Generator, Sequence
 from typing import NamedTuple, Protocol
 
 from omk_runtime.core.ports import Call, Reply, Trace
+from omk_runtime.metrics.readings import Observed, Reading, Unobserved
 from omk_runtime.plan.samples import Sample
-from omk_stats.readings import Observed, Reading, Unobserved
 from omk_stats.records import Record
 
 
 class Output(Record, frozen=True):
-    """What a target delivered for one unit. None is unknown."""
+    """What a target delivered for one sample and trial. None is unknown."""
 
     text: str
     stop: str = "finished"  # or "truncated", or "refused"
     trace: Trace | None = None
-    cost_usd: float | None = None  # only where every call reported its cost
-    latency_ms: float | None = None  # of its calls, without queueing or backoff
+    cost_usd: float | None = None  # Core fills in both. The cost is there only if every call reported it
+    latency_ms: float | None = None
 
 
 Script = Generator[Call, Reply, Output]
@@ -32,8 +32,8 @@ class Question(NamedTuple):
     """A reading that takes one call."""
 
     evaluator: str
-    member: str | None
-    replicate: int
+    judge: str | None
+    repeat: int
     call: Call
     read: Callable[[Reply], Observed | Unobserved]
     failure: str  # the reason code if the call fails

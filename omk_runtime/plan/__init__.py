@@ -4,15 +4,19 @@ A plan and its samples are enough to rebuild every request, so a run verifies wi
 Keys, limits, prices and `run` settings decide no result, and are not here.
 """
 
+from typing import Any
+
+import msgspec
+
 from omk_policy.release import Policy
+from omk_runtime.plan.design import Design
 from omk_runtime.plan.models import Model
 from omk_runtime.plan.targets import ModelTarget, Target
-from omk_stats.design import Design
 from omk_stats.records import Record, digest, fingerprint
 
 
 class Judging(Record, frozen=True):
-    judges: dict[str, Model]  # by member id. The first also answers the LLM assertions
+    judges: dict[str, Model]  # by name. The first also answers the LLM assertions
     length_debias: bool
     trace: bool  # whether rubric judges see a summary of the trace, where there is one
 
@@ -31,7 +35,9 @@ class Plan(Record, frozen=True):
         return [*targets, *self.judging.judges.values()]
 
     def digest(self) -> str:
-        return digest(
-            {name: getattr(self, name) for name in self.__struct_fields__}
-            | {"design": fingerprint(self.design)}
-        )
+        return plan_digest(msgspec.to_builtins(self))
+
+
+def plan_digest(fields: dict[str, Any]) -> str:
+    """Of a plan as it is stored. It reads only the fields that are there, so a later omk gets the same."""
+    return digest(fields | {"design": fingerprint(fields["design"])})

@@ -14,6 +14,7 @@ Score = Annotated[float, Meta(ge=1, le=5)]
 
 
 class Base(Record, frozen=True, kw_only=True, tag_field="type"):
+    name: Annotated[Text | None, Meta(description="Of its metric. By default, its type.")] = None
     weight: Annotated[float, Meta(gt=0)] = 1.0
     negated: bool = field(default=False, name="not")
 

@@ -16,7 +16,7 @@ from omk_runtime.plan.targets import CommandTarget
 from omk_runtime.ports.command_output import crashed, read_output
 from omk_runtime.ports.processes import LOCAL_LANE, MAX_OUTPUT, ChildProcess, ProcessHost
 from omk_runtime.ports.redaction import scrub
-from omk_runtime.targets.scripts import Job
+from omk_runtime.targets.scripts import CodeRequest
 from omk_runtime.user_code.sources import named_file
 
 
@@ -37,7 +37,7 @@ class CommandPort:
         return self._worst
 
     async def acquire(self, request: bytes) -> Lease | Failure:
-        job = msgspec.json.decode(request, type=Job)
+        job = msgspec.json.decode(request, type=CodeRequest)
         stdin = bytes(job.payload) if self.reader == "omk" else msgspec.json.decode(job.payload).encode()
         copy = await self.host.copy(job.workspace)
         return copy if isinstance(copy, Failure) else _CommandLease(self, stdin + b"\n", copy)

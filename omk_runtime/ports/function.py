@@ -19,7 +19,7 @@ from omk_runtime.ports.command_output import crashed, is_result, read_result
 from omk_runtime.ports.processes import LOCAL_LANE, MAX_OUTPUT, ChildProcess, ProcessHost
 from omk_runtime.ports.redaction import scrub
 from omk_runtime.targets.mocks import as_text
-from omk_runtime.targets.scripts import Job
+from omk_runtime.targets.scripts import CodeRequest
 from omk_runtime.text import load_json
 from omk_runtime.user_code.sources import import_folders
 
@@ -46,7 +46,7 @@ class FunctionPort:
         return self._worst
 
     async def acquire(self, request: bytes) -> Lease | Failure:
-        job = msgspec.json.decode(request, type=Job)
+        job = msgspec.json.decode(request, type=CodeRequest)
         copy = await self.host.copy(job.workspace)
         if isinstance(copy, Failure):
             return copy

@@ -6,7 +6,8 @@ An `Endpoint` holds one URL and the way to reach it. A port uses it like this:
     response = await connection.send(body)   # in `call`; unless it is `ok`, see `endpoint.status_failure`
     await connection.release()               # in `release`
 
-`httpx.AsyncClient` costs CPU in proportion to its concurrency, so each lease has a transport of its own.
+A shared pool of httpx costs CPU in proportion to its concurrency, and even a pool of one adds a sixth to a
+call. So each lease takes one of httpcore's connections for itself.
 """
 
 import base64
@@ -20,6 +21,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import httpcore
 import httpx
 
 from omk_runtime.core.ports import Failure
@@ -33,7 +35,11 @@ CONNECT_TIMEOUT_S = 5
 
 _ONLY_CONNECT = {"timeout": {"connect": CONNECT_TIMEOUT_S}}  # the run's `timeout_s` is the one other limit
 # Many servers drop a connection after 5 idle seconds, and a request that crosses the close is lost.
-_ONE_CONNECTION = httpx.Limits(max_connections=1, keepalive_expiry=4)
+_KEEP_ALIVE_S = 4
+_NETWORK_ERRORS = (
+    *(httpcore.NetworkError, httpcore.TimeoutException, httpcore.ProtocolError, httpcore.ProxyError),
+    *(httpx.DecodingError, OSError),
+)
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADERS = {"content-type": "application/json", "accept": "application/json, */*", "user-agent": "omk"}
 
@@ -51,14 +57,16 @@ class HttpResponse(NamedTuple):
 class ConnectionPool:
     """The idle connections to one origin. The last one used is the first one reused, so few stay open."""
 
-    def __init__(self, tls: ssl.SSLContext, proxy: httpx.Proxy | None) -> None:
-        self.tls, self.proxy = tls, proxy
-        self.idle: list[httpx.AsyncHTTPTransport] = []
+    def __init__(self, origin: httpcore.Origin, tls: ssl.SSLContext, proxy: httpcore.Proxy | None) -> None:
+        self.tls, self._origin = tls, origin
+        self._maker = httpcore.AsyncConnectionPool(tls, proxy, keepalive_expiry=_KEEP_ALIVE_S)
+        self.idle: list[httpcore.AsyncConnectionInterface] = []
 
-    def take(self) -> httpx.AsyncHTTPTransport:
-        if self.idle:
-            return self.idle.pop()
-        return httpx.AsyncHTTPTransport(self.tls, proxy=self.proxy, limits=_ONE_CONNECTION)
+    def take(self) -> httpcore.AsyncConnectionInterface:
+        return self.idle.pop() if self.idle else self.new()
+
+    def new(self) -> httpcore.AsyncConnectionInterface:
+        return self._maker.create_connection(self._origin)
 
 
 ConnectionPools = dict[tuple[str, str | None, str | None], ConnectionPool]
@@ -88,6 +96,7 @@ class Endpoint:
         self.setting = ".".join(map(str, key))  # where messages send the user
         address = self._url(url, f"`{url_field}`", (*key, url_field))
         self.url = address.copy_with(username=None, password=None)
+        self.target = _target(self.url)
         self.origin = f"{address.scheme}://{address.netloc.decode()}"
         self.headers = httpx.Headers({"host": address.netloc.decode(), **_HEADERS})
         if address.userinfo:
@@ -108,9 +117,7 @@ class Endpoint:
         if (route := (self.origin, proxy, ca_file)) not in pools:
             tls_proxy = via is not None and via.scheme == "https"
             tls = _tls(address.scheme == "https" or tls_proxy, ca_file, root, (*key, "ca_file"))
-            pools[route] = ConnectionPool(
-                tls, httpx.Proxy(via, ssl_context=tls if tls_proxy else None) if via else None
-            )
+            pools[route] = ConnectionPool(self.target.origin, tls, _proxy(via, tls) if via else None)
         self.pool = pools[route]
 
     def _url(self, template: str, what: str, key: Key, scheme: str = "") -> httpx.URL:
@@ -153,56 +160,54 @@ class Endpoint:
             )
         if tls and tls.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
             return Failure("fatal", f"{self._route} does not speak TLS. Should its URL begin with http://?")
-        if isinstance(error, httpx.ProxyError) and detail.startswith("4"):
+        if isinstance(error, httpcore.ProxyError) and detail.startswith("4"):
             fix = f"Check the user and password in HTTPS_PROXY or `{self.setting}.proxy`, or set NO_PROXY."
             return Failure("fatal", f"cannot reach {self._route}, which answered {detail}. {fix}")
-        if isinstance(error, httpx.ConnectTimeout):
+        if isinstance(error, httpcore.ConnectTimeout):
             detail = f"no connection within {CONNECT_TIMEOUT_S} s"
-        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+        if isinstance(error, httpcore.ConnectError | httpcore.ConnectTimeout | httpcore.ProxyError):
             fix = f"Check that it is running, and its address under `{self.setting}`."
             return Failure("unreachable", f"cannot connect to {self._route}: {detail}. {fix}")
         return Failure("transient", f"the connection to {self._route} broke: {detail}", billed=True)
 
 
 class Connection:
-    """One transport, for one request. After an error or a cancellation it is closed, not reused."""
+    """One connection, for one request. After an error or a cancellation it is closed, not reused."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint, self._transport, self._reusable = endpoint, endpoint.pool.take(), True
+        self._endpoint, self._connection, self._reusable = endpoint, endpoint.pool.take(), True
 
     async def send(self, body: bytes, headers: httpx.Headers | None = None) -> HttpResponse | Failure:
         """Send once, and follow no redirect. `headers` replace the endpoint's."""
         endpoint, self._reusable = self._endpoint, False
-        request = httpx.Request(
-            endpoint.method,
-            endpoint.url,
-            headers=endpoint.headers if headers is None else headers,
-            stream=httpx.ByteStream(body),
-            extensions=_ONLY_CONNECT,
-        )
-        request.headers["content-length"] = str(len(body))
+        request = httpcore.Request(endpoint.method, endpoint.target, content=body, extensions=_ONLY_CONNECT)
+        request.headers = [*(headers or endpoint.headers).raw, (b"content-length", b"%d" % len(body))]
         received = bytearray()
         try:
-            response = await self._transport.handle_async_request(request)
-            assert isinstance(response.stream, httpx.AsyncByteStream)
-            encoded = "content-encoding" in response.headers
-            async for chunk in response.aiter_bytes() if encoded else response.stream:
+            if self._connection.has_expired():  # it was idle for too long, or the server has closed it
+                await self._connection.aclose()
+                self._connection = endpoint.pool.new()
+            response = await self._connection.handle_async_request(request)
+            said, chunks = httpx.Headers(response.headers), response.aiter_stream()
+            if "content-encoding" in said:
+                chunks = httpx.Response(response.status, headers=said, content=chunks).aiter_bytes()
+            async for chunk in chunks:
                 received += chunk
                 if len(received) > MAX_RESPONSE_BYTES:
                     message = f"{endpoint.origin} sent more than the limit of {MAX_RESPONSE_BYTES >> 20} MiB"
                     return Failure("rejected", message, billed=True)
-            await response.stream.aclose()
-        except (httpx.RequestError, OSError) as error:
+            await response.aclose()
+        except _NETWORK_ERRORS as error:
             return endpoint.network_failure(error)
-        self._reusable = True
+        self._reusable = self._connection.is_available()
         text = endpoint.secrets.scrub_reply(received.decode("utf-8-sig", "replace"))
-        return HttpResponse(response.status_code, response.headers, text)
+        return HttpResponse(response.status, said, text)
 
     async def release(self) -> None:
         if self._reusable:
-            self._endpoint.pool.idle.append(self._transport)
+            self._endpoint.pool.idle.append(self._connection)
         else:
-            await self._transport.aclose()
+            await self._connection.aclose()
 
 
 def check_header(name: str, value: str, key: Key) -> None:
@@ -211,6 +216,15 @@ def check_header(name: str, value: str, key: Key) -> None:
     if bad := re.search(r"[^ -~]", value):
         cause = f"character {bad.start() + 1} of the header `{name}` is U+{ord(bad[0]):04X}"
         raise InputError(cause, "a header holds one line of ASCII: copy its value again", key=key)
+
+
+def _target(url: httpx.URL) -> httpcore.URL:
+    return httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
+
+
+def _proxy(url: httpx.URL, tls: ssl.SSLContext) -> httpcore.Proxy:
+    auth = (url.username.encode(), url.password.encode()) if url.userinfo else None
+    return httpcore.Proxy(_target(url), auth, ssl_context=tls if url.scheme == "https" else None)
 
 
 def _basic(url: httpx.URL) -> str:

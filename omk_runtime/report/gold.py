@@ -21,7 +21,7 @@ WHY = {
 }
 NOT_DRAWN = (
     "omk did not draw these samples at random, so their ratings cannot correct the judge or change a "
-    "verdict. For that, rate a blind sheet: `omk gold --draw 30 -o sheet.xlsx`"
+    "verdict. For that, rate a blind sheet: `omk gold -o sheet.xlsx`"
 )
 # Krippendorff's customary thresholds, held against the interval and not the estimate.
 RELIABLE, TENTATIVE = 0.8, 0.667

@@ -4,14 +4,15 @@ import html
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from operator import itemgetter
 
-from omk_runtime.evaluators.scheme import clip
 from omk_runtime.report import figures
-from omk_runtime.report.samples import Samples, ranking
-from omk_runtime.report.sections import Depth, Table
+from omk_runtime.report.samples import Samples
+from omk_runtime.report.tables import Depth, Table
 from omk_runtime.report.terminal import one_line
 from omk_runtime.report.view import view_of
-from omk_runtime.runs.result import read_result
+from omk_runtime.runs.result import Result, read_result
+from omk_runtime.scoring.scheme import clip
 from omk_runtime.store.runfile import RunFile
 
 MARKER = "<!-- omk -->"  # by which a workflow finds its comment again
@@ -42,28 +43,36 @@ def prose(text: str) -> str:
     return _TOKEN.sub(write, clip(one_line(text), 2000))
 
 
-def regressions(run: RunFile) -> Table:
-    """The samples that lost most, each with the control's output and the worst treatment's."""
-    samples, targets, rows = Samples(run), run.plan.design.targets, []
-    for change, name, scores in islice((each for each in ranking(run) if (each.change or 0) < 0), WORST):
-        worst = min((score, at) for at, score in enumerate(scores) if at and score is not None)[1]
-        units = [unit for unit in samples[name].units if unit.score is not None]
-        old = max((unit for unit in units if unit.target == targets[0]), key=lambda unit: unit.score or 0)
-        new = min((unit for unit in units if unit.target == targets[worst]), key=lambda unit: unit.score or 0)
-        outputs = [clip(unit.output or "", 120) for unit in (old, new)]
-        rows.append((clip(name, 120), clip(new.target, 120), figures.signed(change), *outputs))
-    return Table("Worst regressions", ("sample", "treatment", "change", "before", "after"), rows, prose=True)
+def regressions(result: Result, run: RunFile) -> Table:
+    """The samples that lost most on the metric that decided, each with both outputs."""
+    policy, targets, samples, rows = run.plan.policy, run.plan.design.targets, Samples(run), []
+    metric = policy.metrics[next((c.metric for c in result.decision.causes if c.metric), policy.primary.name)]
+    lost = (each for each in samples.ranked(metric) if (each.gain or 0) < 0 and metric.even is None)
+    for _, name, means in islice(lost, WORST):
+        worst = min((metric.sign * mean, at) for at, mean in enumerate(means) if at and mean is not None)[1]
+        outputs = [
+            (metric.sign * x, each)
+            for each in samples[name].outputs
+            if (x := each.metrics.get(metric.name)) is not None
+        ]
+        old = max((pair for pair in outputs if pair[1].target == targets[0]), key=itemgetter(0))[1]
+        new = min((pair for pair in outputs if pair[1].target == targets[worst]), key=itemgetter(0))[1]
+        change = f"{figures.value(metric, means[0])} to {figures.value(metric, means[worst])}"
+        rows.append([clip(cell or "", 120) for cell in (name, new.target, change, old.output, new.output)])
+    return Table(
+        "Worst regressions", ("sample", "treatment", metric.name, "before", "after"), rows, prose=True
+    )
 
 
 def defeats(run: RunFile) -> Table:
     """The first outputs that lost side by side, with a judge's reason."""
     samples = Samples(run) if run.plan.design.side_by_side else ()
     lost = (
-        (sample.id, unit.target, sample.units[unit.trial].output or "", unit.output or "", reason)
+        (sample.id, ours.target, sample.outputs[ours.trial].output or "", ours.output or "", reason)
         for sample in samples
-        for unit in sample.units
-        if unit.win_rate is not None and unit.win_rate < 0.5
-        for reason in [next(each.note for each in unit.readings if each.result == "lost")]
+        for ours in sample.outputs
+        if ours.win_rate is not None and ours.win_rate < 0.5
+        for reason in [next(each.note for each in ours.readings if each.result == "lost")]
     )
     rows = [[clip(cell, 120) for cell in row] for row in islice(lost, WORST)]
     return Table("Lost side by side", ("sample", "treatment", "before", "after", "why"), rows, prose=True)
@@ -86,15 +95,17 @@ def _title(table: Table) -> str:
 
 
 def markdown(run: RunFile) -> Iterator[bytes]:
-    view = view_of(read_result(run), run, Depth.COMMENT)
+    result = read_result(run)
+    view = view_of(result, run, Depth.COMMENT)
+    leading = 2 if len(result.comparisons) > 1 else 1  # the treatments, and then the one that decided
     blocks = [
         f"{MARKER}\n### omk: {view.label}",
-        f"**{prose(view.meaning)}**",
-        "\n".join(f"- {prose(line)}" for line in (*view.reasons, view.turning_point) if line),
-        *(f"**Next:** {prose(step)}" for step in view.steps),
-        *map(_table, view.tables[:2]),
+        f"**{prose(view.headline)}**",
+        *map(_table, view.tables[:leading]),
+        "\n".join(f"- {prose(line)}" for line in view.remarks),
+        f"**Next:** {prose(view.next_step)}" if view.next_step else "",
     ]
-    for table in (*view.tables[2:], regressions(run), defeats(run)):
+    for table in (*view.tables[leading:], regressions(result, run), defeats(run)):
         if table.rows:
             blocks.append(f"<details><summary>{_title(table)}</summary>\n\n{_table(table)}\n\n</details>")
     blocks.append(

@@ -18,7 +18,7 @@ RETRIED = ("transient", "unreachable", "crashed", "timed-out")
 async def show_progress(pipeline: Pipeline) -> None:
     """Until cancelled."""
     design = pipeline.work.plan.design
-    total = len(design.cases) * len(design.targets) * design.trials
+    total = len(design.samples) * len(design.targets) * design.trials
     status = _status(pipeline, total)
     if not sys.stderr.isatty():
         while True:
@@ -32,7 +32,7 @@ async def show_progress(pipeline: Pipeline) -> None:
     console = Console(stderr=True)
     with Live(console=console, auto_refresh=False, transient=True) as live:
         while True:
-            done = BAR * pipeline.units // total
+            done = BAR * pipeline.outputs // total
             text = Text.assemble(("━" * done, "green"), ("─" * (BAR - done), "dim"))
             text.append(_folded(status(), console.width - BAR))
             live.update(text, refresh=True)
@@ -52,18 +52,18 @@ def _folded(parts: list[str], width: int) -> str:
 
 def _status(pipeline: Pipeline, total: int) -> Callable[[], list[str]]:
     tally, limits = pipeline.tally, pipeline.limits
-    calls_before, began, units_before = tally.total.calls, trio.current_time(), 0
+    calls_before, began, outputs_before = tally.total.calls, trio.current_time(), 0
 
     def status() -> list[str]:
-        nonlocal units_before
+        nonlocal outputs_before
         now, calls = trio.current_time(), tally.total.calls - calls_before
         if not calls and tally.total.calls + tally.total.reused:
-            units_before = pipeline.units  # stored answers say nothing about the rate of the rest
-        parts = [f"{pipeline.units:,}/{total:,} outputs"]
+            outputs_before = pipeline.outputs  # stored answers say nothing about the rate of the rest
+        parts = [f"{pipeline.outputs:,}/{total:,} outputs"]
         if calls and now > began:
             parts.append(f"{calls / (now - began):,.1f} calls/s")
-        if (done := pipeline.units - units_before) and now > began:
-            parts.append(f"{figures.duration((total - pipeline.units) * (now - began) / done)} left")
+        if (done := pipeline.outputs - outputs_before) and now > began:
+            parts.append(f"{figures.duration((total - pipeline.outputs) * (now - began) / done)} left")
         if limits.usd is not None:
             parts.append(f"{figures.usd(tally.charged.usd)} of {figures.usd(limits.usd)}")
         elif tally.total.cost_usd:

@@ -1,4 +1,4 @@
-"""One row for each unit: JSONL with every text exact, and CSV that is safe in a spreadsheet."""
+"""One row for each output: JSONL with every text exact, and CSV that is safe in a spreadsheet."""
 
 import codecs
 import csv
@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
+from omk_policy.release.policy import LAYERS
 from omk_runtime.report.samples import Samples
 from omk_runtime.store.runfile import RunFile
 from omk_runtime.text import printable
-from omk_stats.scores import LAYERS
 
 FIELDS = ("sample", "target", "trial", "status", "score", *LAYERS, "input", "expected", "output", "error")
 USE = ("latency_ms", "cost_usd", "cost_basis", "reused")
@@ -32,7 +32,7 @@ def as_json(value: object) -> str:
 def _rows(run: RunFile) -> Iterator[dict[str, Any]]:
     for sample in Samples(run):
         shared = {"input": sample.input, "expected": sample.expected, "columns": sample.columns}
-        yield from ({"sample": sample.id, **asdict(unit), **shared} for unit in sample.units)
+        yield from ({"sample": sample.id, **asdict(each), **shared} for each in sample.outputs)
 
 
 def jsonl(run: RunFile) -> Iterator[bytes]:
@@ -42,7 +42,8 @@ def jsonl(run: RunFile) -> Iterator[bytes]:
 def spreadsheet(run: RunFile) -> Iterator[bytes]:
     columns = dict.fromkeys(name for sample in run.samples.values() for name in sample.columns)
     dimensions = sorted({each.id for scheme in run.plan.design.schemes for each in scheme.dimensions})
-    extra = [*(("dimensions", name) for name in dimensions), *(("columns", name) for name in columns)]
+    groups = {"dimensions": dimensions, "columns": list(columns), "metrics": list(run.plan.policy.rules)}
+    extra = [(group, name) for group, names in groups.items() for name in names]
     last = (*USE, "win_rate") if run.plan.design.side_by_side else USE
     yield codecs.BOM_UTF8  # without which Excel does not read UTF-8
     yield csv_line([*FIELDS, "failed", *last, *map(".".join, extra)])

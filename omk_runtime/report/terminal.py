@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import click
 import msgspec
 
+from omk_policy.release import Policy
 from omk_runtime.report import figures
-from omk_runtime.report.samples import SampleView
-from omk_runtime.report.sections import Depth
+from omk_runtime.report.samples import OutputView, SampleView
+from omk_runtime.report.tables import Depth
 from omk_runtime.report.view import View, view_of
 from omk_runtime.runs.result import Result
 from omk_runtime.store.runfile import RunFile
@@ -42,49 +43,59 @@ def summary(result: Result, run: RunFile) -> Iterator[str]:
 
 
 def lines(view: View, *, titled: bool = False) -> Iterator[str]:
-    yield f"{click.style(view.label, fg=COLOURS.get(view.label), bold=True)}  {_sentence(view.meaning)}"
-    yield from (f"  - {_sentence(line)}" for line in view.reasons)
-    if titled and view.turning_point:
-        yield f"  - {view.turning_point}"
+    yield f"{click.style(view.label, fg=COLOURS.get(view.label), bold=True)}  {_sentence(view.headline)}"
     for each in view.tables:
         yield f"\n{click.style(one_line(each.title), bold=True)}" if titled else ""
         yield from table(each.header, each.rows)
         if each.note:
-            yield click.style(printable(each.note), dim=True)
+            yield click.style(_sentence(each.note), dim=True)
     yield ""
-    yield from map(_sentence, (*view.notes, view.verify))
-    yield from (click.style("Next: ", bold=True) + _sentence(step) for step in view.steps)
+    yield from (f"- {_sentence(line)}" for line in view.remarks)
+    yield from (click.style(_sentence(line), dim=True) for line in (*view.notes, view.verify))
+    if view.next_step:
+        yield f"\n{click.style('Next: ', bold=True)}{_sentence(view.next_step)}"
 
 
-def sample_lines(sample: SampleView) -> Iterator[str]:
+def sample_lines(sample: SampleView, policy: Policy) -> Iterator[str]:
     yield click.style(f"Sample {one_line(sample.id)}", bold=True)
     for name, value in [("input", sample.input), ("expected", sample.expected), *sample.columns.items()]:
         if value is not None:
             yield from _block(name, value)
-    several = any(unit.trial for unit in sample.units)
-    for unit in sample.units:
-        facts = [f"trial {unit.trial}"] * several + [f"score {figures.score(unit.score)}", unit.status]
-        if unit.win_rate is not None:
-            facts.append(f"win rate {figures.percent(unit.win_rate)}")
-        if unit.latency_ms is not None:
-            facts.append(figures.latency(unit.latency_ms))
-        if unit.cost_usd is not None:
-            facts.append(f"{figures.usd(unit.cost_usd)} ({unit.cost_basis})")
-        facts += ["reused"] * unit.reused
-        yield f"\n{click.style(one_line(unit.target), bold=True)}  {', '.join(facts)}"
-        yield _indented(unit.error or "" if unit.output is None else unit.output)
-        for reading in unit.readings:
+    several = any(each.trial for each in sample.outputs)
+    for each in sample.outputs:
+        facts = [f"trial {each.trial}"] if several else []
+        facts += _values(each, policy)
+        facts.append(each.status)
+        if each.win_rate is not None:
+            facts.append(f"win rate {figures.percent(each.win_rate)}")
+        if each.latency_ms is not None:
+            facts.append(figures.latency(each.latency_ms))
+        if each.cost_usd is not None:
+            facts.append(f"{figures.usd(each.cost_usd)} ({each.cost_basis})")
+        facts += ["reused"] * each.reused
+        yield f"\n{click.style(one_line(each.target), bold=True)}  {', '.join(facts)}"
+        yield _indented(each.error or "" if each.output is None else each.output)
+        for reading in each.readings:
             mark = click.style(
                 f"{reading.result:<4}", fg={"pass": "green", "fail": "red"}.get(reading.result)
             )
             name = reading.name + (f" ({reading.judge})" if reading.judge else "")
             yield f"  {mark}  {one_line(name + ': ' * bool(reading.note) + reading.note)}"
-        if unit.trace:
-            yield from _block("trace", unit.trace)
-        for attempt in unit.attempts:
-            if attempt.text or attempt.outcome != unit.status:
+        if each.trace:
+            yield from _block("trace", each.trace)
+        for attempt in each.attempts:
+            if attempt.text or attempt.outcome != each.status:
                 yield click.style(one_line(f"{attempt.party}, {attempt.outcome}"), dim=True)
                 yield from [_indented(attempt.text)] * bool(attempt.text)
+
+
+def _values(output: OutputView, policy: Policy) -> Iterator[str]:
+    """The metrics that decide, but for those that the line gives anyway."""
+    for name, rule in policy.rules.items():
+        metric = policy.metrics[name]
+        given = metric.even is not None or metric.unit in ("USD", "ms") or metric.purpose == "faults"
+        if rule.role != "shown" and name in output.metrics and not given:
+            yield f"{one_line(name)} {figures.value(metric, output.metrics[name])}"
 
 
 def _block(name: str, value: object) -> Iterator[str]:

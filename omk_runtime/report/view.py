@@ -4,15 +4,19 @@ from collections.abc import Iterator
 
 import msgspec
 
+from omk_policy.release import Metric
 from omk_runtime.report import figures
-from omk_runtime.report.sections import SECTIONS, Depth, Table
+from omk_runtime.report.commands import run_name, run_word, suite_command
+from omk_runtime.report.decided import as_decided, deciding
+from omk_runtime.report.headline import headline
+from omk_runtime.report.metric_tables import metric_tables
+from omk_runtime.report.next_step import next_step
+from omk_runtime.report.remarks import remarks
+from omk_runtime.report.sections import SECTIONS
 from omk_runtime.report.stopping import stopped
-from omk_runtime.report.words import deciding, explain, grounds, run_name, turning_point
+from omk_runtime.report.tables import Depth, Table
 from omk_runtime.runs.result import Result
 from omk_runtime.store.runfile import RunFile
-from omk_stats.readings import Unobserved
-
-EXAMPLES = 3
 
 
 class View(msgspec.Struct, frozen=True):
@@ -23,56 +27,55 @@ class View(msgspec.Struct, frozen=True):
     created: str
     targets: tuple[str, ...]
     treatment: int  # the place in `targets` of the one that decided the verdict
+    primary: Metric
+    side_by_side: bool
     label: str  # the verdict, or NO VERDICT
-    meaning: str
-    reasons: list[str]
-    grounds: str  # what the verdict rests on
-    turning_point: str  # what would change the verdict
-    steps: list[str]
+    headline: str
     tables: list[Table]
+    remarks: list[str]
     notes: list[str]  # faults, failed attempts and what the run used
     verify: str
-    side_by_side: str | None = None  # "alone" or "with-composite"
+    next_step: str  # empty if there is nothing to do
 
 
 def view_of(result: Result, run: RunFile, depth: Depth = Depth.FULL) -> View:
     policy, name = run.plan.policy, run_name(result)
-    label, meaning, reasons, steps = explain(result, policy, run.origin)
-    tables = (section(result, run) for least, section in SECTIONS if least <= depth)
+    result = as_decided(result, policy) if run.format > 1 else result
+    tables = [
+        *metric_tables(result, policy, depth),
+        *(each(result, run) for at, each in SECTIONS if at <= depth),
+    ]
+    first, said, step = _words(result, run) if run.format > 1 else _words_of_format_1(result, run)
     return View(
         run_id=result.run_id,
         name=name,
         created=run.origin.created,
         targets=run.plan.design.targets,
         treatment=result.comparisons.index(deciding(result)) + 1 if result.comparisons else 0,
-        label=label,
-        meaning=meaning,
-        reasons=[*stopped(result, run), *reasons, *_examples(result, run)],
-        grounds=grounds(result),
-        turning_point=turning_point(result, policy),
-        steps=steps,
+        primary=policy.primary,
+        side_by_side=run.plan.design.side_by_side,
+        label=result.verdict or "NO VERDICT",
+        headline=first,
         tables=[table for table in tables if table and table.rows],
+        remarks=[*stopped(result, run), *said],
         notes=[*_troubles(result), _usage(result)],
         verify=f"Stored in {result.path}. Recompute it offline: `omk verify {name}`",
-        side_by_side=policy.method.side_by_side,
+        next_step=step,
     )
 
 
-def _examples(result: Result, run: RunFile) -> list[str]:
-    """What went wrong, in the words of whoever said so: the first case of each kind."""
-    wanted = {
-        code for arm in result.targets.values() for code in arm.unobserved if not code.startswith("call-")
-    }
-    found: dict[str, str] = {}
-    for scored in run.units() if wanted and result.status != "cancelled" else ():
-        for reading in scored.unit.readings + scored.unit.preferences:
-            lost = reading.result
-            if isinstance(lost, Unobserved) and lost.note and lost.note not in result.message:
-                place = f"{scored.unit.target}, sample {scored.unit.sample}"
-                found.setdefault(lost.reason, f"{lost.reason} ({place}): {lost.note}")
-        if len(found) >= min(len(wanted), EXAMPLES):
-            break
-    return list(found.values())
+def _words(result: Result, run: RunFile) -> tuple[str, list[str], str]:
+    policy = run.plan.policy
+    return headline(result, policy), [*remarks(result, run)], next_step(result, policy, run.origin)
+
+
+def _words_of_format_1(result: Result, run: RunFile) -> tuple[str, list[str], str]:
+    """Its verdict came from a rule that is gone, so today's sentences would not be true of it."""
+    first = f"omk {run.origin.version} stored this result, by its rule on {run.plan.policy.primary.name}."
+    said = [f"The run stopped: {result.message}."] if result.message else []
+    again = suite_command("run", result, run.origin, "--reuse", run_word(result))
+    step = "To decide by today's rule, reuse its answers" + (f": `{again}`" if again else ".")
+    return first, [*said, f"Its reasons: {', '.join(result.decision.reasons)}."], step
 
 
 def _troubles(result: Result) -> Iterator[str]:

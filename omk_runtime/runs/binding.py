@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from omk_runtime import evaluators, targets
+from omk_runtime import scoring, targets
 from omk_runtime.core.ports import Port
 from omk_runtime.core.scheduler import Work
 from omk_runtime.errors import InputError
@@ -14,7 +14,7 @@ from omk_runtime.suite import Suite
 
 def bind(plan: Plan, samples: Mapping[str, Sample]) -> Work:
     producers = {name: targets.producer(name, target) for name, target in plan.targets.items()}
-    return Work(plan, samples, producers, evaluators.Grader(plan))
+    return Work(plan, samples, producers, scoring.Grader(plan))
 
 
 def connect(suite: Suite) -> dict[str, Port]:

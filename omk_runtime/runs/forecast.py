@@ -3,10 +3,10 @@
 import msgspec
 
 from omk_runtime import providers
-from omk_runtime.core.answers import Recall
+from omk_runtime.core.answers import StoredAnswers
+from omk_runtime.core.cost_ceilings import BYTES_PER_TOKEN
+from omk_runtime.core.jobs import PlannedCall
 from omk_runtime.core.ports import Usage
-from omk_runtime.core.quotes import BYTES_PER_TOKEN
-from omk_runtime.core.units import Foreseen
 from omk_runtime.plan.models import Model
 from omk_runtime.plan.targets import ModelTarget
 from omk_runtime.providers.prices import estimate
@@ -31,19 +31,19 @@ class Forecast(msgspec.Struct):
         self.expected_usd, self.worst_usd = _plus(self.expected_usd, expected), _plus(self.worst_usd, worst)
 
 
-def forecast(suite: Suite, recall: Recall) -> Forecast:
+def forecast(suite: Suite, stored_answers: StoredAnswers) -> Forecast:
     total = Forecast()
     models = {providers.port_name(model): model for model in suite.models}
     prices = {port: providers.price_of(model, suite.config.prices) for port, model in models.items()}
 
-    def worst(each: Foreseen, carried: int | None) -> float | None:
+    def worst(each: PlannedCall, carried: int | None) -> float | None:
         """`carried` tokens of earlier replies come on top of the request that is known now."""
         model, price = models[each.call.port], prices[each.call.port]
         if price is None or carried is None or providers.output_cap(model) is None:
             return None
         return providers.worst_case(model, price, each.call.request + b" " * carried * BYTES_PER_TOKEN).usd
 
-    def expected(each: Foreseen, carried: int) -> float | None:
+    def expected(each: PlannedCall, carried: int) -> float | None:
         price = prices[each.call.port]
         sent = len(each.call.request) // BYTES_PER_TOKEN + carried
         return estimate(price, Usage(sent, _reply_tokens(models[each.call.port]))) if price else None
@@ -54,7 +54,7 @@ def forecast(suite: Suite, recall: Recall) -> Forecast:
             target = suite.plan.targets[job.at.target]
             likely = 0  # tokens of the output that its judges will read
             most: int | None = 0
-            for each in job.foresee(recall):
+            for each in job.planned_calls(stored_answers):
                 if each.stored:
                     total.reused += 1
                 elif each.compares:

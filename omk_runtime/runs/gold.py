@@ -3,14 +3,15 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from omk_policy.release import Choices, Policy
 from omk_runtime.errors import InputError, suggest
+from omk_runtime.metrics.scores import HIGHEST, LOWEST, CompositeScorer
 from omk_runtime.store.runfile import RunFile
 from omk_runtime.suite import Row, read_gold, read_rows
 from omk_runtime.suite.values import as_text
-from omk_stats.agreement import Pair, Scale, Table, agreement_table
-from omk_stats.method import HIGHEST, LOWEST, Method
+from omk_stats.agreement import Method, Pair, Scale, Table, agreement_table
 from omk_stats.numbers import fixed, mean
 from omk_stats.records import Record, fingerprint
 
@@ -39,7 +40,15 @@ class Study(Record, frozen=True):
     rows: list[Pair]
 
 
-def from_table(sheet: Sheet, method: Method) -> Study:
+def _method(policy: Policy) -> Method:
+    expected: Literal["fixed-expected", "recomputed"] = (
+        "fixed-expected" if policy.rfc_tables else "recomputed"
+    )
+    return Method(policy.alpha, policy.resamples, policy.seed, policy.clusters, expected)
+
+
+def from_table(sheet: Sheet) -> Study:
+    method = Method(Choices().alpha, 10_000, Choices().seed, clusters=True, agreement_interval="recomputed")
     pairs = [_pair(row, cell(row, "id", "sample_id") or row.place, sheet) for row in rows_of(sheet)]
     subject = {"judge": sheet.judge or "", "human": ", ".join(sheet.humans)}
     scale = sheet.scale or JUDGE_SCALE
@@ -54,16 +63,16 @@ def is_gold(path: Path) -> bool:
 
 
 def from_run(run: RunFile, sheet: Sheet, target: str | None, dimension: str | None) -> Study:
-    design, method, path = run.plan.design, run.plan.policy.method, sheet.path
+    design, method, path = run.plan.design, _method(run.plan.policy), sheet.path
     names = {each.id for scheme in design.schemes for each in scheme.dimensions}
     if not names:
         raise InputError(
             "no judge scored a rubric in this run", "name a run with a `rubric`", place=str(run.path)
         )
     conclusion = run.conclusion()
-    nodes = conclusion.analysis.nodes if conclusion else ()
-    if not (parents := [node for node in nodes if node.name == "dimension-table" and node.digest]):
+    if conclusion is None or conclusion.analysis.error:
         raise InputError("this run has no table of judge scores", "`omk resume` it", place=str(run.path))
+    parents = [node for node in conclusion.analysis.nodes if node.name == "dimension-table"]
 
     if is_gold(path):
         gold, rows = read_gold(path), []
@@ -93,29 +102,31 @@ def from_run(run: RunFile, sheet: Sheet, target: str | None, dimension: str | No
             fix = "give each rater a column and name each with --human, or pick rows with --where"
             raise InputError(f"`{name}` is rated twice", fix, place=row.place)
         ratings[name] = _pair(row, name, sheet)
-    if not any(case.id in ratings for case in design.cases):
-        fix = f"use the run's ids, such as `{design.cases[0].id}`"
+    if not any(entry.id in ratings for entry in design.samples):
+        fix = f"use the run's ids, such as `{design.samples[0].id}`"
         raise InputError(f"no rating is of an output of {target} in this run", fix, place=str(path))
 
     judged: dict[str, dict[int, tuple[float | None, str]]] = {}
-    for unit in (each.rows for each in run.units() if each.rows.target == target):
-        scores = [(row.consensus, fingerprint(row)) for row in unit.ensemble if row.dimension == dimension]
-        if unit.dimension and not dimension:
-            scores = [(unit.dimension.score, fingerprint(unit.dimension))]
+    scorer, schemes = CompositeScorer(design), {each.id: each.scheme for each in design.samples}
+    for graded in (each.graded for each in run.graded() if each.graded.target == target):
+        tables, _ = scorer.rows(schemes[graded.sample], graded.readings)
+        scores = [(row.consensus, fingerprint(row)) for row in tables.ensemble if row.dimension == dimension]
+        if tables.dimension and not dimension:
+            scores = [(tables.dimension.score, fingerprint(tables.dimension))]
         if scores:
-            judged.setdefault(unit.sample, {})[unit.trial] = scores[0]
+            judged.setdefault(graded.sample, {})[graded.trial] = scores[0]
     pairs = []
-    for case in design.cases:
-        rated = ratings.pop(case.id, Pair(case.id, None, None, UNRATED))
-        trials = [each for _, each in sorted(judged.get(case.id, {}).items())]
+    for entry in design.samples:
+        rated = ratings.pop(entry.id, Pair(entry.id, None, None, UNRATED))
+        trials = [each for _, each in sorted(judged.get(entry.id, {}).items())]
         seen, score = [value for value, _ in trials if value is not None], rated.gold
         score = None if score is None else _rescaled(score, low, high)
         lost = None if seen else "dimension-unobserved" if trials else "dimension-group-unavailable"
         judge, sources = fixed(mean(seen), 2) if seen else None, tuple(source for _, source in trials)
-        pairs.append(Pair(case.id, score, judge, rated.reason or lost, case.cluster, sources))
+        pairs.append(Pair(entry.id, score, judge, rated.reason or lost, entry.cluster, sources))
     pairs += [Pair(name, None, None, "sample-not-in-run") for name in sorted(ratings)]
     subject = {"run": run.origin.id, "target": target, "dimension": dimension or "all"}
-    subject |= {"judge": ", ".join(design.members), "human": human}
+    subject |= {"judge": ", ".join(design.judges), "human": human}
     if (low, high) != JUDGE_SCALE:
         subject["rescaled"] = f"from {low:g} to {high:g}"
     return Study(subject, JUDGE_SCALE, method, agreement_table(pairs, JUDGE_SCALE, method, parents), pairs)

@@ -1,30 +1,39 @@
 """Starting and resuming a run. All that can be refused is refused before anything is written or called."""
 
 import os
+import shlex
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
 import trio
 from msgspec.structs import replace
 
 import omk_runtime
-from omk_runtime.core.answers import Recall
+from omk_runtime.core.answers import StoredAnswers
 from omk_runtime.core.journal import StoreError
 from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.core.ports import Port
-from omk_runtime.core.tally import Tally, tally_of
+from omk_runtime.core.tally import Tally
 from omk_runtime.errors import InputError
 from omk_runtime.plan import Plan
 from omk_runtime.providers import output_cap
 from omk_runtime.runs.binding import bind, connect
-from omk_runtime.runs.borrowing import answers_of, at_look, borrow, plan_and_recall, unmatched
+from omk_runtime.runs.borrowing import (
+    first_answer,
+    open_sources,
+    plan_and_answers,
+    unmatched,
+    with_answers_of,
+)
 from omk_runtime.runs.differences import first_difference
+from omk_runtime.runs.history import candidates_tried
 from omk_runtime.runs.result import Result, read_result, result_of, unconcluded
 from omk_runtime.store.folder import RUNS, beside, find_run, new_path
-from omk_runtime.store.runfile import Origin
+from omk_runtime.store.runfile import Origin, RunFile
 from omk_runtime.store.writer import RunWriter
 from omk_runtime.suite import Suite, load
 
@@ -38,7 +47,7 @@ class Launch:
     file: RunWriter
     origin: Origin
     suite: Suite
-    recall: Recall
+    stored_answers: StoredAnswers
     ports: Mapping[str, Port]
     tally: Tally = field(default_factory=Tally)
     notes: Sequence[str] = ()
@@ -50,7 +59,9 @@ class Launch:
         if self.finished:
             return read_result(file)
         work = bind(file.plan, self.suite.samples)
-        pipeline = Pipeline(work, file, self.recall, self.ports, config.run, config.budget, self.tally)
+        pipeline = Pipeline(
+            work, file, self.stored_answers, self.ports, config.run, config.budget, self.tally
+        )
         async with pipeline.halt.on_cancel(), trio.open_nursery() as nursery:
             for watch in watchers:
                 nursery.start_soon(watch, pipeline)
@@ -74,8 +85,8 @@ def start(
         earlier = replay if reuse is None else reuse
         source = None if earlier is None else find_run(earlier, folder)
         ports = connect(suite) if replay is None else {}
-        plan, recall = plan_and_recall(suite, source, closing, live=replay is None)
-        notes = [*suite.notes, *(() if reuse is None else unmatched(suite, recall))]
+        plan, stored_answers = plan_and_answers(suite, source, closing, live=replay is None)
+        notes = [*suite.notes, *(() if reuse is None else unmatched(suite, stored_answers))]
         now = datetime.now(UTC)
         path = new_path(folder, now)
         origin = Origin(
@@ -87,42 +98,83 @@ def start(
             suite=suite.source.path.name if suite.source.path else None,
             overrides=tuple(suite.source.overrides),
             borrowed=_relative(source, path) if source else None,
+            inputs=suite.inputs,
+            candidates=suite.candidates,
+            tried=candidates_tried(suite, folder),
         )
-        samples = ((case.id, suite.samples.encoded(case.id)) for case in plan.design.cases)
+        samples = ((entry.id, suite.samples.encoded(entry.id)) for entry in plan.design.samples)
         file = closing.enter_context(RunWriter.create(path, origin, plan, samples))
-        yield Launch(file, origin, suite, recall, ports, notes=notes)
+        yield Launch(file, origin, suite, stored_answers, ports, notes=notes)
 
 
 @contextmanager
 def resume(path: Path, overrides: Sequence[str] = (), suite: Suite | None = None) -> Iterator[Launch]:
     """Continue a run under its suite as that is now, which must still seal to the same plan."""
+    check_resumable(path, overrides)
     with ExitStack() as closing:
         file = closing.enter_context(RunWriter.open(path))
         origin, notes = file.origin, []
-        if (subset := file.plan.policy.method.subset) and subset.ratings:
+        if file.plan.policy.ratings and file.plan.policy.ratings.scores:
             fix = f"see it with `omk show {origin.id}`, or give the sheet again with `omk gold RUN SHEET`"
             raise InputError(
                 "this run adds ratings to another, and has no call to make", fix, place=str(path)
             )
-        tally = tally_of(file.attempts(), file.answers())
+        tally = file.added_up()
         if suite is None:
             suite = _reload(file, overrides)
             closing.callback(suite.close)
             origin = replace(origin, overrides=tuple(suite.source.overrides))
         _check_unchanged(file, suite)
         if _finished(file):
-            yield Launch(file, origin, suite, Recall(), {}, notes=["this run lacks nothing"], finished=True)
+            yield Launch(
+                file, origin, suite, StoredAnswers(), {}, notes=["this run lacks nothing"], finished=True
+            )
             return
-        lenders = []
+        sources = []
         if origin.borrowed and (source := path.parent / origin.borrowed).is_file():
-            lenders = borrow(source, closing)
+            sources = open_sources(source, closing)
         elif origin.borrowed:
             notes.append(f"{Path(origin.borrowed).name} is gone, so no further answer is reused from it")
-        recall = Recall(file.answer, answers_of(lenders))
-        yield Launch(file, origin, suite, recall, connect(suite), tally, notes)
+        stored_answers = StoredAnswers(file.answer, first_answer(sources))
+        yield Launch(file, origin, suite, stored_answers, connect(suite), tally, notes)
 
 
-def _finished(file: RunWriter) -> bool:
+def check_resumable(path: Path, overrides: Sequence[str] = ()) -> None:
+    """A run cannot go on under a rule that is gone. Raises InputError, with the way to keep its answers."""
+    with RunFile.open(path) as run:
+        if run.format != 1:
+            return
+        if _finished(run):
+            cause, fix = (
+                "omk 0.1.0 stored this run, and it lacks nothing",
+                shlex.join(["omk", "show", str(path)]),
+            )
+        else:
+            cause = "omk 0.1.0 began this run, and it cannot go on under that version's rule"
+            if run.plan.policy.epoch:
+                cause += ". Outside their epoch, its answers give figures and no verdict"
+            # Any other override could change a request, or hold a key. So could a budget that adds a cap.
+            kept = ("run.", "budget.calls", "budget.seconds") if _uncapped(run.plan) else ("run.", "budget")
+            again = command_to_run_again(run, "reuse", [each for each in overrides if each.startswith(kept)])
+            fix = f"keep its answers, and pay only for the rest: {again}"
+    raise InputError(cause, fix, place=str(path))
+
+
+def command_to_run_again(run: RunFile, taking: Literal["reuse", "replay"], more: Sequence[str] = ()) -> str:
+    """What starts a new run of this one's suite, with its answers and its overrides and `more`."""
+    origin, source = run.origin, [f"--{taking}", str(run.path)]
+    if origin.root is None:
+        return f"`omk_runtime.run(suite, {taking}={str(run.path)!r})`"
+    if origin.suite is None:
+        return f"the `omk run` that began it, with `{shlex.join(source)}`"
+    suite = str(beside(run.path, origin.root) / origin.suite)
+    words = ["omk", "run", *source] if suite == "omk.yaml" else ["omk", "run", suite, *source]
+    for override in (*origin.overrides, *more):
+        words += ["--set", override]
+    return f"`{shlex.join(words)}`"
+
+
+def _finished(file: RunFile) -> bool:
     if (conclusion := file.conclusion()) is None or conclusion.ending != "completed":
         return False
     return not any(arm.coverage.failed for arm in conclusion.analysis.targets.values())
@@ -153,7 +205,7 @@ def _check_unchanged(file: RunWriter, suite: Suite) -> None:
     if epoch and epoch.role != "reanalysis" and not suite.plan.policy.epoch:
         cause = f"this run belongs to epoch `{epoch.id}`, whose log must count it"
         raise InputError(cause, f"omk resume {file.origin.id}", place=str(file.path))
-    plan = at_look(suite, file.plan.policy.method.look, epoch)
+    plan = with_answers_of(epoch, suite.plan)
     if plan.digest() == file.origin.plan_digest:
         return
     changed = first_difference(file.plan, plan)

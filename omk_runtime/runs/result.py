@@ -1,24 +1,27 @@
 """A run's result: what `--json` prints and the Python API returns."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import asdict
 
-from omk_policy.release import Decision, Finding, Reason, Verdict, decide, result_digest
+from omk_policy.release import Cause, Decision, Reason, Verdict, decide
+from omk_policy.release.results import Arm, Comparison, Ending, Stop
+from omk_runtime.analysis.analyser import Analyser
+from omk_runtime.analysis.digest import result_digest
 from omk_runtime.core.records import Conclusion
 from omk_runtime.core.tally import Account, Tally
 from omk_runtime.plan import Plan
+from omk_runtime.store.format1 import Format1File
 from omk_runtime.store.runfile import Origin, RunFile
-from omk_stats.analysis import Arm, Comparison, Stop
-from omk_stats.design import Ending
 from omk_stats.records import Record
 
 
 class Compared(Comparison, frozen=True, kw_only=True):
     verdict: Verdict | None
     reasons: tuple[Reason, ...]
-    parts: dict[str, Finding] = {}
+    causes: tuple[Cause, ...] = ()
 
 
 class Used(Account, kw_only=True):
@@ -48,11 +51,20 @@ class Result(Record, frozen=True):
 
     @property
     def passed(self) -> bool:
-        """PROGRESS, or a SOLO that passed its gate."""
+        """PROGRESS, or a SOLO that passed."""
         return self.decision.passed
 
     def json(self) -> str:
         return msgspec.json.format(msgspec.json.encode(self)).decode()
+
+
+class Format1Result(Result, frozen=True, kw_only=True):
+    """Scripts that read a run of omk 0.1.0 may use fields that today's types lack."""
+
+    printed: dict[str, Any]
+
+    def json(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self.printed)).decode()
 
 
 def result_of(path: Path, origin: Origin, plan: Plan, conclusion: Conclusion, tally: Tally) -> Result:
@@ -84,17 +96,18 @@ def result_of(path: Path, origin: Origin, plan: Plan, conclusion: Conclusion, ta
 
 def read_result(run: RunFile) -> Result:
     conclusion = run.conclusion() or unconcluded(run, "cancelled", "it was killed, or could not be written")
-    return result_of(run.path, run.origin, run.plan, conclusion, run.tally())
+    result = result_of(run.path, run.origin, run.plan, conclusion, run.tally())
+    if isinstance(run, Format1File):
+        return Format1Result(**asdict(result), printed=run.as_printed(msgspec.to_builtins(result)))
+    return result
 
 
 def unconcluded(run: RunFile, ending: Ending, message: str) -> Conclusion:
     """What can be said of a run that never wrote its conclusion: how far it got."""
-    from omk_stats.graph import Analyser
-
     plan = run.plan
-    analyser = Analyser(plan.design, plan.policy.method)
-    for scored in run.units():
-        analyser.add(scored.unit)
-    analysis = analyser.finish("cancelled")
-    decision = decide(plan.policy, plan.design, analysis)
+    analyser = Analyser(plan.design, plan.policy)
+    for stored in run.graded():
+        analyser.add(stored.graded)
+    analysis = analyser.analyse("cancelled")
+    decision = decide(plan.policy, analysis)
     return Conclusion(ending, message, 0, analysis, decision, result_digest(analysis, decision))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,21 +12,21 @@ import trio
 from msgspec.structs import replace
 
 import omk_runtime
-from omk_policy.release import Registration
-from omk_policy.release.policy import unratable
-from omk_runtime.core.answers import Recall
-from omk_runtime.core.journal import StoreError, encode
+from omk_policy.release import Ratings, Registration
+from omk_policy.release.policy import RATED_UNITS, unratable
+from omk_runtime.analysis.ratings import drawn
+from omk_runtime.core.answers import StoredAnswers
+from omk_runtime.core.journal import StoreError
 from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.errors import InputError
-from omk_runtime.evaluators import check_fingerprints, prompts
 from omk_runtime.runs.binding import bind
 from omk_runtime.runs.gold import Sheet, cell, rating
+from omk_runtime.runs.launch import command_to_run_again
+from omk_runtime.scoring import check_fingerprints, prompts
 from omk_runtime.store.folder import RUNS, new_path
 from omk_runtime.store.runfile import RunFile
 from omk_runtime.store.writer import RunWriter
 from omk_runtime.suite import Row
-from omk_stats.correction import drawn
-from omk_stats.method import Subset
 from omk_stats.records import fingerprint
 
 # The draw's size, so that a sheet with rows left out cannot pass for a smaller draw; then the item's key.
@@ -43,28 +44,25 @@ class Item(NamedTuple):
     output: str
 
 
-def draw(run: RunFile, units: int | None) -> tuple[Subset, list[Item]]:
-    """Every arm's first trial of each drawn sample, shuffled. `units` may be None if the plan sealed it."""
-    plan, method, place = run.plan, run.plan.policy.method, str(run.path)
-    subset = method.subset if method.subset and method.subset.sealed else None
+def draw(run: RunFile, units: int | None) -> tuple[Ratings, list[Item]]:
+    """Every arm's first trial of each drawn sample, shuffled. `units` is by default as sealed, or 100."""
+    plan, policy, place = run.plan, run.plan.policy, str(run.path)
+    subset = policy.ratings if policy.ratings and policy.ratings.sealed else None
     if subset and units not in (None, subset.units):
         cause = f"this run sealed a draw of {subset.units} units, not {units}"
         raise InputError(cause, f"omk gold {run.origin.id} -o sheet.xlsx", place=place)
-    if subset is None:
-        if units is None:
-            raise InputError("how many units should people rate?", "give --draw N, such as 30")
-        subset = Subset(units, sealed=False)
-    if obstacle := unratable(plan.design, method, subset.units):
+    subset = subset or Ratings(units or RATED_UNITS, sealed=False)
+    if obstacle := unratable(policy):
         raise InputError(*obstacle, place=place)
     end = run.conclusion()
-    whole = end is not None and (end.analysis.evidence == "complete" or method.missing == "worst-case")
+    whole = end is not None and (end.analysis.evidence == "complete" or policy.missing == "worst-case")
     if not (end and end.ending == "completed" and whole):
         fix = f"follow the next step that `omk show {run.origin.id}` gives"
         raise InputError(
             "this run's evidence is incomplete, so ratings could give no verdict", fix, place=place
         )
     items = []
-    for sample in (run.samples[case.id] for case in drawn(plan.design, method, subset.units)):
+    for sample in (run.samples[entry.id] for entry in drawn(plan.design, policy, subset.units)):
         task, parts = prompts.transcript(sample.task.messages), sample.rubric.values()
         rubric = "\n".join(f"({p.weight:.0%}) " * (len(parts) > 1) + p.criterion for p in parts)
         for delivery in run.outputs(sample.id) if parts else ():
@@ -77,7 +75,7 @@ def draw(run: RunFile, units: int | None) -> tuple[Subset, list[Item]]:
                     rubric,
                     output.text + f"\n\n{trace}" * bool(trace),
                 )
-                items.append(Item(fingerprint([method.seed, *texts])[:12], *texts))
+                items.append(Item(fingerprint([policy.seed, *texts])[:12], *texts))
     return subset, sorted(items)
 
 
@@ -85,8 +83,16 @@ def is_drawn(rows: Iterable[Row]) -> bool:
     return any(ROW_ID.fullmatch(cell(row, "row")) for row in rows)
 
 
-def read(run: RunFile, rows: Sequence[Row], sheet: Sheet) -> Subset:
+def read(run: RunFile, rows: Sequence[Row], sheet: Sheet) -> Ratings:
     """The ratings of a sheet that is exactly the run's draw, with every row rated."""
+    if run.format == 1:
+        replay = command_to_run_again(run, "replay")
+        give = shlex.join(["omk", "gold", "latest", str(sheet.path)])
+        raise InputError(
+            "omk 0.1.0 stored this run, and ratings cannot be added under that version's rule",
+            f"replay it with no call, and give the same sheet: {replay}, then `{give}`",
+            place=str(run.path),
+        )
     sizes = [int(found[1]) for row in rows if (found := ROW_ID.fullmatch(cell(row, "row")))]
     subset, items = draw(run, max(sizes))
     left, ratings = {item.key: item for item in items}, dict[str, dict[str, float]]()
@@ -114,18 +120,16 @@ def read(run: RunFile, rows: Sequence[Row], sheet: Sheet) -> Subset:
         )
         fix = f"put them back, starting with `r{subset.units}-{min(left)}`. {again}"
         raise InputError(cause, fix, place=str(sheet.path))
-    return replace(subset, ratings={name: dict(sorted(own.items())) for name, own in sorted(ratings.items())})
+    return replace(subset, scores={name: dict(sorted(own.items())) for name, own in sorted(ratings.items())})
 
 
-def rate(run: RunFile, subset: Subset, folder: Path = RUNS) -> Path:
+def rate(run: RunFile, subset: Ratings, folder: Path = RUNS) -> Path:
     """Store a new run that replays this one with the ratings. If interrupted, it leaves no file."""
     check_fingerprints(run.plan)
     policy, epoch = run.plan.policy, run.plan.policy.epoch
     if epoch and not subset.sealed:
         epoch = Registration(epoch.id, epoch.digest, "reanalysis", ("epoch-answers-reused",))
-    plan = replace(
-        run.plan, policy=replace(policy, method=replace(policy.method, subset=subset), epoch=epoch)
-    )
+    plan = replace(run.plan, policy=replace(policy, ratings=subset, epoch=epoch))
     path = new_path(folder, now := datetime.now(UTC))
     home, root = path.resolve().parent, run.origin.root
     origin = replace(
@@ -139,12 +143,13 @@ def rate(run: RunFile, subset: Subset, folder: Path = RUNS) -> Path:
     )
 
     async def replay(file: RunWriter) -> None:
-        pipeline = Pipeline(bind(plan, run.samples), file, Recall(borrowed=run.answer, live=False))
+        pipeline = Pipeline(bind(plan, run.samples), file, StoredAnswers(borrowed=run.answer, live=False))
         file.begin(origin)
         file.conclude(await pipeline.run(), pipeline.tally)
 
+    samples = ((row.name.decode(), row.body) for row in run.rows("samples"))  # the bytes that were sealed
     try:
-        with RunWriter.create(path, origin, plan, ((n, encode(s)) for n, s in run.samples.items())) as file:
+        with RunWriter.create(path, origin, plan, samples) as file:
             trio.run(replay, file)
     except BaseException as error:
         path.unlink(missing_ok=True)

@@ -1,4 +1,7 @@
-"""A run is one SQLite file. Every table holds JSON records, each with a checksum."""
+"""A verdict is worth only as much as the evidence that can be shown for it, so a run is one SQLite file.
+
+Every table holds JSON records, each with a checksum.
+"""
 
 import sqlite3
 import zlib
@@ -6,21 +9,22 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import msgspec
 
-from omk_runtime.core.records import Answer, Attempt, Conclusion, Delivery, Scored
+from omk_runtime.analysis.analyser import Stored
+from omk_runtime.core.records import Answer, Attempt, Conclusion, Delivery
 from omk_runtime.core.tally import Tally, tally_of
 from omk_runtime.errors import InputError
 from omk_runtime.plan import Plan
+from omk_runtime.plan.design import seeded_order
 from omk_runtime.plan.samples import Sample
-from omk_stats.design import seeded_order
 from omk_stats.records import Record, fingerprint
 
-FORMAT = 1
+FORMAT = 2
 APPLICATION = 0x6F6D6B00  # "omk"
-TABLES = ("meta", "samples", "attempts", "answers", "outputs", "units")
+TABLES = ("meta", "samples", "attempts", "answers", "outputs", "graded")
 
 T = TypeVar("T")
 
@@ -36,9 +40,12 @@ class Origin(Record, frozen=True):
     suite: str | None  # within `root`; None for one that was given by flags
     overrides: tuple[str, ...] = ()
     borrowed: str | None = None  # the run or recording that answers were taken from
+    inputs: str = ""  # the fingerprint of the samples' inputs, whatever the prompts and checks
+    candidates: tuple[str, ...] = ()  # the fingerprint of each treatment
+    tried: int = 0  # how many candidates this run and those stored before it have tried on these inputs
 
 
-class Row(NamedTuple):
+class StoredRow(NamedTuple):
     seq: int
     name: bytes  # the sample's id; in `meta`, the record's name
     body: bytes
@@ -52,12 +59,20 @@ class RunFileError(InputError):
 class RunFile:
     """A stored run, open for reading. It is not changed, and nobody can change it while it is open."""
 
+    format = FORMAT  # of the file. Under 1, the figures and the verdict are those of omk 0.1.0's rule
+
     def __init__(self, path: Path, db: sqlite3.Connection) -> None:
         self.path, self._db = path, db
 
     @classmethod
-    def open(cls, path: Path) -> Self:
-        return cls(path, connect(path, "ro", "BEGIN"))
+    def open(cls, path: Path, wait_s: float = 1) -> "RunFile":
+        """`wait_s` is how long to wait for a process that is working on the run."""
+        db, version = connect(path, "ro", "BEGIN", wait_s=wait_s)
+        if version == 1:
+            from omk_runtime.store.format1 import Format1File  # which builds on this module
+
+            return Format1File(path, db)
+        return RunFile(path, db)
 
     def __enter__(self) -> Self:
         return self
@@ -85,7 +100,19 @@ class RunFile:
         return next(self.read("meta", Conclusion, "conclusion"), None)
 
     def tally(self) -> Tally:
-        return next(self.read("meta", Tally, "tally"), None) or tally_of(self.attempts(), self.answers())
+        return next(self.read("meta", Tally, "tally"), None) or self.added_up()
+
+    def added_up(self) -> Tally:
+        """The tally, worked out again from the attempts and the answers."""
+        return tally_of(self.attempts(), self.answers())
+
+    def meta(self, name: str) -> dict[str, Any]:
+        """A record of `meta` with exactly the fields that the file holds, which its digests cover."""
+        return self._only("meta", dict[str, Any], name)
+
+    def stored_as(self, table: str) -> str:
+        """The name that one of `TABLES` has in the file."""
+        return table
 
     def attempts(self, sample: str | None = None) -> Iterator[Attempt]:
         return self.read("attempts", Attempt, sample)
@@ -96,17 +123,20 @@ class RunFile:
     def outputs(self, sample: str | None = None) -> Iterator[Delivery]:
         return self.read("outputs", Delivery, sample)
 
-    def units(self, sample: str | None = None) -> Iterator[Scored]:
+    def graded(self, sample: str | None = None) -> Iterator[Stored]:
         """None past a sequential stop, where what came back is stored but is no evidence."""
         unread = self.unread()
-        return (each for each in self.read("units", Scored, sample) if each.unit.sample not in unread)
+        return (each for each in self._stored(sample) if each.graded.sample not in unread)
+
+    def _stored(self, sample: str | None) -> Iterator[Stored]:
+        return self.read("graded", Stored, sample)
 
     def unread(self) -> set[str]:
         """The samples past a sequential stop."""
-        conclusion = self.conclusion() if self.plan.policy.method.stopping == "sequential" else None
+        conclusion = self.conclusion() if self.plan.policy.sequential else None
         if conclusion is None or (stop := conclusion.analysis.stop) is None:
             return set()
-        return {case.id for case in seeded_order(self.plan.design, self.plan.seed)[stop.samples :]}
+        return {entry.id for entry in seeded_order(self.plan.design, self.plan.seed)[stop.samples :]}
 
     def answer(self, key: str) -> Answer | None:
         seq = self._answers.get(key)
@@ -121,7 +151,7 @@ class RunFile:
         """Records in the order written: all, or those of one sample."""
         return (self._decode(table, row, kind) for row in self.rows(table, name))
 
-    def rows(self, table: str, name: str | None = None) -> Iterator[Row]:
+    def rows(self, table: str, name: str | None = None) -> Iterator[StoredRow]:
         if name is None:
             return self._select(table, "1", ())
         if table in TABLES[2:] and self._places is not None:
@@ -139,50 +169,52 @@ class RunFile:
                 by_name.setdefault(row.name, []).append(row.seq)
         return places
 
-    def row(self, table: str, seq: int) -> Row:
+    def row(self, table: str, seq: int) -> StoredRow:
         for row in self._select(table, "seq = ?", (seq,)):
             return row
-        raise _damaged(self.path, f"row {seq} of `{table}` cannot be found")
+        raise damaged(self.path, f"row {seq} of `{table}` cannot be found")
 
     def check(self) -> None:
         """Raise RunFileError unless SQLite finds the file sound."""
         with _reading(self.path):
             (state,) = self._db.execute("PRAGMA integrity_check(1)").fetchone()
         if state != "ok":
-            raise _damaged(self.path, " ".join(state.split()))
+            raise damaged(self.path, " ".join(state.split()))
 
     def inventory(self) -> dict[str, str]:
         """For each table, a digest of which rows it has."""
         digests = {}
         with _reading(self.path):
-            for table in TABLES[1:]:
+            for table in map(self.stored_as, TABLES[1:]):
                 rows = self._db.execute(f"SELECT seq, checksum FROM {table} ORDER BY seq")
                 digests[table] = fingerprint(
                     [fingerprint(some) for some in iter(partial(rows.fetchmany, 4096), [])]
                 )
         return digests
 
-    def _select(self, table: str, where: str, values: tuple[object, ...]) -> Iterator[Row]:
+    def _select(self, table: str, where: str, values: tuple[object, ...]) -> Iterator[StoredRow]:
         query = (
-            f"SELECT seq, CAST(name AS BLOB), CAST(body AS BLOB), checksum FROM {table} "
+            f"SELECT seq, CAST(name AS BLOB), CAST(body AS BLOB), checksum FROM {self.stored_as(table)} "
             f"WHERE {where} ORDER BY seq"
         )
         with _reading(self.path):
             for seq, name, body, checksum in self._db.execute(query, values):
                 name, body = name or b"", body or b""
-                yield Row(seq, name, body, checksum_of(name, body) == checksum)
+                yield StoredRow(seq, name, body, checksum_of(name, body) == checksum)
 
     def _only(self, table: str, kind: type[T], name: str) -> T:
         if (record := next(self.read(table, kind, name), None)) is None:
-            raise _damaged(self.path, f"`{name}` is gone from `{table}`")
+            raise damaged(self.path, f"`{name}` is gone from `{table}`")
         return record
 
-    def _decode(self, table: str, row: Row, kind: type[T]) -> T:
+    def _decode(self, table: str, row: StoredRow, kind: type[T]) -> T:
         if row.intact:
             with suppress(msgspec.DecodeError, UnicodeError):
                 return msgspec.json.decode(row.body, type=kind)
         name = row.name.decode(errors="replace")
-        raise _damaged(self.path, f"row {row.seq} of `{table}` ({name}) is not as it was written")
+        raise damaged(
+            self.path, f"row {row.seq} of `{self.stored_as(table)}` ({name}) is not as it was written"
+        )
 
 
 class _Keyed(msgspec.Struct):
@@ -199,20 +231,24 @@ class _Samples(Mapping[str, Sample]):
         raise KeyError(sample)
 
     def __iter__(self) -> Iterator[str]:
-        return (case.id for case in self._run.plan.design.cases)
+        return (entry.id for entry in self._run.plan.design.samples)
 
     def __len__(self) -> int:
-        return len(self._run.plan.design.cases)
+        return len(self._run.plan.design.samples)
 
 
 def checksum_of(name: bytes, body: bytes) -> int:
     return zlib.crc32(body, zlib.crc32(name))
 
 
-def connect(path: Path, mode: str, *statements: str) -> sqlite3.Connection:
+def connect(path: Path, mode: str, *statements: str, wait_s: float = 1) -> tuple[sqlite3.Connection, int]:
+    """The connection, and the file's format."""
     uri = f"{path.resolve().as_uri()}?mode={mode}"
     with _reading(path), ExitStack() as undo:
-        db = sqlite3.connect(uri, uri=True, timeout=1, isolation_level=None, check_same_thread=False)
+        if mode == "ro" and path.with_name(path.name + "-journal").exists():
+            # A kill left a change half made, and SQLite undoes that only for a connection that may write.
+            connect(path, "rw", wait_s=wait_s)[0].close()
+        db = sqlite3.connect(uri, uri=True, timeout=wait_s, isolation_level=None, check_same_thread=False)
         undo.callback(db.close)
         for statement in statements:
             db.execute(statement)
@@ -220,11 +256,11 @@ def connect(path: Path, mode: str, *statements: str) -> sqlite3.Connection:
         (version,) = db.execute("PRAGMA user_version").fetchone()
         if application != APPLICATION:
             raise InputError("is not a run file", "name a run that `omk list` shows", place=str(path))
-        if version != FORMAT:
-            cause = f"has format version {version}, and this omk reads version {FORMAT}"
+        if not 1 <= version <= FORMAT:
+            cause = f"has format version {version}, and this omk reads up to {FORMAT}"
             raise InputError(cause, "upgrade omk", place=str(path))
         undo.pop_all()
-    return db
+    return db, version
 
 
 @contextmanager
@@ -242,8 +278,8 @@ def _unreadable(path: Path, error: Exception) -> InputError:
     if code.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_IOERR", "SQLITE_FULL")):
         fix = "check its permissions, and the space on its disk"
         return InputError(f"cannot be opened: {error}", fix, place=str(path))
-    return _damaged(path, str(error))
+    return damaged(path, str(error))
 
 
-def _damaged(path: Path, cause: str) -> RunFileError:
+def damaged(path: Path, cause: str) -> RunFileError:
     return RunFileError(f"is damaged: {cause}", "restore it from a copy, or run again", place=str(path))

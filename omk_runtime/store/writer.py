@@ -1,5 +1,6 @@
 """Writing a run file: creating it whole, locking it, and committing to it."""
 
+import shlex
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -45,11 +46,15 @@ class RunWriter(RunFile):
         return cls.open(path)
 
     @classmethod
-    def open(cls, path: Path) -> Self:
+    def open(cls, path: Path, wait_s: float = 1) -> Self:
         """Lock the run. Nothing is written until `begin`."""
-        with RunFile.open(path) as reader:
+        with RunFile.open(path, wait_s) as reader:
             reader.check()
-        return cls(path, connect(path, "rw", "PRAGMA locking_mode = EXCLUSIVE", "BEGIN EXCLUSIVE", "COMMIT"))
+        if reader.format != FORMAT:  # even opening it to write would fold its log into it
+            cause = f"has format version {reader.format}, which this omk only reads"
+            raise InputError(cause, f"omk run --reuse {shlex.quote(str(path))}", place=str(path))
+        db, _ = connect(path, "rw", "PRAGMA locking_mode = EXCLUSIVE", "BEGIN EXCLUSIVE", "COMMIT")
+        return cls(path, db)
 
     def begin(self, origin: Origin) -> None:
         """Start a pass. Attempts and answers stay; what follows from them is computed again."""
@@ -58,7 +63,7 @@ class RunWriter(RunFile):
             for table in TABLES[2:]:
                 self._db.execute(f"DROP INDEX IF EXISTS {table}_by_name")
             self._db.execute("DELETE FROM outputs")
-            self._db.execute("DELETE FROM units")
+            self._db.execute("DELETE FROM graded")
             self._db.execute("DELETE FROM meta WHERE name != 'plan'")
             _insert(self._db, "meta", [("origin", encode(origin))])
         self.path.with_name(self.path.name + "-shm").unlink(missing_ok=True)  # a reader's, after a kill

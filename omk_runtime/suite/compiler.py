@@ -8,20 +8,23 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from omk_policy.release import Conflict, Policy, seal
+from omk_policy.release import Conflict, Policy
 from omk_runtime.errors import InputError, Key
-from omk_runtime.evaluators import fingerprints
+from omk_runtime.metrics import seal_policy
 from omk_runtime.plan import Judging, Plan
+from omk_runtime.plan.design import Design, Scheme, TargetKind
 from omk_runtime.plan.models import Model
 from omk_runtime.plan.samples import Sample
-from omk_runtime.plan.targets import Code, ColumnTarget, ModelTarget, Target
-from omk_runtime.providers import ProviderConfig, price_of, seal_model
-from omk_runtime.suite.census import Census
+from omk_runtime.plan.targets import AppTarget, Code, ColumnTarget, ModelTarget, Target
+from omk_runtime.providers import ProviderConfig, price_of, reports_cost, seal_model
+from omk_runtime.scoring import Label, fingerprints, scheme_of
 from omk_runtime.suite.config import Config, JudgeConfig
 from omk_runtime.suite.dataset import FIELDS, Dataset, in_row
 from omk_runtime.suite.readers.rows import Row
 from omk_runtime.suite.readers.upstream import FLAT, PREAMBLE
+from omk_runtime.suite.sample_index import Indexed, SampleIndex
 from omk_runtime.suite.scoring import Scoring
+from omk_runtime.suite.slices import SliceFinder
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.spool import Spool
 from omk_runtime.suite.targets import seal_target
@@ -30,8 +33,7 @@ from omk_runtime.suite.typed import build
 from omk_runtime.suite.values import as_text, column_name, plain
 from omk_runtime.targets.nested import within
 from omk_runtime.user_code.sources import seal_code
-from omk_stats.design import Design
-from omk_stats.records import digest
+from omk_stats.records import digest, fingerprint
 
 _MISSPELT = {"assertion": "assertions", "assert": "assertions", "rubrics": "rubric", "cluster_id": "cluster"}
 
@@ -46,6 +48,8 @@ class Suite:
     functions: tuple[Code, ...]  # of custom assertions
     objects: tuple[Callable[..., Any], ...]  # those of them that were given as objects
     source: Source
+    inputs: str  # the fingerprint of the samples' inputs, whatever the prompts and checks
+    candidates: tuple[str, ...]  # the fingerprint of each treatment, with its prompt
 
     @property
     def models(self) -> tuple[Model, ...]:
@@ -89,7 +93,7 @@ class _Compiler:
         source.read_prompts(root)
         self.config: Config = build(source.tree, Config)
         self.targets = {name: self.target(name) for name in self.config.targets}
-        self.judges = self.members()
+        self.judges = self.judge_models()
         self.dataset = Dataset(self.config, source, root, self.note)
         self.tasks = Tasks(source, self.targets, self.dataset, root.absolute(), self.note)
         self.scoring = Scoring(self.config, source, self.targets, root.absolute(), self.note)
@@ -100,6 +104,8 @@ class _Compiler:
         }
         self.dataset.needed |= {column: ("targets", name, "column") for name, column in self.recorded.items()}
         self.dataset.needed |= self.tasks.uses | self.scoring.uses
+        self.slices = SliceFinder(self.config.decision.slices)
+        self.dataset.needed |= dict.fromkeys(self.slices.named or (), ("decision", "slices"))
         self.claimed = {*FIELDS, PREAMBLE, *self.dataset.mapped.values(), *self.recorded.values()}
 
     def note(self, text: str) -> None:
@@ -107,8 +113,8 @@ class _Compiler:
 
     def run(self, samples: Spool) -> Suite:
         config, scoring = self.config, self.scoring
-        cases, schemes, samples_digest = self.read(samples).close()
-        if not cases:
+        indexed = self.read(samples)
+        if not indexed.samples:
             raise InputError("the dataset has no rows", "add some", key=("dataset",))
         self.tasks.check_systems()
         # A judge that is never asked needs no key and no price.
@@ -118,27 +124,42 @@ class _Compiler:
             self.note(f"no sample has a rubric, so nothing is asked of {', '.join(idle)}")
         self.check_budget(judges)
         design = Design(
-            tuple(self.targets), cases, schemes, config.trials, tuple(judges), config.judge_repeats
+            targets=tuple(self.targets),
+            samples=indexed.samples,
+            schemes=indexed.schemes,
+            trials=config.trials,
+            judges=tuple(judges),
+            repeats=config.judge_repeats,
+            side_by_side=scoring.compares,
+            slices=indexed.slices,
+            kinds={name: _kind(target) for name, target in self.targets.items()},
         )
-        design = replace(design, side_by_side=scoring.compares)
         judging = Judging(judges, config.judging.length_debias, config.judging.trace)
         evaluators = fingerprints(scoring.types, scoring.has_rubric, judging, scoring.compares)
-        plan = Plan(
-            design, samples_digest, self.targets, judging, evaluators, self.policy(design), config.seed
+        policy = checked_policy(design, config, self.targets)
+        return Suite(
+            plan=Plan(design, indexed.digest, self.targets, judging, evaluators, policy, config.seed),
+            samples=samples,
+            config=config,
+            root=self.root.absolute(),
+            notes=tuple(self.notes),
+            functions=tuple(sorted(scoring.functions, key=lambda code: (code.ref, code.digest))),
+            objects=tuple(scoring.objects),
+            source=self.source,
+            inputs=indexed.inputs,
+            candidates=self.candidates(),
         )
-        functions = tuple(sorted(scoring.functions, key=lambda code: (code.ref, code.digest)))
-        notes, objects = tuple(self.notes), tuple(scoring.objects)
-        return Suite(plan, samples, config, self.root.absolute(), notes, functions, objects, self.source)
 
-    def read(self, samples: Spool) -> Census:
-        census = Census()
+    def read(self, samples: Spool) -> Indexed:
+        index = SampleIndex()
         gaps: dict[str, str] = {}  # the first row that leaves each template variable empty
         variables = (self.tasks.uses | self.scoring.uses).keys() - {"context"}
         for position, row in enumerate(self.dataset, 1):
             try:
                 row.fields["id"] = _label(row, "id") or str(position)
-                sample = self.sample(row)
-                census.add(sample, _label(row, "cluster"), row.place)
+                sample, labels = self.sample(row)
+                index.add(sample, self.scheme(sample, labels), _label(row, "cluster"), row.place)
+                self.slices.add(sample.id, row.fields, [*sample.columns, "expected"])
             except InputError as error:
                 raise in_row(error, row.place) from None
             samples.add(sample)
@@ -150,9 +171,9 @@ class _Compiler:
         for name, field in _MISSPELT.items():
             if name in self.dataset.columns and field not in self.dataset.columns:
                 self.note(f"`{name}` is not read as `{field}`; to use it, add `columns: {{{field}: {name}}}`")
-        return census
+        return index.close(self.slices)
 
-    def sample(self, row: Row) -> Sample:
+    def sample(self, row: Row) -> tuple[Sample, tuple[Label, ...]]:
         fields = row.fields
         for name, column in self.recorded.items():
             if column not in fields:
@@ -162,19 +183,32 @@ class _Compiler:
         claimed = self.claimed | {
             name for name, field in FLAT.items() if fields.get(name) == fields.get(field)
         }
-        return Sample(
+        assertions, labels = self.scoring.assertions(row, task)
+        sample = Sample(
             id=fields["id"],
             task=task,
             tasks=own,
             recorded={name: as_text(fields[column]) for name, column in self.recorded.items()},
             expected=None if fields.get("expected", "") == "" else plain(fields["expected"]),
-            assertions=self.scoring.assertions(row, task),
+            assertions=assertions,
             rubric=self.scoring.rubric(row),
             side_by_side=self.scoring.side_by_side(row),
             columns={
                 name: plain(value) for name, value in fields.items() if name not in claimed and value != ""
             },
         )
+        return sample, labels
+
+    def scheme(self, sample: Sample, labels: Sequence[Label]) -> Scheme:
+        scheme = scheme_of(sample, labels)
+        if not (scheme.criteria or scheme.dimensions or sample.side_by_side):
+            raise InputError(
+                "nothing scores this sample", "give it, or the suite, `assertions` or a `rubric`"
+            )
+        if self.config.decision.standard == "reference" and not (scheme.has_composite or sample.side_by_side):
+            cause = "nothing scores this sample, since a set of fact and behavior assertions is in no layer"
+            raise InputError(cause, "split the set, or use `decision.standard: guarded`")
+        return scheme
 
     def target(self, name: str) -> Target:
         key = ("targets", name)
@@ -185,19 +219,19 @@ class _Compiler:
             _check_digest(target)
         return ColumnTarget(column_name(target.column)) if isinstance(target, ColumnTarget) else target
 
-    def members(self) -> dict[str, Model]:
-        members: dict[str, Model] = {}
+    def judge_models(self) -> dict[str, Model]:
+        models: dict[str, Model] = {}
         for index, given in enumerate(self.config.judges):
             judge = JudgeConfig(given) if isinstance(given, str) else given
             model = self.model(("judges", index), judge.model, judge.params)
             with within("judges", index):
                 _check_digest(model)
-            if model in members.values():
+            if model in models.values():
                 self.note(
                     f"`{judge.model}` is a judge twice, and its agreement with itself is no second opinion"
                 )
-            members[f"{judge.model}#{index + 1}" if judge.model in members else judge.model] = model
-        return members
+            models[f"{judge.model}#{index + 1}" if judge.model in models else judge.model] = model
+        return models
 
     def model(self, key: Key, ref: str, params: dict[str, Any]) -> Model:
         budget = self.config.budget
@@ -227,19 +261,41 @@ class _Compiler:
                     cause, "give the target `max_usd`, the most that one attempt costs", key=("targets", name)
                 )
         for key, model in priced.items():
-            if price_of(model, self.config.prices) is None:
-                ref = f"{model.provider}/{model.name}"
-                fix = f"add `prices: {{{ref}: {{input: 1, output: 4}}}}`, in USD per million tokens"
-                raise InputError(f"`budget.usd` cannot be kept, since `{ref}` has no price", fix, key=key)
+            _check_price(self.config, model, "`budget.usd` cannot be kept", key)
 
-    def policy(self, design: Design) -> Policy:
-        with within("decision"):
-            try:
-                policy = seal(self.config.decision, design)
-            except Conflict as error:
-                raise InputError(error.cause, error.fix, key=(error.key,)) from error
-            _check_digest(policy)
-        return policy
+    def candidates(self) -> tuple[str, ...]:
+        tree, names = self.source.tree, list(self.targets)[1:]
+        prompts = [
+            [tree.get("prompt"), *map(tree["targets"][name].get, ("prompt", "body"))] for name in names
+        ]
+        return tuple(fingerprint([self.targets[n], as_text(p)]) for n, p in zip(names, prompts, strict=True))
+
+
+def checked_policy(design: Design, config: Config, targets: Mapping[str, Target]) -> Policy:
+    """The suite's `decision`, sealed for this design. Raises InputError if it cannot be applied."""
+    with within("decision"):
+        try:
+            policy = seal_policy(design, config.decision)
+        except Conflict as error:
+            raise InputError(error.cause, error.fix, key=error.key) from error
+        _check_digest(policy)
+    if "cost" in policy.rules and policy.rules["cost"].role != "shown":
+        for name, target in targets.items():
+            if isinstance(target, ModelTarget) and reports_cost(target.model) is False:
+                _check_price(config, target.model, "`cost` cannot be measured", ("targets", name, "model"))
+    return policy
+
+
+def _check_price(config: Config, model: Model, consequence: str, key: Key) -> None:
+    if price_of(model, config.prices) is None:
+        ref = f"{model.provider}/{model.name}"
+        fix = f"add `prices: {{{ref}: {{input: 1, output: 4}}}}`, in USD per million tokens"
+        raise InputError(f"{consequence}, since `{ref}` has no price", fix, key=key)
+
+
+def _kind(target: Target) -> TargetKind:
+    kinds: dict[type, TargetKind] = {ModelTarget: "model", ColumnTarget: "column", AppTarget: "app"}
+    return kinds.get(type(target), "code")
 
 
 def _label(row: Row, field: str) -> str:

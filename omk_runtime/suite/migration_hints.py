@@ -28,6 +28,7 @@ _KEYS = {
         "config": "write `params`",
         **dict.fromkeys(("temperature", "top_p", "max_tokens", "seed", "stop", "reasoning_effort"), _PARAMS),
     },
+    "max_failures": {"min": "write `at_least`", "max": "write `at_most`"},
     "pattern": {"value": "write `pattern`"},
 }
 _ASSERTIONS = {

@@ -1,18 +1,21 @@
 """How a row is scored: its assertions and rubric, checked against what the targets and judges can give."""
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from omk_runtime import metrics
 from omk_runtime.errors import InputError, suggest
-from omk_runtime.evaluators import leaves, needs, seal_assertion
-from omk_runtime.plan.assertions import Assertion, Custom
+from omk_runtime.plan.assertions import AnswerRelevancy, Assertion, ContextRecall, Custom, Faithfulness
 from omk_runtime.plan.samples import Rubric, Task
 from omk_runtime.plan.targets import Code, ModelTarget, Target
+from omk_runtime.scoring import Label, default_name, layer_of, leaves, needs, seal_assertion
 from omk_runtime.suite.config import Config, DimensionConfig, RubricConfig
 from omk_runtime.suite.migration_hints import refuse_path
 from omk_runtime.suite.readers.rows import Row
@@ -21,6 +24,7 @@ from omk_runtime.suite.source import Source
 from omk_runtime.suite.targets import provides
 from omk_runtime.suite.templates import Template
 from omk_runtime.suite.typed import build, json_text
+from omk_runtime.suite.values import as_text
 from omk_runtime.targets.nested import within
 from omk_runtime.user_code.sources import seal_code
 
@@ -30,6 +34,7 @@ _LACKS = {
     "cost": "reports no cost",
     "latency": "has no latency",
 }
+_NAME = re.compile(r"\w(?:[\w -]{0,62}\w)?")
 _ADD_JUDGE = "add `judges: [PROVIDER/MODEL]` to the suite, or pass --judge"
 
 
@@ -50,7 +55,10 @@ class Scoring:
 
         written = source.tree.get("assertions") or []
         self._assertions = [Template(one, ("assertions", at), "assertion") for at, one in enumerate(written)]
-        self._fixed: dict[int, Assertion] = {}  # those that name no column
+        self._fixed: dict[
+            int, Assertion
+        ] = {}  # those that are the same for every row, and need no more checks
+        self._names = _suite_names(written)
         refuse_path(source.tree.get("rubric"), ("rubric",))
         self._rubric = Template(source.tree.get("rubric"), ("rubric",))
         self._side_by_side = Template(config.side_by_side, ("side_by_side",))
@@ -63,18 +71,10 @@ class Scoring:
             if self.compares and len(targets) < 2:
                 raise InputError("`side_by_side` needs two outputs to compare", "add a second target")
 
-    def assertions(self, row: Row, task: Task) -> tuple[Assertion, ...]:
-        sealed = []
-        for index, template in enumerate(self._assertions):
-            if (assertion := self._fixed.get(index)) is None:
-                with self._source.located(row=row.place):
-                    written = template.render(row.fields)
-                with self._source.located("assertions", index, row=row.place if template.uses else ""):
-                    assertion = self._build(written)
-                if not template.uses:
-                    self._fixed[index] = assertion
-            with self._source.located("assertions", index, row=row.place):
-                sealed.append(self._seal(assertion, task))
+    def assertions(self, row: Row, task: Task) -> tuple[tuple[Assertion, ...], tuple[Label, ...]]:
+        """The suite's assertions and then the row's, and the metric that each counts in."""
+        sealed = [self._of_suite(index, row, task) for index in range(len(self._assertions))]
+        labels = [*self._suite_labels(sealed, row)]
         if own := row.fields.get("assertions"):
             with within("assertions"):
                 own = json_text(own) if isinstance(own, str) else own
@@ -84,8 +84,40 @@ class Scoring:
                     )
                 for index, written in enumerate(own if isinstance(own, list) else [own]):
                     with within(index):
-                        sealed.append(self._seal(self._build(written), task))
-        return tuple(sealed)
+                        sealed.append(assertion := self._seal(self._build(written), task))
+                        name = _checked_name(assertion.name) or _numbered(
+                            default_name(assertion), self._names
+                        )
+                        labels.append(Label(name, _is_about_truth(assertion)))
+        return tuple(sealed), tuple(labels)
+
+    def _of_suite(self, index: int, row: Row, task: Task) -> Assertion:
+        if assertion := self._fixed.get(index):
+            return assertion
+        template = self._assertions[index]
+        with self._source.located(row=row.place):
+            written = template.render(row.fields)
+        with self._source.located("assertions", index, row=row.place if template.uses else ""):
+            assertion = self._build(written)
+        with self._source.located("assertions", index, row=row.place):
+            assertion = self._seal(assertion, task)
+        if not (template.uses or needs(assertion) - {"code"}):
+            self._fixed[index] = assertion
+        return assertion
+
+    def _suite_labels(self, sealed: Sequence[Assertion], row: Row) -> Iterator[Label]:
+        """An assertion checks the answer if it is about what is true, and reads a column of the sample.
+
+        A function is handed the whole row, so omk cannot see what it reads. It is taken to read `expected`
+        unless another assertion checks the answer.
+        """
+        checking = [
+            _is_about_truth(each) and (bool(template.uses) or _reads_sample(each))
+            for each, template in zip(sealed, self._assertions, strict=True)
+        ]
+        by_function = not any(checking) and row.fields.get("expected", "") != ""
+        for name, each, checks in zip(self._names, sealed, checking, strict=True):
+            yield Label(name, checks or (by_function and isinstance(each, Custom)))
 
     def rubric(self, row: Row) -> dict[str, Rubric]:
         if (own := row.fields.get("rubric")) and not (isinstance(own, str) and own.isspace()):
@@ -196,3 +228,46 @@ class Scoring:
             )
         self.has_rubric = True
         return {name: Rubric(one.criterion, one.weight or (1 - total) / unset) for name, one in given.items()}
+
+
+def _suite_names(written: Sequence[Any]) -> list[str]:
+    """The metric of each of the suite's assertions: its `name`, or its type, numbered if it repeats."""
+    given: dict[int, str] = {}
+    for index, each in enumerate(written):
+        with within("assertions", index):
+            if (name := _checked_name(each.get("name"))) in given.values():
+                fix = "give each its own, or put both in one `assert-set`"
+                raise InputError(f"two assertions are named `{name}`", fix, key=("name",))
+            if name:
+                given[index] = name
+    for index, each in enumerate(written):
+        if index not in given:
+            kind = as_text(each.get("type"))
+            given[index] = _numbered("assertion" if "{" in kind else kind, given.values())
+    return [given[index] for index in range(len(written))]
+
+
+def _checked_name(written: Any) -> str | None:
+    if written is None:
+        return None
+    if not (isinstance(written, str) and _NAME.fullmatch(written)):
+        fix = "write up to 64 letters, digits, `_`, `-` and spaces, with no template"
+        raise InputError(f"`{as_text(written)[:70]}` cannot name a metric", fix, key=("name",))
+    if written in metrics.RESERVED:
+        raise InputError(f"`{written}` is the name of a built-in metric", "choose another", key=("name",))
+    return str(written)
+
+
+def _numbered(name: str, taken: Collection[str]) -> str:
+    return next(each for n in count(1) if (each := name if n == 1 else f"{name}_{n}") not in taken)
+
+
+def _is_about_truth(assertion: Assertion) -> bool:
+    return layer_of(assertion) == "fact" or isinstance(assertion, Custom)
+
+
+def _reads_sample(assertion: Assertion) -> bool:
+    """Whether it reads the sample's input or context with no template."""
+    if isinstance(assertion, Faithfulness | ContextRecall):
+        return assertion.reference is None
+    return isinstance(assertion, AnswerRelevancy)

@@ -1,8 +1,7 @@
 """A suite as it was written, with its overrides, and where each of its keys came from."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -64,17 +63,9 @@ class Source:
                 return (*at, "model") if isinstance(one, dict) else at
         return None
 
-    @contextmanager
-    def located(self, *key: str | int, row: str = "") -> Iterator[None]:
+    def located(self, *key: str | int, row: str = "") -> "_Located":
         """An error raised inside that has no place is about a value under `key`, as filled in from `row`."""
-        try:
-            yield
-        except InputError as error:
-            if not error.place:
-                error.key = (*key, *error.key)
-                error.cause += f", for the row at {row}" if row else ""
-                self.locate(error)
-            raise
+        return _Located(self, key, row)
 
     def _read(self, path: Path) -> dict[str, Any]:
         from omk_runtime.suite.readers.yaml_file import YamlReader
@@ -143,6 +134,22 @@ class Source:
         if not is_secret(key, node[name]):
             self.overrides.append(override)
         self._places = {old: at for old, at in self._places.items() if old[: len(key)] != key} | {key: place}
+
+
+class _Located:
+    """A class, and no generator, because every row enters several."""
+
+    def __init__(self, source: Source, key: Key, row: str) -> None:
+        self._source, self._key, self._row = source, key, row
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, InputError) and not error.place:
+            error.key = (*self._key, *error.key)
+            error.cause += f", for the row at {self._row}" if self._row else ""
+            self._source.locate(error)
 
 
 def _parse(text: str, place: str) -> Any:

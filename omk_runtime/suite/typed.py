@@ -18,7 +18,7 @@ _WANTED: tuple[tuple[Any, str], ...] = (
     (types.CollectionType, "a list"),
     (types.StrType, "text"),
     (types.IntType, "a whole number"),
-    (types.FloatType, "a number, as in 0.5"),
+    (types.FloatType, "a number, as in 0.05"),
     (types.BoolType, "true or false"),
 )
 _PATH = re.compile(r" - at `(?:key` in `)?\$(?:\.([^.\[`]+))?[^`]*`$")

@@ -1,6 +1,6 @@
 """A model as a target: one call, or a loop in which mocks answer its tool calls."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from omk_runtime.core.ports import Call, Reply, ToolUse, Trace, Turn
 from omk_runtime.core.work import Output, Producer, Script
@@ -27,8 +27,8 @@ def chat(name: str, target: ModelTarget) -> Producer:
         reply = yield call(messages, (), schema)
         if reply.tool_calls:  # of tools that `params` or the server offers, which nothing here can answer
             uses = tuple(ToolUse(each.name, each.arguments, success=False) for each in reply.tool_calls)
-            return _output([reply], _stop(reply), Trace(1, tool_calls=uses))
-        return Output(reply.text, _stop(reply), _ONE_TURN, reply.usage.cost_usd, reply.latency_ms)
+            return Output(reply.text, _stop(reply), Trace(1, tool_calls=uses))
+        return Output(reply.text, _stop(reply), _ONE_TURN)
 
     return script
 
@@ -57,7 +57,9 @@ def _loop(
         stop = "truncated"
     hits = mocks.hits if task.mocks or target.mocks else None
     # With no tool call the only turn is the output, and the trace reads as that of a plain call.
-    return _output(replies, stop, Trace(len(replies), tuple(turns) if uses else (), tuple(uses), hits))
+    return Output(
+        replies[-1].text, stop, Trace(len(replies), tuple(turns) if uses else (), tuple(uses), hits)
+    )
 
 
 def _offered(target: ModelTarget, task: Task) -> tuple[Tool, ...]:
@@ -78,17 +80,3 @@ def _run(asked: ToolCall, tools: Sequence[Tool], mocks: Mocks) -> tuple[str, boo
 
 def _stop(reply: Reply) -> str:
     return "finished" if reply.stop == "tool-calls" else reply.stop
-
-
-def _output(replies: Sequence[Reply], stop: str, trace: Trace) -> Output:
-    cost = _total(reply.usage.cost_usd for reply in replies)
-    return Output(replies[-1].text, stop, trace, cost, _total(reply.latency_ms for reply in replies))
-
-
-def _total(parts: Iterable[float | None]) -> float | None:
-    total = 0.0
-    for part in parts:
-        if part is None:
-            return None
-        total += part
-    return total

@@ -1,8 +1,6 @@
 """Places inside nested data."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from omk_runtime.errors import InputError
@@ -10,14 +8,18 @@ from omk_runtime.errors import InputError
 _INDEX = re.compile("0|[1-9][0-9]{0,17}")
 
 
-@contextmanager
-def within(*key: str | int) -> Iterator[None]:
-    """Errors raised inside are about a value under `key`."""
-    try:
-        yield
-    except InputError as error:
-        error.key = (*key, *error.key)
-        raise
+class within:
+    """Errors raised inside are about a value under `key`. It is a class because every row enters several."""
+
+    def __init__(self, *key: str | int) -> None:
+        self._key = key
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, InputError):
+            error.key = (*self._key, *error.key)
 
 
 def resolve(value: Any, pointer: str) -> Any:

@@ -21,7 +21,7 @@ from omk_runtime.plan.targets import (
 from omk_stats.records import Record, fingerprint
 
 
-class Job(Record, frozen=True):
+class CodeRequest(Record, frozen=True):
     """The request to a port that runs code."""
 
     payload: msgspec.Raw  # JSON, which the port hands on unread
@@ -57,13 +57,13 @@ def producer(name: str, target: Target) -> Producer:
 
     def called(sample: Sample) -> Script:
         reply = yield Call(port, identity, _request(target, sample.task_for(name)))
-        return Output(reply.text, reply.stop, reply.trace, reply.usage.cost_usd, reply.latency_ms)
+        return Output(reply.text, reply.stop, reply.trace)
 
     return called
 
 
 def job(payload: Any, workspace: Workspace | None = None) -> bytes:
-    return msgspec.json.encode(Job(msgspec.Raw(msgspec.json.encode(payload)), workspace))
+    return msgspec.json.encode(CodeRequest(msgspec.Raw(msgspec.json.encode(payload)), workspace))
 
 
 def _request(target: CommandTarget | PythonTarget | AppTarget, task: Task) -> bytes:

@@ -173,7 +173,7 @@ def test_a_resume_refuses_a_changed_plan(omk, provider):
     server = provider()
     omk.write(quiz(server, budget={"calls": 2}), questions(5))
     omk("run", exits=3)
-    assert "policy.method.alpha" in omk("resume", "--set", "decision.alpha=0.5", exits=2).stderr
+    assert "policy.alpha differs" in omk("resume", "--set", "decision.alpha=0.5", exits=2).stderr
     omk.write(quiz(server, new=0.9), questions(5))
     assert "targets.new.system" in omk("resume", exits=2).stderr
     omk.write(quiz(server), [*questions(4), {"id": "q004", "input": "Other?"}])
@@ -225,7 +225,14 @@ def test_an_interrupt_cuts_a_long_analysis_short(omk):
     rows = [{"input": f"q{n}", "a": "x", "b": "xy"[n % 2]} for n in range(15_000)]
     targets = {"a": {"column": "a"}, "b": {"column": "b"}}
     assertions = [{"type": "contains", "value": "x"}]
-    omk.write({"targets": targets, "assertions": assertions, "decision": {"resamples": 1_000_000}}, rows)
+    omk.write(
+        {
+            "targets": targets,
+            "assertions": assertions,
+            "decision": {"standard": "reference", "resamples": 1_000_000},
+        },
+        rows,
+    )
     with omk.start("run", "--json") as process:
         assert any("30,000/30,000" in line for line in process.stderr)
         process.send_signal(signal.SIGINT)

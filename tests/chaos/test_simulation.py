@@ -84,13 +84,17 @@ def check(schedule):
         assert all(settled[attempt.number] == 1 for attempt in world.tables["attempts"]), "settled once"
         replied = [answer.at for answer in answers if isinstance(answer.outcome, Reply)]
         assert len(set(replied)) == len(replied) == world.replies, "each reply is kept, and paid for once"
-        units = [(each.unit.target, each.unit.sample, each.unit.trial) for each in world.tables["units"]]
-        assert len(set(units)) == len(units) == 2 * conclusion.blocks, "each unit ends in one outcome"
+        outputs = [
+            (each.graded.target, each.graded.sample, each.graded.trial) for each in world.tables["graded"]
+        ]
+        assert len(set(outputs)) == len(outputs) == 2 * conclusion.blocks, "each output is graded once"
         for arm in conclusion.analysis.targets.values():
             c = arm.coverage
             assert c.planned == shape[0] * shape[1] * (1 + shape[2])
             assert c.planned == c.observed + c.failed + c.censored + c.not_started
-        assert conclusion.decision.verdict is None or conclusion.digest == undisturbed(shape)[0]
+        assert conclusion.decision.verdict is None or conclusion.ending == "completed"
+        if conclusion.decision.verdict and conclusion.analysis.evidence == "complete":
+            assert conclusion.digest == undisturbed(shape)[0]
 
     world.script = cued()
     assert (world.run().digest, world.replies) == undisturbed(shape), "a resume gives the undisturbed result"

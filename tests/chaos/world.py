@@ -9,19 +9,21 @@ from dataclasses import dataclass, field
 import msgspec
 import trio
 
-from omk_policy.release import Choices, Gates, seal
-from omk_runtime.core.answers import Recall
+from omk_policy.release import Choices, Gates
+from omk_runtime.analysis.analyser import Stored
+from omk_runtime.core.answers import StoredAnswers
 from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.core.ports import Call, Failure, Lane, Reply, Spend, Usage
-from omk_runtime.core.records import Answer, Attempt, Delivery, Scored
+from omk_runtime.core.records import Answer, Attempt, Delivery
 from omk_runtime.core.scheduler import Work
 from omk_runtime.core.settings import Limits, Settings
 from omk_runtime.core.tally import tally_of
 from omk_runtime.core.work import Output, Question
+from omk_runtime.metrics import seal_policy
+from omk_runtime.metrics.readings import Observed, Reading
 from omk_runtime.plan import Judging, Plan
+from omk_runtime.plan.design import Criterion, Design, Dimension, SampleEntry, Scheme
 from omk_runtime.plan.samples import Sample, Task
-from omk_stats.design import Case, Criterion, Design, Dimension, Scheme
-from omk_stats.readings import Observed, Reading
 
 WORST = Spend(1, 100, 0.02)
 USAGE = Usage(40, 10, cost_usd=0.01)
@@ -64,21 +66,29 @@ def simulate(main):
     trio.run(watched, clock=clock)
 
 
-def work(samples=4, trials=1, judges=1, steps=1, stopping="fixed"):
+def work(samples=4, trials=1, judges=1, steps=1, stopping="fixed", **decision):
     """Two targets on lanes `a` and `b`, with judges on `a`. The treatment takes `steps` calls.
 
-    If sequential, the control fails every check, and any early stop is allowed.
+    If sequential, the control fails every check, and no watched metric delays the stop.
     """
-    members = tuple(f"j{n}" for n in range(judges))
-    scheme = Scheme((Criterion("even", "fact", 1),), (Dimension("good", 1),) if judges else ())
+    names = tuple(f"j{n}" for n in range(judges))
+    scheme = Scheme(
+        (Criterion("even", "fact", 1, "even", checks_answer=True),), (Dimension("good", 1),) if judges else ()
+    )
     ids = sorted(f"s{n}" for n in range(samples))
-    design = Design(("old", "new"), tuple(Case(i, 0, i) for i in ids), (scheme,), trials, members)
-    choices = Choices(resamples=100)
+    design = Design(
+        ("old", "new"),
+        tuple(SampleEntry(i, 0, i) for i in ids),
+        (scheme,),
+        trials,
+        names,
+        kinds={"old": "model", "new": "model"},
+    )
+    choices = Choices(**decision)
     if stopping == "sequential":
-        choices = Choices(
-            alpha=0.5, stopping=stopping, gates=Gates(layer_score=1, minimum_comparison_units=1)
-        )
-    plan = Plan(design, "", {}, Judging({}, True, False), {}, seal(choices, design), 0)
+        decision["ignore"] = ("faults", "refusals", *(each.id for each in scheme.dimensions))
+        choices = Choices(alpha=0.5, stopping=stopping, gates=Gates(minimum_comparison_units=1), **decision)
+    plan = Plan(design, "", {}, Judging({}, True, False), {}, seal_policy(design, choices), 0)
 
     def producer(port, calls):
         def produce(sample):
@@ -99,7 +109,7 @@ def work(samples=4, trials=1, judges=1, steps=1, stopping="fixed"):
 
             request = output.text.encode()
             return [
-                Question("good", m, 0, Call("judge", m, m.encode() + request), read, "lost") for m in members
+                Question("good", m, 0, Call("judge", m, m.encode() + request), read, "lost") for m in names
             ]
 
     producers = {"old": producer("old", 1), "new": producer("new", steps)}
@@ -177,7 +187,7 @@ class World:
     peak: int = 0
 
     def commit(self, entries):
-        kinds = {"attempts": Attempt, "answers": Answer, "outputs": Delivery, "units": Scored}
+        kinds = {"attempts": Attempt, "answers": Answer, "outputs": Delivery, "graded": Stored}
         for table, _, body in entries:
             self.tables[table].append(msgspec.json.decode(body, type=kinds[table]))
 
@@ -186,7 +196,7 @@ class World:
 
     def run(self, settings=None, limits=None, halt_at=math.inf, cancel_at=math.inf):
         """One pass, which goes on from what earlier passes stored."""
-        self.tables["units"], self.tables["outputs"], self.peak = [], [], 0
+        self.tables["graded"], self.tables["outputs"], self.peak = [], [], 0
         stored = {answer.key: answer for answer in self.tables["answers"]}
         self.ports = {
             "old": Port(self, "old", self.lane),
@@ -199,9 +209,9 @@ class World:
             self.pipeline.halt.stop("cancelled", "interrupted")
 
         async def main():
-            recall = Recall(stored.get)
+            answers = StoredAnswers(stored.get)
             self.pipeline = Pipeline(
-                self.work, self, recall, self.ports, settings or Settings(), limits or Limits(), self.tally()
+                self.work, self, answers, self.ports, settings or Settings(), limits or Limits(), self.tally()
             )
             async with trio.open_nursery() as nursery:
                 nursery.cancel_scope.deadline = cancel_at

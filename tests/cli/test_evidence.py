@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-import shlex
 
 import pytest
 
@@ -39,7 +38,7 @@ def test_a_provider_that_fails_on_the_hard_samples_gives_no_verdict(omk, provide
     assert result["comparisons"][0]["estimate"] == 0
     assert [arm["coverage"]["failed"] for arm in result["targets"].values()] == [0, 4]
     said = omk("show").stdout
-    assert "new: 4 failed of 10" in said and "omk resume" in said and "Internal error" in said
+    assert "new lacks 4 of 10 readings" in said and "omk resume" in said and "Internal error" in said
     omk("verify", exits=0)
     assert omk.json("run", "--replay", "latest", exits=3)["result_digest"] == result["result_digest"]
 
@@ -50,8 +49,7 @@ def test_a_judge_that_fails_on_the_control_gives_the_treatment_no_win(omk, provi
     result = omk.json("run", exits=3)
     assert [arm["coverage"]["invalid"] for arm in result["targets"].values()] == [3, 0]
     assert result["comparisons"][0]["wins"] == 0
-    replay = re.search(r"`omk (run [^`]*worst-case[^`]*)`", omk("show").stdout)[1]
-    assert omk.json(*shlex.split(replay), exits=3)["decision"]["reasons"] == ["worst-case-inconclusive"]
+    assert result["decision"]["reasons"] == ["too-many-readings-missing"]
     omk("resume", result["run_id"], exits=3)
     assert server.stats()["requests"] == 20, "an invalid reply is never rolled again"
 
@@ -59,9 +57,18 @@ def test_a_judge_that_fails_on_the_control_gives_the_treatment_no_win(omk, provi
 def test_a_clear_gain_survives_the_worst_case(omk, provider):
     server = provider("--fail-matching", r"accuracy=1.*Question [12]\?")
     omk.write(quiz(server, old=0.2, new=1, run={"retries": 0}), questions(40))
-    omk("run", exits=3)
-    result = omk.json("run", "--replay", "latest", "--set", "decision.missing=worst-case", exits=0)
-    assert "worst-case-applied" in result["decision"]["reasons"]
+    assert "worst-case-applied" in omk.json("run", exits=0)["decision"]["reasons"]
+    omk("run", "--replay", "latest", "--set", "decision.missing=complete", exits=3)
+
+
+def test_a_treatment_that_drops_a_json_field_regresses(omk):
+    rows = [{"input": f"Q{n}", "a": '{"city": "Paris"}', "b": '{"town": "Paris"}'} for n in range(20)]
+    city = {"name": "city", "type": "exact_match", "pointer": "/city", "value": "Paris"}
+    omk.write({"targets": {"a": {"column": "a"}, "b": {"column": "b"}}, "assertions": [city]}, rows)
+    result = omk.json("run", exits=1)
+    assert (result["decision"]["verdict"], result["targets"]["b"]["unobserved"]) == ("REGRESSION", {})
+    result = omk.json("run", "--set", "decision.standard=reference", exits=3)
+    assert result["targets"]["b"]["unobserved"] == {"pointer-unresolved": 20}
 
 
 def test_an_invalid_reply_is_still_invalid_under_not(omk, provider):

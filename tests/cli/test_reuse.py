@@ -94,23 +94,22 @@ def test_a_failure_is_never_reused(omk, provider):
     assert calls(omk) == 1
 
 
-def test_adding_samples_to_a_decided_comparison_is_a_further_look(omk, server):
-    def look(n, *args):
+def test_reuse_never_changes_a_verdict(omk, server):
+    def run(n, *args):
         omk.write(quiz(server), questions(n))
-        return omk.json("run", *args)["comparisons"][0]["level"]
+        result = omk.json("run", *args)
+        assert result["comparisons"][0]["level"] == 0.05
+        return result["plan_digest"], result["result_digest"], result["decision"]
 
-    assert look(20) == 0.05
-    assert look(20, "--reuse", "latest") == 0.05
-    assert look(30, "--reuse", "latest") == 0.05 / 4
-    assert "stopping: sequential" in omk("show").stdout
+    assert run(20) == run(20, "--reuse", "latest")
+    grown = run(30, "--reuse", "latest")
     omk("export", "--format", "recording", "-o", "answers.jsonl")
-    assert look(30, "--replay", "answers.jsonl") == 0.05 / 4
-    assert look(40, "--reuse", "answers.jsonl") == 0.05 / 8
+    assert grown == run(30, "--replay", "answers.jsonl") == run(30)
+    assert run(40) == run(40, "--reuse", "answers.jsonl")
     omk("verify", exits=0)
-    assert look(50, "--reuse", "latest", "--set", "targets.new.system=accuracy=0.9") == 0.05
 
 
-def test_a_further_look_is_counted_through_a_column_and_through_a_replay(omk, server):
+def test_a_replay_that_is_resumed_beside_a_column_gives_the_verdict_of_a_fresh_run(omk, server):
     def write(n):
         targets = {"logged": {"column": "old"}, "new": {"model": "p/quiz"}}
         omk.write(quiz(server, targets=targets), [row | {"old": "no"} for row in questions(n)])
@@ -119,7 +118,14 @@ def test_a_further_look_is_counted_through_a_column_and_through_a_replay(omk, se
     omk("run")
     write(30)
     omk("run", "--replay", "latest", exits=3)
-    assert omk.json("resume")["comparisons"][0]["level"] == 0.05 / 4
+    assert omk.json("resume", exits=0)["result_digest"] == omk.json("run")["result_digest"]
+
+
+def test_a_reused_answer_keeps_its_cost_so_a_guardrail_on_cost_decides_alike(omk, server):
+    omk.write(quiz(server, decision={"guardrails": {"cost": {"margin": "50%"}}}), questions(40))
+    first, again = omk.json("run", exits=0), omk.json("run", "--reuse", "latest", exits=0)
+    assert (again["usage"]["cost_usd"], again["targets"]["new"]["metrics"]["cost"]["value"]) == (0, 0.001)
+    assert (again["result_digest"], again["comparisons"]) == (first["result_digest"], first["comparisons"])
 
 
 def test_reusing_an_unfinished_reuse_pays_nothing_twice(omk, server):

@@ -12,6 +12,7 @@ from tests.suites import questions, quiz
 
 def test_init_writes_a_suite_that_runs_and_goes_live_with_one_edit(omk, provider):
     omk("init", exits=0)
+    rows = len((omk.folder / "samples.jsonl").read_text().splitlines())
     assert "PROGRESS" in omk("run", exits=0).stdout
     assert "already exists" in omk("init", exits=2).stderr
 
@@ -21,16 +22,17 @@ def test_init_writes_a_suite_that_runs_and_goes_live_with_one_edit(omk, provider
     assert "OPENAI_API_KEY" in omk("run", env={"OPENAI_API_KEY": ""}, exits=2).stderr
     server = provider()
     result = omk.json("run", env={"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "k"})
-    assert result["usage"]["calls"] == server.stats()["served"] == 48
+    assert result["usage"]["calls"] == server.stats()["served"] == 2 * rows
 
 
 def test_the_recorded_example_replays_with_no_key_and_verifies(omk):
     shutil.copytree(ROOT / "examples/short-answers", omk.folder, dirs_exist_ok=True)
-    result = omk.json("run", "--replay", "recording.jsonl", exits=0)
+    result = omk.json("run", "--replay", "recording.jsonl", exits=1)
+    assert result["decision"]["verdict"] == "CAUTIOUS"
     assert (result["usage"]["calls"], result["usage"]["reused"]) == (0, 96)
     assert omk.json("verify", exits=0)["result_digest"] == result["result_digest"]
     again = omk("export", "--format", "recording", "-o", "-", exits=0).stdout
-    assert again == (omk.folder / "recording.jsonl").read_text()
+    assert again.splitlines()[1:] == (omk.folder / "recording.jsonl").read_text().splitlines()[1:]
 
 
 def test_calls_match_the_providers_count_and_concurrency_changes_nothing(omk, provider):
@@ -57,11 +59,12 @@ def test_calls_match_the_providers_count_and_concurrency_changes_nothing(omk, pr
         (0.9, 0.4, 40, "REGRESSION", (1, 1, 0)),
         (0.7, 0.7, 40, "NOISE", (1, 0, 0)),
         (0, 1, 3, "UNDERPOWERED", (1, 0, 0)),
-        (0, 0.3, 40, "CAUTIOUS", (1, 0, 0)),
+        (0.4, 0.9, 40, "CAUTIOUS", (1, 0, 0)),
     ],
 )
 def test_each_verdict_has_its_exit_code(omk, provider, old, new, n, verdict, codes):
-    omk.write(quiz(provider(), old=old, new=new), questions(n))
+    too_tight = {"guardrails": {"refusals": {"margin": "1%"}}} if verdict == "CAUTIOUS" else {}
+    omk.write(quiz(provider(), old=old, new=new, decision=too_tight), questions(n))
     said = omk("run", exits=codes[0]).stdout
     assert said.startswith(verdict) and "Next:" in said
     omk("run", "--fail-on", "regression", exits=codes[1])
@@ -69,7 +72,7 @@ def test_each_verdict_has_its_exit_code(omk, provider, old, new, n, verdict, cod
 
 
 @pytest.mark.parametrize(("accuracy", "code"), [(0.9, 0), (0.1, 1)])
-def test_one_target_passes_or_fails_its_gate(omk, provider, accuracy, code):
+def test_one_target_passes_or_fails_its_limit(omk, provider, accuracy, code):
     targets = {"only": {"model": "p/quiz", "system": f"accuracy={accuracy}"}}
     omk.write(quiz(provider(), targets=targets), questions(20))
     assert omk.json("run", exits=code)["decision"]["verdict"] == "SOLO"
@@ -96,7 +99,8 @@ def test_bad_input_exits_2_before_any_call(omk, provider, change, rows, says):
 
 def test_plan_shows_the_cost_and_what_blocks_progress(omk, provider):
     prices = {name: {"input": 1, "output": 4} for name in ("p/quiz", "p/judge-0")}
-    omk.write(quiz(provider(), judges=1, prices=prices, budget={"usd": 5}), questions(5))
+    decision = {"gates": {"single_judge": "caution"}}
+    omk.write(quiz(provider(), judges=1, prices=prices, budget={"usd": 5}, decision=decision), questions(3))
     said = omk("plan", "--effect", "0.5", exits=0).stdout
     assert "4,096 tokens" in said and "single_judge" in said and "could be chance" in said
     planned = omk.json("plan")

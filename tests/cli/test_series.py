@@ -1,7 +1,10 @@
+import json
+import shutil
 import signal
 
 import pytest
 
+from tests.conftest import ROOT
 from tests.processes import wait_until
 
 
@@ -25,13 +28,14 @@ def test_repeat_makes_whole_runs(omk, suite):
     server = suite("--script", str([wrong]).replace("'", '"'), budget={"calls": 8})
     done = omk("series", "--repeat", 3, exits=1)
     assert "in all up to: calls 24" in done.stderr and done.stdout.startswith("CAUTIOUS")
+    assert "`assertions` has a standard deviation over 6.25%" in done.stdout and "87.5%" in done.stdout
     assert server.stats()["requests"] == 24
     runs = sorted((omk.folder / ".omk/runs").glob("*.omk"), reverse=True)
-    found = omk.json("series", *runs, "--max-sd", 0.3, exits=0)
+    found = omk.json("series", *runs, "--max-sd", "7.5%", exits=0)
     assert found["targets"]["b"] == {
-        "run_means": [4.5, 5, 5],
-        "grand_mean": 14.5 / 3,
-        "sample_variance": pytest.approx(1 / 12),
+        "run_means": [0.875, 1, 1],
+        "grand_mean": 2.875 / 3,
+        "sample_variance": pytest.approx(1 / 192),
     }
     omk("series", *runs, "--fail-on", "regression", exits=0)
 
@@ -45,6 +49,12 @@ def test_runs_that_could_not_show_stability_are_refused_before_any_call(omk, sui
     assert fix[1] in omk("series", *(omk.json("run")["run_id"] for _ in range(2)), exits=2).stderr
 
 
+def test_a_bare_limit_on_a_rate_is_refused_before_any_call(omk, suite):
+    server = suite()
+    assert "write `6.25%`" in omk("series", "--repeat", 2, "--max-sd", 0.25, exits=2).stderr
+    assert server.stats()["requests"] == 0
+
+
 def test_only_independent_runs_of_one_plan(omk, suite):
     suite()
     first, fresh = (omk.json("run")["run_id"] for _ in range(2))
@@ -56,6 +66,16 @@ def test_only_independent_runs_of_one_plan(omk, suite):
     assert "alpha` is 0.05 in one, and 0.1" in omk("series", first, other, exits=2).stderr
     omk("series", first, exits=2)
     omk("series", fresh, replayed, exits=0)
+
+
+def test_runs_of_format_1_form_a_series_on_their_composite(omk):
+    stored, names = ROOT / "fixtures/format-1/runs", ("cancelled", "out-of-budget")  # of one plan
+    found = omk.json("series", *(shutil.copy(stored / f"{name}.omk", omk.folder) for name in names), exits=3)
+    assert (found["policy"]["primary"], found["policy"]["max_sd"]) == ("composite", 0.25)
+    assert "series-member-not-decided" in found["reasons"]
+    means = {run["run_id"]: run["means"] for run in found["runs"]}
+    for printed in (json.loads((stored / f"{name}.json").read_text()) for name in names):
+        assert means[printed["run_id"]] == {name: arm["mean"] for name, arm in printed["targets"].items()}
 
 
 def test_repeat_stops_at_a_run_with_no_verdict(omk, suite):

@@ -45,7 +45,7 @@ def save(rows, name="rated.csv", **dialect):
 
 
 def test_ratings_expose_a_judge_that_favours_one_arm(omk, cli, provider):
-    write(omk, server := provider(), decision={"gates": {"single_judge": "accept"}})
+    write(omk, server := provider())
     first = cli("run", "--json")
     before, calls = (omk.folder / first["path"]).read_bytes(), server.stats()["requests"]
     (omk.folder / "omk.yaml").unlink()
@@ -59,12 +59,14 @@ def test_ratings_expose_a_judge_that_favours_one_arm(omk, cli, provider):
 
     result = cli("gold", save(rows), "--json", exits=1)
     found = result["comparisons"][0]["ratings"]
-    assert (first["decision"]["verdict"], result["decision"]["verdict"]) == ("PROGRESS", "CAUTIOUS")
-    assert found["corrected"] == {"estimate": 0, "low": -0.4541, "high": 0.4541, "units": 30}
+    assert (first["decision"]["verdict"], result["decision"]["verdict"]) == ("PROGRESS", "NOISE")
+    end = 2 * 1.96**2 / (30 + 1.96**2)  # 30 ties, and room for an unseen unit that moves half the range
+    corrected = [found["corrected"][key] for key in ("estimate", "low", "high", "units")]
+    assert corrected == pytest.approx([0, -end, end, 30], abs=1e-4)
     assert {name: bias["estimate"] for name, bias in found["bias"].items()} == {"before": 0, "after": 2}
     assert cli("verify", "--json")["result_digest"] == result["result_digest"]
     for view in ["show"], ["export", "--format", "markdown"], ["export", "--format", "html"]:
-        assert "-0.45 to +0.45" in cli(*view)
+        assert "-0.23 to +0.23" in cli(*view)
     assert "no call to make" in cli("resume", exits=2)
 
     local = [{"Who": "x", **row, "score": "3,0"} for row in sorted(rows, key=lambda row: row["output"])]
@@ -77,7 +79,7 @@ def test_ratings_expose_a_judge_that_favours_one_arm(omk, cli, provider):
 
 def test_only_the_whole_draw_corrects_a_judge(omk, cli, provider):
     write(omk, provider())
-    cli("run", exits=1)
+    cli("run")
     cli("gold", "--draw", 10, "-o", "sheet.csv")
     cli("gold", "--draw", 11, "-o", "larger.csv")
     rows, larger = filled(), filled("larger.csv")
@@ -95,9 +97,9 @@ def test_only_the_whole_draw_corrects_a_judge(omk, cli, provider):
     assert "leave out --where" in cli("gold", save(rows), "--where", "score=3", exits=2)
     assert "cannot correct" in cli("gold", save([{"id": "s01", "target": "after", "score": 3}]))
     assert len(cli("list", "--json")["runs"]) == 1
-    cli("run", "--replay", "latest", "--set", "decision.seed=1", exits=1)
+    cli("run", "--replay", "latest", "--set", "decision.seed=1")
     assert "not in this run's draw" in cli("gold", save(rows), exits=2)
-    cli("run", "--reuse", "latest", "--set", "decision.stopping=sequential", exits=1)
+    cli("run", "--reuse", "latest", "--set", "decision.stopping=sequential")
     assert "stopping: fixed" in cli("gold", "--draw", 10, "-o", "new.csv", exits=2)
 
 
@@ -121,10 +123,11 @@ def test_a_sealed_verdict_waits_for_a_workbook(omk, cli, provider):
     result = cli("gold", "sheet.xlsx", "--json")
     assert (
         result["decision"]["verdict"] == "PROGRESS"
-        and "human-ratings-confirm" in result["decision"]["reasons"]
+        and "human-ratings-applied" in result["decision"]["reasons"]
     )
 
     cli("run", "--replay", "latest", exits=3)
     assert cli("gold", "sheet.xlsx", "--json")["result_digest"] == result["result_digest"]
     cli("run", "--replay", "latest", exits=3)
-    assert "look 2" in cli("run", "--reuse", "latest", "--set", "trials=3", exits=3)
+    longer = cli("run", "--reuse", "latest", "--set", "trials=3", "--json", exits=3)
+    assert longer["decision"]["reasons"] == ["human-ratings-pending"]

@@ -5,7 +5,7 @@ import json
 import httpx
 import pytest
 
-from omk_runtime.evaluators.side_by_side import PROMPTS
+from omk_runtime.scoring.side_by_side import PROMPTS
 from tests.suites import questions, quiz
 
 
@@ -31,8 +31,9 @@ def test_a_side_by_side_alone_is_planned_run_verified_reused_and_reported(omk, p
     assert omk.json("plan")["calls"] == 30 * (2 + 2 * 2)
     result = omk.json("run", exits=0)
     (compared,) = result["comparisons"]
-    side, wins = compared["side_by_side"], compared["side_by_side"]["contrast"]["wins"]
-    assert (compared["estimate"], compared["verdict"], result["usage"]["calls"]) == (None, "PROGRESS", 180)
+    side, wins = compared["side_by_side"], compared["wins"]
+    assert (compared["verdict"], result["usage"]["calls"]) == ("PROGRESS", 180)
+    assert compared["estimate"] == pytest.approx(side["win_rate"] - 0.5, abs=1e-4)
     assert side["win_rate"] == pytest.approx((wins + (30 - wins) / 2) / 30, abs=1e-4)
     assert side["orders"]["p/judge-1"]["won"] == wins
 
@@ -45,8 +46,8 @@ def test_a_side_by_side_alone_is_planned_run_verified_reused_and_reported(omk, p
     assert firsts.count(True) == firsts.count(False) == wins
 
     omk("verify", exits=0)
-    assert "new beats old side by side" in omk("show").stdout
-    assert "new (wins " in omk("list").stdout
+    assert "Ship new: it beats old side by side" in omk("show").stdout
+    assert f"side_by_side  old, new ({100 * compared['estimate']:+.1f} pts)" in omk("list").stdout
     assert "first twice" in omk("export", "--format", "markdown").stdout
     assert "win rate" in omk("export", "--format", "junit").stdout
     rows = [json.loads(line) for line in omk("export", "--format", "jsonl").stdout.splitlines()]
@@ -73,8 +74,9 @@ def test_a_loss_in_both_is_a_regression_with_the_judges_reasons(omk, provider):
     checked = [{"type": "contains", "value": "RIGHT"}]
     omk.write(beside(provider(), old=0.9, new=0.2, assertions=checked), questions(20))
     (compared,) = omk.json("run", exits=1)["comparisons"]
-    assert {each["verdict"] for each in compared["parts"].values()} == {compared["verdict"]} == {"REGRESSION"}
-    assert compared["level"] == 0.025
+    causes = {each["metric"]: each["reason"] for each in compared["causes"]}
+    assert causes == {"side_by_side": "comparison-significant-regression", "contains": "watched-metric-fell"}
+    assert (compared["verdict"], compared["level"]) == ("REGRESSION", 0.05)
     assert "quality 5 against 2" in omk("export", "--format", "markdown").stdout
 
 
@@ -95,14 +97,16 @@ def test_a_sequential_run_stops_on_the_win_rate(omk, provider, missing):
     decision = {"stopping": "sequential", "missing": missing}
     omk.write(beside(provider(), decision=decision), questions(300))
     result = omk.json("run", exits=0)
-    side = result["comparisons"][0]["side_by_side"]
-    assert side["samples"] < 60 and side["low"] >= 0.5125 and "worst" not in side
+    (compared,) = result["comparisons"]
+    side = compared["side_by_side"]
+    assert side["samples"] == result["stop"]["samples"] < 150 and side["low"] > 0.5
+    assert "complete_pairs" not in compared["metrics"]["side_by_side"]
     assert side["orders"]["p/judge-0"]["unobserved"] == 0
     omk("verify", exits=0)
     assert omk.json("run", "--set", "run.concurrency=1")["result_digest"] == result["result_digest"]
 
 
-def test_a_loss_side_by_side_stops_the_run_while_the_composite_is_in_doubt(omk, provider):
+def test_a_loss_side_by_side_stops_the_run_while_an_assertion_is_in_doubt(omk, provider):
     targets, checked = {"old": {"column": "a"}, "new": {"column": "b"}}, [{"type": "contains", "value": "ok"}]
     suite = beside(provider(), targets=targets, assertions=checked, decision={"stopping": "sequential"})
     outputs = [("quality=5" + " ok" * (n % 2), "quality=2" + " ok" * (1 - n % 2)) for n in range(100)]
@@ -113,17 +117,20 @@ def test_a_loss_side_by_side_stops_the_run_while_the_composite_is_in_doubt(omk, 
 
 def test_a_series_follows_the_win_rate(omk, provider):
     omk.write(beside(provider(), new=1), questions(20))
-    assert "new, side by side" in omk("series", "--repeat", 2, exits=0).stdout
+    said = omk("series", "--repeat", 2, exits=0).stdout
+    win_rate = omk.json("show")["comparisons"][0]["side_by_side"]["win_rate"]
+    assert f"grand mean 50.0% {win_rate:.1%}" in " ".join(said.split())
 
 
 def test_a_failed_control_fails_the_preferences_on_it(omk, provider):
     server = provider("--fail-matching", r"accuracy=0\.4.*Question 3\?")
-    omk.write(beside(server, new=1, run={"retries": 0}), questions(30))
+    omk.write(beside(server, new=1, run={"retries": 0}, decision={"missing": "complete"}), questions(30))
     result = omk.json("run", exits=3)
     assert result["targets"]["new"]["unobserved"] == {"control-transient": 4}
     omk("verify", exits=0)
     bounded = omk.json("run", "--replay", "latest", "--set", "decision.missing=worst-case", exits=0)
-    assert bounded["comparisons"][0]["side_by_side"]["worst"]["losses"] == 1
+    change = bounded["comparisons"][0]["metrics"]["side_by_side"]
+    assert change["units"] == 29 and 0 < change["low"] < change["complete_pairs"][0]
 
 
 @pytest.mark.parametrize(
@@ -138,7 +145,8 @@ def test_an_invalid_reply_is_missing_evidence(omk, provider, reply, code):
     body = {"choices": [{"finish_reason": "stop", "message": {"content": reply}}]}
     server = provider("--script", json.dumps([{"body": body}]))
     targets = {"old": {"column": "a"}, "new": {"column": "b"}}
-    omk.write(beside(server, targets=targets), [{"input": "Hi", "a": "x", "b": "y"}])
+    suite = beside(server, targets=targets, decision={"missing": "complete"})
+    omk.write(suite, [{"input": "Hi", "a": "x", "b": "y"}])
     result = omk.json("run", exits=3)
     assert result["targets"]["new"]["unobserved"] == {code: 1}
     assert code in omk("show", "--sample", "1").stdout

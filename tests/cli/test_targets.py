@@ -107,14 +107,15 @@ def test_endless_code_and_its_children_end_at_ctrl_c(omk, kind, presses):
     assert omk.json("show")["decision"]["verdict"] is None
 
 
-def test_a_crash_counts_against_its_arm_and_a_gain_is_then_cautious(omk):
+def test_a_crash_counts_against_its_arm_and_holds_a_gain_back(omk):
     write(omk, "app.py", APP)
     run = {"retries": 0, "concurrency": 2}
     omk.write({"targets": functions("old", "shaky"), "assertions": RIGHT, "run": run}, questions(40))
-    assert "no such order" in omk("run", exits=3).stdout
-    result = omk.json("run", "--set", "decision.missing=worst-case", exits=1)
-    assert result["decision"]["verdict"] == "CAUTIOUS"
-    assert "treatment-faults-increased" in result["comparisons"][0]["reasons"]
+    assert "no such order" in omk("run", exits=1).stdout
+    result = omk.json("show")
+    assert (result["decision"]["verdict"], result["comparisons"][0]["estimate"]) == ("REGRESSION", 1)
+    assert "watched-metric-fell" in result["comparisons"][0]["reasons"]
+    assert result["comparisons"][0]["metrics"]["faults"]["estimate"] == 0.2
     assert [arm["faults"] for arm in result["targets"].values()] == [{}, {"crashed": 8}]
 
 
@@ -186,7 +187,7 @@ def test_a_deployed_app_gets_data_and_its_key_is_kept_nowhere(omk, provider):
     wrong = "tok-fedcba9876543210"
     refused = omk("run", env={"APP_TOKEN": wrong}, exits=3)
     assert "401" in refused.stdout + refused.stderr and wrong not in refused.stdout + refused.stderr
-    assert omk.json("resume", env={"APP_TOKEN": key}, exits=0)["targets"]["live"]["mean"] == 5
+    assert omk.json("resume", env={"APP_TOKEN": key}, exits=0)["targets"]["live"]["mean"] == 1
     stored = b"".join(path.read_bytes() for path in (omk.folder / ".omk/runs").iterdir())
     assert key.encode() not in stored and wrong.encode() not in stored
 
@@ -209,7 +210,8 @@ def test_each_turn_of_a_tool_loop_is_charged_and_its_trace_is_graded(omk, provid
     omk("run", "--set", "budget.calls=2", exits=3)
     assert server.stats()["requests"] == 2
     result = omk.json("resume", "--set", "budget.calls=3", exits=0)
-    assert (result["targets"]["agent"]["mean"], server.stats()["requests"]) == (5, 3)
+    assert (result["targets"]["agent"]["mean"], server.stats()["requests"]) == (1, 3)
+    assert result["targets"]["agent"]["metrics"]["tokens"]["value"] == 3 * 25
 
 
 def test_a_prompt_may_show_a_tool_call(omk, provider):

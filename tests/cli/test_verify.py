@@ -1,12 +1,12 @@
 import random
 import shutil
 import sqlite3
-import zlib
 from contextlib import closing, suppress
 
 import pytest
 
 import omk_runtime
+from tests.store.tampering import edit
 from tests.suites import questions, quiz
 
 
@@ -14,22 +14,12 @@ from tests.suites import questions, quiz
 def run(omk, provider):
     """A stored run with no suite and no provider left."""
     server = provider()
-    omk.write(quiz(server, judges=2), questions(12))
+    omk.write(quiz(server, judges=2) | {"decision": {"standard": "reference"}}, questions(12))  # has tables
     shutil.move(omk.folder / omk.json("run")["path"], omk.folder / "shared.omk")
     server.stop()
     for name in ("omk.yaml", "samples.jsonl"):
         (omk.folder / name).unlink()
     return omk.folder / "shared.omk"
-
-
-def edit(run, table, old, new, forge=False):
-    with closing(sqlite3.connect(run)) as db, db:
-        query = f"SELECT seq, name, body, checksum FROM {table} WHERE instr(body, ?)"
-        seq, name, body, checksum = db.execute(query, (old,)).fetchone()
-        body = body.replace(old, new, 1)
-        checksum = zlib.crc32((name + body).encode()) if forge else checksum
-        db.execute(f"UPDATE {table} SET body = ?, checksum = ? WHERE seq = ?", (body, checksum, seq))
-    return name
 
 
 def test_a_run_verifies_anywhere_and_is_left_untouched(omk, run):
@@ -44,10 +34,11 @@ def test_a_run_verifies_anywhere_and_is_left_untouched(omk, run):
         ("answers", "WRONG", "RIGHT", False, "the reply of target"),
         ("answers", "WRONG", "RIGHT", True, "output.text is stored as 'WRONG"),
         ("answers", "matches the rubric", "matches the rubric!", True, "result.note"),
-        ("answers", '"input_tokens":20', '"input_tokens":2', True, "the usage"),
+        ("answers", '"input_tokens":20', '"input_tokens":2', True, "use.tokens is stored as 25"),
+        ("answers", '"charge":{"calls":1', '"charge":{"calls":2', True, "the usage"),
         ("outputs", "WRONG", "RIGHT", False, "the output of target"),
-        ("units", '"value":2', '"value":3', True, "result.value is stored as 3 but recomputes to 2"),
-        ("units", '"consensus":5.0', '"consensus":4.0', False, "rows.ensemble.0.consensus"),
+        ("graded", '"value":2', '"value":3', True, "result.value is stored as 3 but recomputes to 2"),
+        ("graded", '"consensus":5.0', '"consensus":4.0', False, "rows.ensemble.0.consensus"),
         ("samples", "Question", "Puzzle", False, "sample"),
         ("samples", "Question", "Puzzle", True, "not those that the plan sealed"),
         ("meta", '"alpha":0.05', '"alpha":0.5', True, "sealed digest"),
@@ -63,7 +54,7 @@ def test_a_change_is_named(omk, run, table, old, new, forge, says):
     assert table == "meta" or says in ("the usage", "not those that the plan sealed") or name in said
 
 
-@pytest.mark.parametrize("table", ["answers", "outputs", "units", "samples"])
+@pytest.mark.parametrize("table", ["answers", "outputs", "graded", "samples"])
 def test_a_deleted_row_is_named(omk, run, table):
     with closing(sqlite3.connect(run)) as db, db:
         (name,) = db.execute(f"DELETE FROM {table} WHERE seq = 3 RETURNING name").fetchone()
@@ -77,7 +68,7 @@ def test_a_deleted_row_is_named(omk, run, table):
         ("DELETE FROM meta WHERE name = 'tally'", "`meta`"),
         ("DELETE FROM meta WHERE name = 'conclusion'", "no conclusion"),
         ("UPDATE answers SET seq = -seq", "`answers`"),
-        ("UPDATE units SET body = replace(body, 'observed', CAST(x'ff' AS TEXT))", "unreadable"),
+        ("UPDATE graded SET body = replace(body, 'observed', CAST(x'ff' AS TEXT))", "unreadable"),
     ],
 )
 def test_a_change_that_breaks_no_checksum_is_found(omk, run, statement, says):

@@ -51,13 +51,13 @@ def run(omk, url, *more, exits=0):
 
 
 def restated(scored, criteria):
-    """A stored unit in the fixture's terms. Replicates send one request, so their order is chance."""
-    rows, readings = scored.rows, scored.unit.readings
+    """A stored output in the fixture's terms. Repeats send one request, so their order is chance."""
+    rows, readings = scored.rows, scored.graded.readings
     results = {each.evaluator: each.result for each in readings}
     replicate = {}
     for row in rows.replicate:
-        own = [each for each in readings if (each.evaluator, each.member) == (row.dimension, row.member)]
-        assert [each.replicate for each in own] == [0, 1] and row.coverage == {"planned": 2, "observed": 2}
+        own = [each for each in readings if (each.evaluator, each.judge) == (row.dimension, row.member)]
+        assert [each.repeat for each in own] == [0, 1] and row.coverage == {"planned": 2, "observed": 2}
         assert row.sources == tuple(each.source for each in own)
         scores = sorted(each.result.value for each in own)
         replicate[f"{row.dimension} {row.member}"] = [scores, row.mean, row.stddev]
@@ -86,8 +86,11 @@ def test_every_figure_is_exact(omk, serve):
     result = run(omk, serve(scripted()))
     gold = omk.json("gold", FIXTURE / "ratings.csv", exits=0)
     with RunFile.open(omk.folder / result["path"]) as file:
-        plan, units = file.plan, {f"{each.unit.target} {each.unit.sample}": each for each in file.units()}
-    found = {name: restated(each, plan.design.schemes[0].criteria) for name, each in units.items()}
+        plan, outputs = (
+            file.plan,
+            {f"{each.graded.target} {each.graded.sample}": each for each in file.graded()},
+        )
+    found = {name: restated(each, plan.design.schemes[0].criteria) for name, each in outputs.items()}
     (comparison,) = result["comparisons"]
     parts = {"comparison": comparison, "tail": comparison["tail"], "gold": gold["agreement"]}
     parts |= result["targets"] | {name: result[name] for name in ("decision", "usage")}
@@ -97,7 +100,7 @@ def test_every_figure_is_exact(omk, serve):
     assert {name: plan.evaluators.get(name) for name in PROMPTS} == PROMPTS | {"rubric-debias-off": None}
     assert gold["agreement"]["node"]["parents"] == ["dimension-table"]
     for row in gold["rows"]:
-        assert row["sources"] == [fingerprint(units[f"old {row['sample']}"].rows.dimension)]
+        assert row["sources"] == [fingerprint(outputs[f"old {row['sample']}"].rows.dimension)]
     assert omk.json("verify", exits=0)["result_digest"] == result["result_digest"]
 
 

@@ -4,8 +4,8 @@ import json
 import signal
 import threading
 
+from omk_runtime.metrics.readings import Observed
 from omk_runtime.store.runfile import RunFile
-from omk_stats.readings import Observed
 from tests.conformance.derive import FIXTURE
 from tests.fake_provider import chat
 
@@ -39,10 +39,10 @@ def readings(omk, result):
     with RunFile.open(omk.folder / result["path"]) as file:
         (scheme,) = file.plan.design.schemes
         order = [each.id for each in (*scheme.criteria, *scheme.dimensions)]
-        units = {s.unit.sample: {r.evaluator: r.result for r in s.unit.readings} for s in file.units()}
+        found = {s.graded.sample: {r.evaluator: r.result for r in s.graded.readings} for s in file.graded()}
     return {
         sample: [r.value if isinstance(r, Observed) else [r.status, r.reason] for r in map(own.get, order)]
-        for sample, own in units.items()
+        for sample, own in found.items()
     }
 
 

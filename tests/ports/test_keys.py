@@ -101,7 +101,7 @@ async def test_bad_settings_are_found_before_any_call(config, value, field, says
     ("query", "config"),
     [
         ("", {"api_key_env": "K"}),
-        ("", {"headers": {"X-Gate": "${K}"}}),
+        ("", {"headers": {"X-ServerLimiter": "${K}"}}),
         ("", {"headers": {"Authorization": f"Bearer {KEY}"}}),
         ("?k=${K}", {}),
         (f"?key={quote(KEY, safe='')}", {}),

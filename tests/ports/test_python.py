@@ -77,7 +77,7 @@ async def test_return_values(bench):
         assert (await bench.ask("{'output': 'é', 'score': 1}")).text == '{"output":"é","score":1}'
         assert (await bench.ask("'a\\ud800\\0'")).text == "a\ufffd\0"
         output = await bench.ask("{'output': 'x', 'costUSD': 0.5, 'numTurns': 3}")
-        assert (output.text, output.cost_usd, output.trace.num_turns) == ("x", 0.5, 3)
+        assert (output.text, bench.reply.usage.cost_usd, output.trace.num_turns) == ("x", 0.5, 3)
         for value, words in {
             "object()": "type object",
             "[b'x']": "type bytes",

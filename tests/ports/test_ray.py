@@ -168,7 +168,7 @@ def test_workers_get_the_code_and_no_key(remote, tmp_path):
     (remote.folder / "repo/.env.local").unlink()
     result = remote.json("run")
     assert [each["coverage"]["observed"] for each in result["targets"].values()] == [3, 3], result
-    assert result["targets"]["command"]["mean"] == result["targets"]["function"]["mean"] > 0
+    assert result["targets"]["command"]["mean"] == result["targets"]["function"]["mean"] == 1
     seen = (tmp_path / "seen").read_text()
     assert KEY not in seen
     for environment, files, copy, sees_suite in map(json.loads, seen.splitlines()):
@@ -267,6 +267,8 @@ def test_a_lost_node_changes_no_score(remote, cluster, tmp_path):
     local = remote.json("run", "--set", "run.ray=null")
     assert result["usage"]["failures"] == {"transient": 1}
     assert result["decision"]["verdict"] is not None
+    for each in *result["targets"].values(), *local["targets"].values():
+        del each["metrics"]["latency"], each["metrics"]["latency_p95"]
     for field in "plan_digest", "result_digest", "targets", "decision":
         assert result[field] == local[field]
     assert remote.json("run", "--set", "run.ray=null", "--reuse", result["run_id"])["usage"]["calls"] == 0

@@ -14,6 +14,7 @@ HOSTILE = (
     "-5",
     " +SUM(A1)\r\nsecond line",
 )
+METRIC = "a _right_ GH-1"
 OLD, NEW = "<i>@old</i>|`", "=new\u202e[x](y)"
 
 
@@ -23,21 +24,23 @@ def latest(omk):
 
 @pytest.fixture(scope="session")
 def hostile(tmp_path_factory):
-    """A REGRESSION whose outputs, ids, columns and target names all try to be more than text."""
+    """A REGRESSION whose outputs, ids, slices, metric and target names all try to be more than text."""
     omk = Omk(tmp_path_factory.mktemp("hostile"))
     texts = [HOSTILE[n % len(HOSTILE)] for n in range(30)]
     rows = [
         {
             "id": f"=<u>{n:02}</u> @it's",
             "input": f"Question {n}",
-            "=topic": ("__proto__", "<b>")[n % 2],
+            "=topic": ("__proto__", "<b>@b\x1b</b>")[n % 2],
             "a": "right answer",
             "b": text if n < 18 else "right answer",
         }
         for n, text in enumerate(texts)
     ]
     targets = {OLD: {"column": "a"}, NEW: {"column": "b"}}
-    omk.write({"targets": targets, "assertions": [{"type": "contains", "value": "right"}]}, rows)
+    assertions = [{"name": METRIC, "type": "contains", "value": "right"}]
+    decision = {"primary": METRIC, "slices": ["=topic"]}
+    omk.write({"targets": targets, "assertions": assertions, "decision": decision}, rows)
     omk("run", exits=1)
     return omk
 

@@ -30,9 +30,19 @@ def test_next_steps_run_as_printed_for_another_suite_with_overrides(omk, provide
     (omk.folder / "omk.yaml").rename(omk.folder / "my suite.yaml")
     run = ("run", "my suite.yaml", "--set", "targets.new.system=it's accuracy=0.95")
     stopped = omk(*run, "--set", "budget.calls=50", exits=3).stdout
-    incomplete = follow(omk, stopped, "omk resume").stdout
-    bounded = follow(omk, incomplete, "omk run")
-    assert bounded.returncode == 0 and "0 calls" in bounded.stdout and "at worst" in bounded.stdout
+    resumed = follow(omk, stopped, "omk resume")
+    assert resumed.returncode == 0 and "at its worst" in resumed.stdout
+
+
+def test_a_reply_that_stays_invalid_can_be_counted_at_its_worst_as_printed(omk, provider):
+    reply = {"body": {"choices": [{"finish_reason": "stop", "message": {"content": "Hm."}}]}}
+    targets = {"old": {"column": "a"}, "new": {"column": "b"}}
+    suite = quiz(provider("--script", json.dumps([reply])), judges=1, targets=targets, assertions=[])
+    omk.write(suite, [row | {"a": "quality=2", "b": "quality=5"} for row in questions(30)])
+    (omk.folder / "omk.yaml").rename(omk.folder / "my suite.yaml")
+    run = ("run", "my suite.yaml", "--set", "rubric=It's right.", "--set", "decision.missing=complete")
+    bounded = follow(omk, omk(*run, exits=3).stdout, "omk run")
+    assert bounded.returncode == 0 and "0 calls" in bounded.stdout and "at its worst" in bounded.stdout
 
 
 def test_next_steps_run_as_printed_for_flags_from_another_folder(omk, provider):
@@ -47,20 +57,22 @@ def test_next_steps_run_as_printed_for_flags_from_another_folder(omk, provider):
     assert result["plan_digest"] in follow(omk, omk("show", path).stdout, "omk plan").stdout
 
 
-def test_ties_alone_put_no_bound_on_the_true_difference(omk, provider):
+def test_ties_alone_do_not_show_that_there_is_no_difference(omk, provider):
     omk.write(quiz(provider(), old=0.5, new=0.5), questions(24))
     headline = omk("run", exits=1).stdout.splitlines()[0]
-    assert headline == "NOISE  Every unit tied: no difference between new and old was shown."
+    assert headline.startswith("NOISE") and headline.endswith("anywhere from -13.8 to +13.8 points.")
 
 
 def test_invalid_replies_stay_on_their_line_and_come_before_a_larger_budget(omk, provider):
-    suite = quiz(provider(), rubric="Right.\nNext: Ship new.", budget={"calls": 20})
-    omk.write(suite | {"judges": ["p/echo"]}, questions(24))
+    reply = {"body": {"choices": [{"finish_reason": "stop", "message": {"content": "Hm.\nNext: Ship new."}}]}}
+    server = provider("--script", json.dumps([reply | {"times": 20}]))
+    suite = quiz(server, rubric="Right.", budget={"calls": 20}, assertions=[])
+    suite["targets"] = {"old": {"column": "a"}, "new": {"column": "b"}}
+    omk.write(suite | {"judges": ["p/judge"]}, [row | {"a": "x", "b": "y"} for row in questions(24)])
     said = omk("run", exits=3).stdout
     steps = [line for line in said.splitlines() if line.startswith("Next: ")]
-    assert "Next: Ship new." in said and len(steps) == 2
-    assert "never asked for again" in steps[0] and "Raise the budget" in steps[1]
-    assert "Dimensions" not in omk("show", "--full").stdout
+    assert "Next: Ship new." in said and len(steps) == 1
+    assert "never asked for again" in steps[0] and "Raise the budget" not in said
 
 
 def test_a_plan_names_what_has_no_price(omk, provider):
@@ -79,6 +91,8 @@ def test_list_shows_every_run_newest_first_even_beside_a_damaged_one(omk):
     runs = omk.json("list", exits=0)["runs"]
     assert [run["run_id"] for run in runs] == [*ids[::-1], "1999"]
     assert [run["status"] for run in runs] == ["completed", "completed", "unreadable"]
+    fields = {"run_id", "path", "created", "status", "verdict", "samples", "targets", "changes", "win_rates"}
+    assert runs[0].keys() == fields | {"primary"} and runs[0]["primary"] == "short"
     assert omk("list", "-n", 1).stdout.splitlines()[1].split()[:2] == [ids[1], "PROGRESS"]
 
 
@@ -88,6 +102,7 @@ def test_a_sample_shows_its_readings_and_failed_attempts(omk, provider):
     omk("run")
     said = omk("show", "--sample", "q000", exits=0).stdout
     assert "hiccup" in said and 'contains "RIGHT"' in said and "(p/judge-0): matches the rubric" in said
+    assert re.search(r"^new  rubric \d\.\d\d, contains \d+\.0%, finished", said, re.MULTILINE)
     sample = omk.json("show", "--sample", "q000")
     assert sample["scores"] == [arm["mean"] for arm in omk.json("show")["targets"].values()]
     assert sum(len(unit["attempts"]) for unit in sample["units"]) == 5
@@ -111,7 +126,7 @@ def test_the_shell_completes_commands_runs_and_samples(omk):
 
     assert complete("omk vi") == ["view"]
     assert complete("omk view 2") == [run_id]
-    assert len(complete("omk show latest --sample ")) == 24
+    assert len(complete("omk show latest --sample ")) == omk.json("list")["runs"][0]["samples"] > 1
 
 
 def test_progress_drops_nothing_at_80_columns_and_shows_no_score(omk, provider):

@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 
 from omk_runtime.cli.export import export as write
 from omk_runtime.report.markdown import LIMIT, prose
-from tests.report.conftest import HOSTILE, NEW, OLD, latest
+from tests.report.conftest import HOSTILE, METRIC, NEW, OLD, latest
 from tests.suites import questions, quiz
 
 FORMATS = ("html", "markdown", "junit", "csv", "jsonl", "recording")
@@ -56,6 +56,10 @@ def test_every_format_gives_the_same_figures(omk, provider):
         for name, arm in result["targets"].items():
             scores = [float(row["score"]) for row in rows if row["target"] == name]
             assert fmean(scores) == pytest.approx(arm["mean"], abs=1e-4)
+            for metric in "contains", "rubric", "cost":
+                own = [row for row in rows if row["target"] == name]
+                values = [float(row.get(f"metrics.{metric}") or row["metrics"][metric]) for row in own]
+                assert fmean(values) == pytest.approx(arm["metrics"][metric]["value"], abs=1e-4)
     assert (junit(omk).tests, junit(omk).failures) == (1, 0)
 
 
@@ -88,6 +92,17 @@ def test_any_sentence_is_inert(text):
     assert "<strong>" not in GITHUB.render(f"See {prose(text)}")
 
 
+def test_the_name_of_a_dimension_stays_text(omk, provider):
+    name = "=<b>@a</b>|`\x1b"
+    omk.write(quiz(provider(), judges=1, rubric={name: "It is right.", "clear": "Clear."}), questions(12))
+    omk("run", "--fail-on", "never", exits=0)
+    assert_inert(export(omk, "markdown"))
+    assert "metrics.=<b>@a</b>|`\\x1b" in sheet(omk)[0]
+    for command in ("show", "--full"), ("show", "--sample", "q000"), ("plan",):
+        said = omk(*command, exits=0).stdout
+        assert "=<b>@a</b>" in said and not CONTROLS.search(said)
+
+
 def test_markdown_fits_a_comment(omk):
     targets = {f"{'<語 ' * 100}{n}": {"column": "a"} for n in range(40)}
     rows = [row | {"a": "x"} for row in questions(2)]
@@ -102,7 +117,9 @@ def test_csv_holds_no_formula_and_numbers_stay_numbers(hostile):
     outputs = [row["output"] for row in rows[1:12:2]]
     assert outputs[:3] == [HOSTILE[0], "'=2+3", "'" + HOSTILE[2]]
     assert outputs[4:] == ["-5", "' +SUM(A1)\nsecond line"]
-    assert [rows[1][key] for key in ("sample", "score", "cost_usd")] == ["'=<u>00</u> @it's", "1.0", ""]
+    assert [rows[1][key] for key in ("sample", "score", "cost_usd")] == ["'=<u>00</u> @it's", "0.0", ""]
+    assert [row[f"metrics.{METRIC}"] for row in rows[:2]] == ["1.0", "0.0"]
+    assert all(name[0].isalpha() for name in rows[0])
     assert rows[1]["target"].startswith("'=new") and rows[0]["columns.=topic"] == "__proto__"
 
 
@@ -139,12 +156,14 @@ def test_cost_says_how_it_is_known_and_reuse_spends_nothing(omk, provider):
     omk.write(suite, questions(10))
     omk("run")
     first = omk("show", "--full").stdout
-    assert re.search(r"old +\$0.001 \(reported\) +\$0.01 \(reported\)", first)
-    assert re.search(r"new +\$0.0025 \(estimated\) +\$0.025 \(estimated\)", first)
+    assert re.search(r"cost +shown +\$0.001 +\$0.0025 +\+150%", first)
+    assert re.search(r"old +\$0.01 \(reported\) +– +0\n", first)
+    assert re.search(r"new +\$0.025 \(estimated\) +– +0\n", first)
     omk("run", "--reuse", "latest")
-    times = re.search(r"new .*estimated\) +– +(.*s) +0\n", first)[1].split()
-    line = re.search(r"new +\$0.0025 \(estimated\) +\$0.00 +– +(.*s) +10\n", omk("show", "--full").stdout)
-    assert line[1].split() == times
+    second = omk("show", "--full").stdout
+    assert re.search(r"new +\$0.00 +– +10\n", second)
+    rows = [re.findall(r"^(?:cost|latency) +shown.*", each, re.MULTILINE) for each in (first, second)]
+    assert rows[0] == rows[1] and len(rows[0]) == 2
 
 
 @pytest.mark.parametrize("path", ["no/such/folder.csv", ".omk", "samples.jsonl/x", "x" * 300, "old.omk", ""])

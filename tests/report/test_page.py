@@ -3,7 +3,7 @@ import pytest
 from omk_runtime.cli.export import export as write
 from omk_runtime.report import page as html
 from omk_runtime.store.runfile import RunFile
-from tests.report.conftest import HOSTILE, NEW, latest
+from tests.report.conftest import HOSTILE, METRIC, NEW, latest
 from tests.suites import questions, quiz
 
 
@@ -49,7 +49,7 @@ def test_a_side_by_side_shows_each_pick_with_its_reason(omk, provider, visit):
     omk.write(quiz(provider(), old=1, new=0) | beside, questions(8))
     omk("run", exits=1)
     page = visit(omk)
-    assert cells(page, "Side by side")[0][:2] == ["new", "25.0%"]
+    assert cells(page, "new against old")[0][:4] == ["side_by_side", "primary", "50.0%", "25.0%"]
     assert page.locator(".filters button:visible").all_inner_texts() == ["All 8", "Lost 8", "Flipped 8"]
     picks = opened(page).locator(".readings li")
     assert picks.locator("b").all_inner_texts() == ["✗ lost", "✗ lost", "flip", "flip"]
@@ -64,8 +64,10 @@ def test_the_page_leads_with_the_verdict_and_drills_down_to_a_reply(omk, provide
 
     assert page.inner_text("h1") == "PROGRESS"
     change, low, high = (f"{compared[key]:+.2f}" for key in ("estimate", "low", "high"))
-    assert cells(page, "Change against old") == [["new", change, low, "to", high, "PROGRESS"]]
-    assert cells(page, "Cost")[0][:3] == ["old", "$0.001", "(reported)"]
+    metrics = {row[0]: row[1:] for row in cells(page, "new against old")}
+    assert metrics["rubric"][-5:] == [change, low, "to", high, "better"]
+    assert metrics["cost"][:2] == ["shown", "$0.001"]
+    assert cells(page, "Spending")[0][:3] == ["old", "$0.04", "(reported)"]
     assert len(cells(page, "Judge agreement")) == 2
     assert "omk verify" in section(page, "This run").inner_text()
 
@@ -87,13 +89,13 @@ def test_the_page_leads_with_the_verdict_and_drills_down_to_a_reply(omk, provide
 
 def test_the_interval_is_drawn_where_its_figures_say(hostile, visit):
     (compared,) = hostile.json("show")["comparisons"]
-    plot = section(visit(hostile), "Change against")
-    zero, bar = (plot.locator(name).bounding_box() for name in (".zero", ".interval"))
+    plot = visit(hostile).locator("table.ruled").first
+    zero, bar = (plot.locator(name).first.bounding_box() for name in (".zero", ".interval"))
     tick = plot.locator(".label").last
     box = tick.bounding_box()
     per_point = (box["x"] + box["width"] / 2 - zero["x"]) / float(tick.inner_text())
-    assert (bar["x"] - zero["x"]) / per_point == pytest.approx(compared["low"], abs=0.03)
-    assert bar["width"] / per_point == pytest.approx(compared["high"] - compared["low"], abs=0.03)
+    assert (bar["x"] - zero["x"]) / per_point == pytest.approx(100 * compared["low"], abs=1)
+    assert bar["width"] / per_point == pytest.approx(100 * (compared["high"] - compared["low"]), abs=1)
 
 
 def test_users_text_stays_text(hostile, visit):
@@ -101,6 +103,7 @@ def test_users_text_stays_text(hostile, visit):
     outputs = [opened(page, at).locator(".output").last.inner_text() for at in range(4)]
     assert outputs == [*HOSTILE[:3], "\\u001b[2J\\u0000\\u009b\\u202e\ufffd end"]
     assert NEW.replace("\u202e", "\\u202e") in page.inner_text(".meaning")
+    assert METRIC in page.inner_text(".meaning") and "=topic=<b>@b" in page.inner_text("main")
     assert page.locator("main :is(img, u, i, a, script)").count() == 0
 
 
@@ -111,6 +114,7 @@ def test_the_keyboard_reaches_a_sample_and_a_phone_needs_no_scrolling_sideways(h
         page.keyboard.press(key)
     assert page.locator("details[open] .output").last.inner_text() == HOSTILE[1]
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.locator(".scroll:has(.ruled)").first.evaluate("each => each.scrollWidth <= each.clientWidth")
     page.keyboard.type("/octocat")
     assert page.locator("summary.row").count() == 3
 
@@ -133,9 +137,9 @@ def test_a_treatment_can_be_chosen(omk, provider, visit):
     omk.write(suite, questions(40))
     good, bad = omk.json("run")["comparisons"]
     page = visit(omk)
-    assert page.get_by_role("button", name="Worse").inner_text() == f"Worse {bad['losses']}"
-    page.get_by_label("Treatment").select_option("new")
     assert page.get_by_role("button", name="Better").inner_text() == f"Better {good['wins']}"
+    page.get_by_label("Treatment").select_option("bad")
+    assert page.get_by_role("button", name="Worse").inner_text() == f"Worse {bad['losses']}"
 
 
 def test_one_target_with_a_trace(omk, provider, visit):

@@ -8,18 +8,14 @@ import pytest
 from msgspec.structs import replace
 from scipy import stats
 
-from omk_policy.release import Choices, seal
 from omk_stats import agreement
-from omk_stats.agreement import Pair, agreement_table, unrounded
-from omk_stats.analysis import Node
+from omk_stats.agreement import Method, Pair, agreement_table, unrounded
 from omk_stats.bootstrap import indices, stream
-from omk_stats.design import Design
+from omk_stats.lineage import Node
 
 CASES = json.loads((Path(__file__).parents[2] / "fixtures/reference/agreement.json").read_text())["cases"]
-REFERENCE, GUARDED = (
-    seal(Choices(standard=name, resamples=1000), Design(("only",), (), ())).method
-    for name in ("reference", "guarded")
-)
+REFERENCE = Method(0.05, 1000, 20260616, clusters=False, agreement_interval="fixed-expected")
+GUARDED = Method(0.05, 1000, 20260616, clusters=True, agreement_interval="recomputed")
 
 
 def pairs(ratings):

@@ -4,25 +4,26 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from omk_stats import family, tables, tails
-from omk_stats.analysis import Tail
+from omk_runtime.analysis.reference import held_out
+from omk_runtime.metrics import tables
+from omk_runtime.metrics.readings import Observed, Reading
+from omk_runtime.metrics.tables import EnsembleRow
+from omk_runtime.plan.design import Criterion, Dimension
+from omk_stats import family, tails
 from omk_stats.bootstrap import indices, resample, stream
-from omk_stats.design import Criterion, Dimension
+from omk_stats.estimate import Resampling, Tail
 from omk_stats.numbers import fixed, round4
 from omk_stats.power import required_pairs
-from omk_stats.readings import Observed, Reading
-from omk_stats.scores import held_out
-from omk_stats.tables import EnsembleRow
-from tests.stats.runs import design_of, policy_of, reference, result
+from tests.analysis.runs import result
+from tests.stats.cases import reference
 
 
-def method_of(case, **changes):
-    method = policy_of(design_of(1), standard="reference").method
-    return replace(method, alpha=case["alpha"], resamples=case["resamples"], seed=case["seed"], **changes)
+def resampling_of(case):
+    return Resampling(case["alpha"], case["resamples"], case["seed"])
 
 
-def blocks(values, method):
-    return family.blocks(values, design_of(len(values)), method)
+def blocks(values, trials=1):
+    return family.blocks(values, range(len(values) // trials), trials)
 
 
 def assert_tail(found, expected):
@@ -46,8 +47,8 @@ def test_rounding(case):
 @reference("layers")
 def test_layer_score(case):
     criteria = [
-        Criterion("a", "fact", case["passed"]),
-        Criterion("b", "fact", case["observed"] - case["passed"]),
+        Criterion("a", "fact", case["passed"], "a"),
+        Criterion("b", "fact", case["observed"] - case["passed"], "b"),
     ]
     row = tables.assertion_row(criteria, [Reading("a", Observed(True)), Reading("b", Observed(False))])
     assert row.layers["fact"].score == case["gives"]
@@ -78,40 +79,39 @@ def test_dimensions(case):
 
 @reference("means")
 def test_mean_interval(case):
-    method = method_of(case)
-    assert list(family.infer([blocks(case["values"], method)], [], method, 0)[0][0]) == case["gives"]
+    (found,), _ = family.infer([blocks(case["values"])], [], resampling_of(case))
+    assert [found.value, found.low, found.high] == case["gives"]
 
 
 @reference("differences")
 def test_difference(case):
-    method = method_of(case, design=case["design"])
-    sides = family.Sides(blocks(case["control"], method), blocks(case["treatment"], method), method)
-    (found,) = family.infer([], [sides], method, case["comparisons"])[1]
-    assert [found.estimate, found.low, found.high] == case["gives"]
+    sides = family.Sides(
+        blocks(case["control"]), blocks(case["treatment"]), paired=case["design"] == "paired"
+    )
+    found, tail = family.infer([], [sides] * case["comparisons"], resampling_of(case))[1][0]
+    assert [found.value, found.low, found.high] == case["gives"]
     if sides.units:
-        assert_tail(found.tail, case["tail"])
-        first, *others = resample(sides.series, method.resamples, method.seed)
+        assert_tail(tail, case["tail"])
+        first, *others = resample(sides.series, case["resamples"], case["seed"])
         draws = (first - others[0] if others else first).tolist()
         assert [sides.estimate(), *draws[:3], draws[-1]] == case["unrounded"]
 
 
 @reference("families")
 def test_family(case):
-    """Trials, gaps, and pairing blocks of several samples, which are what clusters are here."""
-    method, names = method_of(case, design=case["design"]), list(case["scores"])
-    design = design_of(len(case["blocks"]), targets=names, clusters=case["blocks"], trials=case["trials"])
-    arms = [family.blocks(values, design, method) for values in case["scores"].values()]
+    """Trials, gaps, and pairing blocks of several samples."""
+    arms = [blocks(values, case["trials"]) for values in case["scores"].values()]
     control, *others = (
-        family.blocks(values, design, replace(method, clusters=True))
+        family.blocks(values, case["blocks"], case["trials"])
         for values in case.get("blocked", case["scores"]).values()
     )
-    pairs = [family.Sides(control, other, method) for other in others]
-    estimates, contrasts = family.infer(arms, pairs, method, len(pairs))
-    assert [[len(arm), *each] for arm, each in zip(arms, estimates, strict=True)] == case["targets"]
-    assert [[each.units, each.estimate, each.low, each.high] for each in contrasts] == case["comparisons"]
-    for contrast, tail in zip(contrasts, case["tails"], strict=True):
+    pairs = [family.Sides(control, other, paired=case["design"] == "paired") for other in others]
+    estimates, compared = family.infer(arms, pairs, resampling_of(case))
+    assert [[each.units, each.value, each.low, each.high] for each in estimates] == case["targets"]
+    assert [[each.units, each.value, each.low, each.high] for each, _ in compared] == case["comparisons"]
+    for (_, found), tail in zip(compared, case["tails"], strict=True):
         if tail:
-            assert_tail(contrast.tail, tail)
+            assert_tail(found, tail)
 
 
 @reference("clopper_pearson")

@@ -1,36 +1,65 @@
-"""What omk 0.1.0 stored opens whole. See fixtures/format-1/README.md, and never regenerate those files."""
+"""What any release stored opens whole. See each fixtures/format-*/README.md, and never edit those files."""
 
 import json
+import re
+import shlex
 import shutil
-import subprocess
-import sys
+import sqlite3
+from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
 
+import omk_runtime
 from omk_runtime import cli
+from omk_runtime.store.runfile import RunFile
 from tests.conftest import ROOT
+from tests.store.tampering import edit
 
-STORED = ROOT / "fixtures/format-1"
-FINISHED = [
-    *("first", "fixed", "sequential", "side-by-side", "side-by-side-assertions", "ratings-pending"),
-    *("ratings", "worst-case", "reference", "non-inferiority", "solo", "epoch", "reused", "clusters"),
-    *("tools", "python"),
+COMMON = [
+    *("fixed", "sequential", "side-by-side", "side-by-side-assertions", "ratings-pending", "ratings"),
+    *("worst-case", "reference", "non-inferiority", "solo", "reused", "clusters", "tools", "python"),
 ]
-UNFINISHED = ["cancelled", "out-of-budget"]
-UNBROKEN = "sha256:ccc17397f91254716dc48dcd9392315593f93f3bc3cfd56266f12c6247cc3022"  # of their suite
+OWN = {1: ["first", "epoch"], 2: ["protocols", "reanalysis", "guardrails"]}
+STOPPED = ["cancelled", "out-of-budget"]  # each needs 40 calls in all
+FINISHED = [(version, name) for version, own in OWN.items() for name in COMMON + own]
+UNFINISHED = [(version, name) for version in OWN for name in STOPPED]
 
 
-def printed(name):
-    return json.loads((STORED / f"runs/{name}.json").read_text())
+def stored(version):
+    return ROOT / f"fixtures/format-{version}"
 
 
-def unpack(omk, name):
+def printed(version, name):
+    return json.loads((stored(version) / f"runs/{name}.json").read_text())
+
+
+def unpack(omk, version, name):
     """Put a run where omk wrote it, below its suite. Nothing opens the stored file itself."""
-    shutil.copytree(STORED / "suites" / name, omk.folder, dirs_exist_ok=True)
+    shutil.copytree(stored(version) / "suites" / name, omk.folder, dirs_exist_ok=True)
+    if (version, name) == (1, "non-inferiority"):  # the upgrade step: a margin on a rate is written with %
+        shutil.copy(stored(2) / "suites" / name / "omk.yaml", omk.folder)
     (omk.folder / ".omk/runs").mkdir(parents=True)
-    shutil.copy(STORED / f"runs/{name}.omk", omk.folder / ".omk/runs")
+    shutil.copy(stored(version) / f"runs/{name}.omk", omk.folder / ".omk/runs")
     return f".omk/runs/{name}.omk"
+
+
+def untouched(omk, version, run):
+    return (omk.folder / run).read_bytes() == (stored(version) / run.removeprefix(".omk/")).read_bytes()
+
+
+def within(new, old):
+    """`new`, less the fields that `old` lacks."""
+    if isinstance(new, dict) and isinstance(old, dict):
+        return {name: within(value, old[name]) for name, value in new.items() if name in old}
+    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
+        return list(map(within, new, old))
+    return new
+
+
+def offered(refusal):
+    """The arguments of each command in a refusal's fix."""
+    return [shlex.split(each) for each in re.findall(r"`omk ([^`]+)`", refusal.stderr.split("fix:")[1])]
 
 
 @pytest.fixture
@@ -41,123 +70,206 @@ def server(provider, monkeypatch):
     return started
 
 
-@pytest.fixture
-def registry(omk, monkeypatch):
-    """The stored files, over the history that their seals name."""
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
-    monkeypatch.setenv("OMK_REGISTRY", str(root := omk.folder / "registry"))
-    subprocess.run(["git", "clone", "-q", STORED / "registry.bundle", root], check=True)
-    shutil.copytree(STORED / "registry", root, dirs_exist_ok=True)
-    assert not subprocess.check_output(["git", "status", "--porcelain"], cwd=root)
-
-
-@pytest.fixture
-def vault(omk, registry):
-    if not shutil.which("ssh-keygen"):
-        pytest.skip("needs OpenSSH's `ssh-keygen` on PATH")
-    root = shutil.copytree(STORED / "vault", omk.folder / "vault")
-    root.chmod(0o700)
-    return root
+def unbroken(omk):
+    """The digest of the unfinished runs' suite, when it runs to its end."""
+    return omk.json("run", "--set", "budget.calls=99", exits=0)["result_digest"]
 
 
 def test_every_stored_run_is_tested():
-    assert {path.stem for path in STORED.glob("runs/*")} == {*FINISHED, *UNFINISHED}
+    found = {(version, path.stem) for version in OWN for path in stored(version).glob("runs/*")}
+    assert found == {*FINISHED, *UNFINISHED}
 
 
-@pytest.mark.parametrize("name", FINISHED + UNFINISHED)
-def test_a_run_opens_verifies_and_exports(omk, name):
-    run, old = unpack(omk, name), printed(name)
-    assert omk.json("show", run, exits=0) == old
-    assert omk.json("verify", run, exits=0)["result_digest"] == old["result_digest"]
+@pytest.mark.parametrize(("version", "name"), FINISHED + UNFINISHED)
+def test_a_run_opens_verifies_and_exports(omk, version, name):
+    run, old = unpack(omk, version, name), printed(version, name)
+    assert within(omk.json("show", run, exits=0), old) == old
+    verified = omk.json("verify", run, exits=0)
+    assert (verified["result_digest"], verified["format"]) == (old["result_digest"], version)
+    assert verified["only_checked"] == (["statistics", "verdict"] if version == 1 else [])
+    assert omk_runtime.read(omk.folder / run).verdict == old["decision"]["verdict"]
+    path = str(omk.folder / run)
     for kind in ("html", "markdown", "junit", "csv", "jsonl", "recording"):
-        done = CliRunner().invoke(cli.omk, ["export", str(omk.folder / run), "--format", kind])  # quicker
+        done = CliRunner().invoke(cli.omk, ["export", path, "--format", kind], catch_exceptions=False)
         assert done.exit_code == 0 and all(target in done.stdout for target in old["targets"]), kind
-    assert (omk.folder / run).read_bytes() == (STORED / f"runs/{name}.omk").read_bytes()
+    shown = CliRunner().invoke(cli.omk, ["show", path], catch_exceptions=False)
+    assert shown.exit_code == 0 and ("0.1.0" in shown.stdout) == (version == 1)
+    assert "Over 0 " not in shown.stdout
+    page = omk.folder / "report.html"
+    CliRunner().invoke(cli.omk, ["view", path, "--no-open", "-o", str(page)], catch_exceptions=False)
+    assert old["run_id"] in page.read_text()
+    assert untouched(omk, version, run)
 
 
-@pytest.mark.parametrize("name", FINISHED)
-def test_a_run_lends_its_answers(omk, server, name):
-    run, old = unpack(omk, name), printed(name)
+@pytest.mark.parametrize("version", OWN)
+def test_every_run_is_listed(omk, version):
+    (omk.folder / ".omk/runs").mkdir(parents=True)
+    verdicts = {}
+    for path in stored(version).glob("runs/*.omk"):
+        old = printed(version, path.stem)
+        shutil.copy(path, omk.folder / f".omk/runs/{old['run_id']}.omk")
+        verdicts[old["run_id"]] = old["decision"]["verdict"]
+    assert {each["run_id"]: each["verdict"] for each in omk.json("list", exits=0)["runs"]} == verdicts
+
+
+@pytest.mark.parametrize(("version", "name"), FINISHED)
+def test_a_run_lends_its_answers(omk, server, version, name):
+    run, old = unpack(omk, version, name), printed(version, name)
     replayed = omk.json("run", "--replay", run)
-    assert replayed["status"] == "completed"
     assert replayed["usage"]["calls"] == server.stats()["requests"] == 0
-    if name == "first":  # its suite lacks the one assertion of the behavior layer
-        for target, arm in replayed["targets"].items():
+    assert replayed["status"] == "completed"
+    if name == "ratings":  # ratings are not lent
+        assert replayed["decision"]["reasons"] == ["human-ratings-pending"]
+    elif version == 2:
+        assert replayed["result_digest"] == old["result_digest"]
+    elif name == "epoch":  # a look's answers give no second verdict
+        assert replayed["decision"]["verdict"] is None
+    if version == 1 and name not in ("sequential", "worst-case"):  # whose rules have changed
+        for target, arm in replayed["targets"].items():  # the suite of `first` lacks one layer
             assert arm["layers"].items() <= old["targets"][target]["layers"].items()
             assert arm["coverage"]["observed"] == arm["coverage"]["planned"]
-    elif name == "epoch":  # a look's answers give no second verdict
-        assert (replayed["targets"], replayed["decision"]["verdict"]) == (old["targets"], None)
-    elif name == "ratings":  # ratings are not lent
-        assert replayed["result_digest"] == printed("ratings-pending")["result_digest"]
-    else:
-        assert replayed["result_digest"] == old["result_digest"]
 
     reused = omk.json("run", "--reuse", run)
     failed = 1 if name == "worst-case" else 0  # which `--reuse` calls for again
     assert reused["usage"]["calls"] == server.stats()["requests"] == failed
     assert failed or reused["result_digest"] == replayed["result_digest"]
+    assert untouched(omk, version, run)
 
 
-@pytest.mark.parametrize("name", UNFINISHED)
-def test_an_unfinished_run_lends_what_it_has(omk, server, name):
-    run, has = unpack(omk, name), printed(name)["usage"]["calls"]
+@pytest.mark.parametrize(("version", "name"), UNFINISHED)
+def test_an_unfinished_run_lends_what_it_has(omk, server, version, name):
+    run, old = unpack(omk, version, name), printed(version, name)
+    has = sum(arm["coverage"]["observed"] for arm in old["targets"].values())
     arms = omk.json("run", "--replay", run, exits=3)["targets"].values()
     assert (sum(arm["coverage"]["observed"] for arm in arms), server.stats()["requests"]) == (has, 0)
     result = omk.json("run", "--reuse", run, "--set", "budget.calls=99", exits=0)
-    assert (result["result_digest"], server.stats()["requests"]) == (UNBROKEN, 40 - has)
+    assert server.stats()["requests"] == 40 - has
+    assert result["result_digest"] == unbroken(omk)
 
 
-@pytest.mark.parametrize("name", UNFINISHED)
-def test_an_unfinished_run_resumes(omk, server, name):
-    run, has = unpack(omk, name), printed(name)["usage"]["calls"]
-    result = omk.json("resume", run, "--set", "budget.calls=99", exits=0)
-    assert (result["result_digest"], server.stats()["requests"]) == (UNBROKEN, 40 - has)
-    omk("verify", run, exits=0)
+@pytest.mark.parametrize(("version", "name"), UNFINISHED)
+def test_an_unfinished_run_goes_on_and_loses_no_answer(omk, server, version, name):
+    run, old = unpack(omk, version, name), printed(version, name)
+    command = ["resume", run, "--set", "budget.calls=99"]
+    if version == 1:
+        (command,) = offered(omk(*command, exits=2))
+        assert command == ["run", "--reuse", run, "--set", "budget.calls=99"]
+    result = omk.json(*command, exits=0)
+    has = sum(arm["coverage"]["observed"] for arm in old["targets"].values())
+    assert server.stats()["requests"] == 40 - has
+    assert result["result_digest"] == unbroken(omk)
+    omk("verify", result["path"], exits=0)
+    assert untouched(omk, version, run) == (version == 1)
 
 
-def test_a_run_that_waits_for_ratings_takes_its_sheet(omk):
-    run = unpack(omk, "ratings-pending")
-    result = omk.json("gold", run, STORED / "suites/ratings/scripted-ratings.csv", exits=0)
-    assert result["result_digest"] == printed("ratings")["result_digest"]
+@pytest.mark.parametrize("version", OWN)
+def test_a_run_that_waits_for_ratings_takes_its_sheet(omk, version):
+    run = unpack(omk, version, "ratings-pending")
+    command = ["gold", run, stored(version) / "suites/ratings/scripted-ratings.csv"]
+    if version == 1:
+        replay, command = offered(omk(*command, exits=2))
+        assert omk.json(*replay, exits=3)["usage"]["calls"] == 0
+    assert omk.json(*command, exits=0)["result_digest"] == printed(2, "ratings")["result_digest"]
+    assert untouched(omk, version, run)
 
 
-def test_a_recording_replays(omk):
-    shutil.copytree(STORED / "recording", omk.folder, dirs_exist_ok=True)
-    old = json.loads((omk.folder / "result.json").read_text())
+@pytest.mark.parametrize("version", OWN)
+def test_a_judge_is_checked_against_people(omk, version):
+    run = unpack(omk, version, "ratings-pending")
+    rows = [json.loads(line) for line in (omk.folder / "samples.jsonl").read_text().splitlines()]
+    (omk.folder / "people.csv").write_text("id,score\n" + "".join(f"{row['id']},3\n" for row in rows))
+    pairs = omk.json("gold", run, "people.csv", "--target", "old", exits=0)["rows"]
+    mean = sum(each["judge"] for each in pairs) / len(rows)
+    assert mean == pytest.approx(printed(version, "ratings-pending")["targets"]["old"]["mean"], abs=1e-3)
+
+
+@pytest.mark.parametrize("version", OWN)
+def test_a_recording_replays(omk, version):
+    shutil.copytree(stored(version) / "recording", omk.folder, dirs_exist_ok=True)
+    today = json.loads((stored(2) / "recording/result.json").read_text())  # of the same suite and replies
     result = omk.json("run", "--replay", "recording.jsonl")
-    assert (result["result_digest"], result["usage"]["calls"]) == (old["result_digest"], 0)
+    assert (result["result_digest"], result["usage"]["calls"]) == (today["result_digest"], 0)
 
 
-def test_a_registry_is_sound_and_shows_its_epochs(omk, registry):
-    omk("registry", "check", exits=0)
-    looked, waiting, tuning = (omk.json("epoch", "show", e, exits=0) for e in ("looked", "waiting", "tuning"))
-    assert (looked["state"], looked["looks"]) == ("active", "1 of 1")
-    assert looked["verdicts"] == {printed("epoch")["run_id"]: "PROGRESS"}
-    assert (waiting["state"], waiting["looks"], tuning["state"]) == ("active", "0 of 1", "draft")
+def test_format_1_is_given_in_the_types_of_today(omk):
+    old = printed(1, "fixed")
+    with RunFile.open(omk.folder / unpack(omk, 1, "fixed")) as run:
+        policy, end, graded = run.plan.policy, run.conclusion(), [each.graded for each in run.graded()]
+        assert (run.format, policy.primary.name) == (1, "composite")
+    assert {"contains", "word_count_max", "rubric", "cost"} <= policy.metrics.keys()
+    change, was = end.analysis.comparisons[0].metrics["composite"], old["comparisons"][0]
+    assert (change.role, change.estimate, change.low) == ("primary", was["estimate"], was["low"])
+    assert end.analysis.targets["new"].metrics["composite"].value == old["targets"]["new"]["mean"]
+    cost = sum(each.use.cost_usd for each in graded if each.target == "new")
+    assert cost == pytest.approx(old["usage"]["targets"]["new"]["cost_usd"])
 
 
-def test_an_epoch_gives_only_the_look_that_it_has_left(omk, registry, server):
-    assert "look" in omk("run", "--epoch", "looked", exits=2).stderr
-    assert server.stats()["requests"] == 0
-    result = omk.json("run", "--epoch", "waiting", exits=0)
-    assert "epoch-confirmatory" in result["decision"]["reasons"]
-    assert "correct" in result["comparisons"][0]["critical"]
-    assert omk.json("epoch", "show", "waiting")["verdicts"] == {result["run_id"]: "PROGRESS"}
-    omk("registry", "check", exits=0)
+def test_a_reason_that_no_rule_gives_any_more_is_kept(omk):
+    result = omk_runtime.read(omk.folder / unpack(omk, 1, "ratings"))
+    assert "human-ratings-confirm" in result.decision.reasons
 
 
-def test_a_vault_opens_and_its_run_verifies(omk, vault):
-    shown = json.loads(omk("org", "show", "tuning", "--vault", vault, exits=0).stdout)
-    assert shown == json.loads((STORED / "vault.json").read_text())
-    (run,) = vault.glob("runs/*/*.omk")
-    assert omk.json("verify", run, exits=0)["result_digest"] in json.dumps(shown["ledger"])
+@pytest.mark.parametrize("name", ["side-by-side", "side-by-side-assertions"])
+def test_a_win_rate_that_decided_is_the_primary(omk, name):
+    result, old = omk_runtime.read(omk.folder / unpack(omk, 1, name)), printed(1, name)["comparisons"][0]
+    rate, change = (
+        result.targets["new"].metrics["side_by_side"],
+        result.comparisons[0].metrics["side_by_side"],
+    )
+    assert (result.decision.primary, change.role) == ("side_by_side", "primary")
+    assert (rate.value, rate.low) == (old["side_by_side"]["win_rate"], old["side_by_side"]["low"])
+    assert change.estimate == pytest.approx(rate.value - 0.5)
 
 
-def test_a_signed_decision_verifies(vault):
-    signed = STORED / "signed"
-    released = json.loads((signed / "decision.json").read_text())["release_at"]
-    # A statement lasts a day, so the command runs with its clock at the release.
-    then = f"import runpy, time; time.time = lambda: {released}; runpy.run_module('omk_runtime')"
-    command = [sys.executable, "-c", then, "org", "check", signed / "decision.json", signed / "candidate.md"]
-    options = ["--attestor", vault / "attestor.pub", "--epoch", "tuning", "--status", signed / "status.json"]
-    assert subprocess.check_output([*command, *options], cwd=vault, text=True).startswith("pass: ")
+def test_verify_says_what_it_only_checked(omk):
+    said = omk("verify", unpack(omk, 1, "solo"), exits=0).stdout
+    assert "Only checked against their digests: the statistics and the verdict (SOLO)" in said
+
+
+@pytest.mark.parametrize(
+    ("table", "old", "new", "says"),
+    [
+        ("answers", "WRONG", "RIGHT", "output.text is stored as 'WRONG"),
+        ("answers", '"input_tokens":20', '"input_tokens":2', "the usage"),
+        ("outputs", "WRONG", "RIGHT", "the output of target"),
+        ("units", '"value":false', '"value":true', "result.value is stored as True"),
+        ("units", '"consensus":5.0', '"consensus":4.0', "consensus is stored as 4.0"),
+        ("units", ',"stddev":0.0', "", "stddev is stored as '(absent)'"),
+        ("samples", "Question", "Puzzle", "not those that the plan sealed"),
+        ("meta", '"exact_test":true', '"exact_test":false', "sealed digest"),
+        ("meta", '"verdict":"PROGRESS"', '"verdict":"NOISE"', "the result does not have its stored digest"),
+        ("meta", '"p_exact":true,', "", "the result does not have its stored digest"),
+        ("meta", '"judge-agreement","version":1', '"judge-agreement","version":2', "`judge-agreement`"),
+        ("meta", '"basis":"', '"basis":"0', "the analysis"),
+        ("meta", '"analysis":', '"other":', "not as omk 0.1.0 wrote it"),
+    ],
+)
+@pytest.mark.parametrize("forge", [False, True])
+def test_a_change_to_format_1_is_found(omk, table, old, new, says, forge):
+    edit(run := omk.folder / unpack(omk, 1, "fixed"), table, old, new, forge)
+    with pytest.raises(omk_runtime.Mismatch, match=re.escape(says) if forge else None):
+        omk_runtime.verify(run)
+
+
+@pytest.mark.parametrize("table", ["meta", "samples", "attempts", "answers", "outputs", "units"])
+def test_a_row_that_is_gone_from_format_1_is_found(omk, table):
+    with closing(sqlite3.connect(omk.folder / (run := unpack(omk, 1, "solo")))) as db, db:
+        db.execute(f"DELETE FROM {table} WHERE seq = 3")
+    assert omk.json("verify", run, exits=1)["verified"] is False
+
+
+def test_a_killed_run_of_format_1_is_never_written_to(omk, server):
+    """Its last commits, which here take away its conclusion, are only in the log beside it."""
+    source, killed = omk.folder / unpack(omk, 1, "out-of-budget"), ".omk/runs/killed.omk"
+    with closing(sqlite3.connect(source, isolation_level=None)) as db:
+        db.executescript("PRAGMA journal_mode = WAL; DELETE FROM meta WHERE name NOT IN ('plan', 'origin')")
+        files = [shutil.copy(f"{source}{end}", omk.folder / f"{killed}{end}") for end in ("", "-wal")]
+    before = [path.read_bytes() for path in files]
+    assert "killed" in omk.json("show", killed, exits=0)["message"]
+    omk("show", killed, exits=0)
+    assert "no conclusion" in omk("verify", killed, exits=1).stdout
+    with pytest.raises(omk_runtime.InputError, match="--reuse"):
+        omk_runtime.resume(omk.folder / killed)
+    (command,) = offered(omk("resume", killed, "--set", "budget.calls=99", exits=2))
+    assert omk.json(*command, exits=0)["usage"]["reused"] == 16
+    assert [path.read_bytes() for path in files] == before

@@ -73,7 +73,8 @@ def test_stored_samples_give_the_plans_digest(suite):
     odd = {"id": "\U0001f600", "input": "\ud800\0\x1b", "expected": {"n": 10**30, "x": 1e308}, "old": ""}
     loaded = suite(JUDGED, [*ROWS, odd])
     stored = [
-        msgspec.json.decode(loaded.samples.encoded(case.id), type=Sample) for case in loaded.plan.design.cases
+        msgspec.json.decode(loaded.samples.encoded(entry.id), type=Sample)
+        for entry in loaded.plan.design.samples
     ]
     assert samples_digest(map(fingerprint, stored)) == loaded.plan.samples
     assert [sample.id for sample in stored][:3] == ["1", "10", "11"]
@@ -91,9 +92,9 @@ def test_clusters_join_by_label_and_by_content(suite):
         {"input": "w", "tone": "a"},
         {"input": "w", "tone": "b"},
     ]
-    assert [case.cluster for case in suite(rows=rows).plan.design.cases] == list("1114166")
+    assert [entry.cluster for entry in suite(rows=rows).plan.design.samples] == list("1114166")
     own = "targets: {a: {model: ollama/m, prompt: '{{ tone }} {{ input }}'}}"
-    assert [case.cluster for case in suite(own, rows).plan.design.cases] == list("1114167")
+    assert [entry.cluster for entry in suite(own, rows).plan.design.samples] == list("1114167")
 
 
 def test_columns_can_be_mapped(suite):
@@ -128,7 +129,7 @@ MOCKS = {"mocks": [{"tool": "Read", "return": "x"}]}
         ("", {"assertions": "contains Paris"}, "assertions: this is not a list"),
         ("", asserting("contains", valeu="x"), "assertions[0].valeu: unknown key"),
         ("assertions: []", {}, "nothing scores this sample"),
-        ("assertions: []", MIXED, "counts in no score"),
+        ("assertions: []\ndecision: {standard: reference}", MIXED, "is in no layer"),
         ("", {"rubric": "Good"}, "a rubric needs a judge"),
         ("", asserting("answer_relevancy"), "`answer_relevancy` needs a judge"),
         (JUDGED, {"rubric": {"a": {"criterion": "x", "weight": 0.5}}}, "the weights sum to 0.5"),
@@ -182,8 +183,8 @@ def test_a_rows_rubric_replaces_the_suites(suite):
 
 def test_only_judges_that_are_asked_are_sealed(suite):
     judges = "judges: [ollama/j, {model: ollama/j, params: {temperature: 1}}]\n"
-    assert suite(judges + "rubric: Good").plan.design.members == ("ollama/j", "ollama/j#2")
-    assert suite(judges + "assertions: [{type: answer_relevancy}]").plan.design.members == ("ollama/j",)
+    assert suite(judges + "rubric: Good").plan.design.judges == ("ollama/j", "ollama/j#2")
+    assert suite(judges + "assertions: [{type: answer_relevancy}]").plan.design.judges == ("ollama/j",)
     assert [model.name for model in suite(judges).models] == ["m"]
 
 

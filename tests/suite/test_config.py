@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import jsonschema_rs
@@ -18,7 +19,6 @@ TARGET = "targets:\n  v1:\n    model: ollama/m\n"
         ("trials: many", "omk.yaml:1: trials: found `many`", "a whole number"),
         ("trials: 0", "omk.yaml:1: trials: `0` is not allowed", ">= 1"),
         ("decision:\n  standard: guraded", "omk.yaml:2: decision.standard", "`guarded`"),
-        ("decision:\n  design: independent\n  non_inferiority: 0.2", "omk.yaml:3", "design: paired"),
         ("\ndataset: gone.csv", "omk.yaml:2: dataset: cannot read gone.csv", "No such file"),
         ("dataset: []", "omk.yaml:1: dataset: the dataset has no rows", ""),
         ("targets: {}", "omk.yaml:1: targets", "empty"),
@@ -164,3 +164,43 @@ def test_the_json_schema_agrees_with_the_loader():
         assert not validator.is_valid(good | change)
         with pytest.raises(InputError):
             load(good | change)
+
+
+def test_the_json_schema_takes_names_and_the_keys_of_a_decision(omk):
+    validator = jsonschema_rs.validator_for(json.loads(omk("schema", exits=0).stdout))
+    guardrails = {
+        "tokens": {"margin": "10%"},
+        "latency_p95": {"at_most": "2s"},
+        "polite": {"max_failures": 0},
+        "clear": {"margin": 0.2, "at_least": 4},
+    }
+    decision = {"primary": "right", "guardrails": guardrails, "slices": ["topic"], "ignore": ["json_valid"]}
+    good = {
+        "dataset": [{"input": "a", "topic": "t"}],
+        "targets": {"v1": {"model": "ollama/m"}, "v2": {"model": "ollama/n"}},
+        "assertions": [
+            {"name": "right", "type": "contains", "value": "a"},
+            {"name": "polite", "type": "assert-set", "children": [{"type": "not_contains", "value": "b"}]},
+            {"type": "json_valid"},
+        ],
+        "rubric": {"clear": "Is clear."},
+        "judges": ["ollama/j"],
+    }
+    for more in (
+        {"non_inferiority": "2%", "missing": "complete"},
+        {"least_gain": "1%", "stopping": "sequential", "futility": False},
+        {"power": {"effect": "5%", "sd": "40%"}},
+    ):
+        written = good | {"decision": decision | more}
+        assert validator.is_valid(written)
+        load(written).close()
+    for bad in (
+        {"guardrails": {"polite": {"max_failure": 0}}},
+        {"guardrails": {"polite": {"max_failures": -1}}},
+        {"guardrails": ["polite"]},
+        {"futility": "sometimes"},
+    ):
+        written = good | {"decision": decision | bad}
+        assert not validator.is_valid(written)
+        with pytest.raises(InputError):
+            load(written)

@@ -1,3 +1,4 @@
+# Does loading the routed skill give the right answer more often than loading none?
 # Routing succeeds on these requests. The skills' facts are stale or missing, so this task fails.
 dataset: ../datasets/requests-development.jsonl
 columns: {expected: answer}
@@ -5,4 +6,6 @@ targets:
   unaided: {python: "desk.py:unaided", files: [../skills]}
   routed: {python: "desk.py:routed", files: [../skills]}
 assertions:
-  - {type: equals, value: "{{ expected }}"}
+  - {name: correct, type: equals, value: "{{ expected }}"}
+decision:
+  primary: correct

@@ -1,3 +1,4 @@
+# Is each skill's health reported correctly? One wrong report fails it.
 dataset:
   - {id: accounts, input: accounts, expected: healthy}
   - {id: refunds, input: refunds, expected: healthy}
@@ -6,4 +7,7 @@ dataset:
 targets:
   health: {python: "desk.py:health", files: [../skills]}
 assertions:
-  - {type: equals, value: "{{ expected }}"}
+  - {name: correct, type: equals, value: "{{ expected }}"}
+decision:
+  primary: correct
+  guardrails: {correct: {max_failures: 0}}

@@ -1,19 +1,22 @@
 """Whether the tasks can support a claim about a surface. No number of tasks makes up for a gap."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from omk_policy.studies.registry.tasks import STAGES, Claim, Task
+from omk_policy.release import Conflict, Metric
+from omk_policy.release.amounts import read_change, spell_change
+from omk_policy.studies.registry.tasks import STAGES, Claim, RegisteredTask
 from omk_stats.records import Record
 
 
 class Evidence(Record, frozen=True):
     """A task, and what its suite shows about it."""
 
-    task: Task
+    task: RegisteredTask
     samples: int
     models: tuple[str, ...]
     runtimes: tuple[str, ...]
-    detectable: float | None
+    primary: Metric
+    detectable: float | None  # the least change in it that the suite can show
     calibrated: bool  # it has no judge, or its rubric records each judge's agreement with people
 
 
@@ -35,7 +38,7 @@ def gaps(surface: str, claim: Claim, evidence: Iterable[Evidence]) -> list[str]:
         "negative controls": any(task.negative_controls for task in tasks),
         "adversarial variants": any(task.adversarial_variants for task in tasks),
         "calibration of every judge": all(each.calibrated for each in found),
-        f"power to resolve {claim.effect:g}": any((e.detectable or 5) <= claim.effect for e in found),
+        **_power(claim, found),
         **{
             f"failure mode `{m}`": any(m in task.failure_modes for task in tasks) for m in claim.failure_modes
         },
@@ -44,3 +47,18 @@ def gaps(surface: str, claim: Claim, evidence: Iterable[Evidence]) -> list[str]:
         **{f"runtime `{r}`": any(r in each.runtimes for each in found) for r in claim.runtimes},
     }
     return [f"no {what}" for what, holds in covered.items() if not holds]
+
+
+def _power(claim: Claim, found: Sequence[Evidence]) -> dict[str, bool]:
+    """Only a task whose primary is in the effect's units can resolve it. If none is, the gap says why."""
+    readable, refusals = [], []
+    for each in found:
+        try:
+            readable.append((each, read_change(claim.effect, each.primary, ("effect",))))
+        except Conflict as conflict:
+            refusals.append(f"{conflict.cause}: {conflict.fix}")
+    if not readable:
+        return {f"task in the units of `effect` ({refusals[0]})": False}
+    resolved = any(each.detectable is not None and each.detectable <= effect for each, effect in readable)
+    first, effect = readable[0]
+    return {f"power to resolve {spell_change(effect, first.primary)}": resolved}

@@ -1,13 +1,19 @@
-"""An epoch: what its author chose, what was frozen from its suite, and what a departure from either means."""
+"""A question or a threshold that is chosen after the results proves nothing, so an epoch fixes them first.
+
+Here are what its author writes, what is frozen from its suite, and what a departure from either means.
+"""
 
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from omk_policy.release import Outlook, Policy, Reason
+from omk_policy.release import Blocker, Metric, Reason
+from omk_policy.release.choices import Amount
 from omk_policy.studies.registry.lifecycle import Refused
 from omk_policy.studies.registry.tasks import Ceiling, Text, Texts
-from omk_stats.records import Record, digest
+from omk_stats.records import Record
+
+FORMAT = 2  # of a manifest
 
 
 class Bridge(Record, frozen=True):
@@ -23,8 +29,8 @@ class Protocol(Record, frozen=True):
     task: str | None = None  # in place of `suite`
     claim: str | None = None  # SURFACE/CLAIM, whose coverage must pass
     exploratory: tuple[Text, ...] = ()  # questions that will be asked, and decide nothing
-    practical_effect: Annotated[float, Meta(ge=0, le=4)] | None = None
-    margins: dict[str, Annotated[float, Meta(gt=0, lt=4)]] = {}  # by critical dimension or layer
+    practical_effect: Amount | None = None  # the least gain in the primary
+    margins: dict[str, Amount] = {}  # by metric: how much worse than the control it may be
     exclude: dict[str, Text] = {}  # why, by sample id
     independence: Text | None = None  # why related samples may count apart
     recorded_outputs: Text | None = None  # why outputs that predate the seal may count
@@ -58,26 +64,37 @@ class Components(Record, frozen=True, omit_defaults=False):
     units: int
     replications: dict[str, int]
     seed: int
-    policy: Policy  # error rate, thresholds, margins, and the rules for stopping and for missing data
+    policy: dict[str, Any]  # as plain data, so that it still opens when `Policy` has changed
     harness: dict[str, Any]
     prices: dict[str, Any]
     task: str | None
     plan: str
 
 
+class Sensitivity(Record, frozen=True):
+    """What one look can show of the primary and of each guardrail that has a margin, in their own units."""
+
+    power: float
+    sd: dict[str, float]  # of one unit's change
+    detectable: dict[str, float | None]  # the least gain, or the least margin; None if there is none
+    blockers: tuple[Blocker, ...]  # why no result could be PROGRESS
+
+
 class Manifest(Record, frozen=True):
+    """manifest.json: all that an epoch freezes."""
+
+    format: int
     id: str
     protocol: Protocol
+    primary: Metric
     analysis: dict[str, str]  # the estimand, the units and the multiplicity method, in words
     population: Population
     components: Components
     experiment: str  # the digest of the targets and scorers, whatever the rows and thresholds
-    sensitivity: Outlook
+    sensitivity: Sensitivity
     calls: int  # of one look, without retries
     ceiling: Ceiling  # of all its runs together
-
-    def digest(self) -> str:
-        return digest(self)
+    digest: str = ""  # of the JSON that it was read from, and so never part of that JSON
 
 
 class History(Record, frozen=True, omit_defaults=False):
@@ -94,39 +111,27 @@ class History(Record, frozen=True, omit_defaults=False):
 Role = Literal["confirmatory", "exploratory", "bridge"]
 
 
-def describe(protocol: Protocol, policy: Policy, comparisons: int) -> dict[str, str]:
-    paired = policy.method.design == "paired"
-    side = policy.method.side_by_side
-    composite = "the mean composite score over units" + ", treatment minus control" * bool(comparisons)
-    estimands = [composite] * (side != "alone") + ["the win rate side by side, with ties as half"] * bool(
-        side
-    )
-    both = ", estimands (2)" * (len(estimands) > 1)
-    return {
-        "estimand": "; and ".join(estimands),
-        "experimental_unit": "a sample; its trials, turns and judge calls are measurements within it",
-        "analysis_unit": "a cluster of the suite" if protocol.independence else "a group of related samples",
-        "blocking": "by unit, which every target answers" if paired else "none",
-        "multiplicity": f"Bonferroni, over comparisons ({comparisons}){both} and looks ({protocol.looks})",
-    }
-
-
 def deviations(sealed: Components, now: Components) -> tuple[Reason, ...]:
     """Why a run of `now` cannot confirm what `sealed` preregistered."""
-    old, new = sealed.policy.method, now.policy.method
+
+    def differs(*keys: str) -> bool:
+        return any(now.policy.get(key) != sealed.policy.get(key) for key in keys)
+
     found: dict[Reason, bool] = {
         "epoch-drift": now != sealed,
         "epoch-optional-stopping": now.samples > sealed.samples
-        or (now.replications, new.stopping) != (sealed.replications, old.stopping),
-        "epoch-post-result-exclusion": now.samples < sealed.samples or new.missing != old.missing,
+        or now.replications != sealed.replications
+        or differs("sequential", "futility"),
+        "epoch-post-result-exclusion": now.samples < sealed.samples or differs("missing"),
         "epoch-unregistered-comparison": not set(now.comparisons) <= set(sealed.comparisons),
         "epoch-pseudoreplication": now.samples <= sealed.samples and now.units > sealed.units,
     }
     return tuple(reason for reason, applies in found.items() if applies)
 
 
-def check_bridge(bridge: Bridge, old: Components, new: Components) -> None:
+def check_bridge(bridge: Bridge, earlier: Manifest, later: Manifest) -> None:
     """A bridge may span a change of model or scorer, and nothing else."""
+    old, new = earlier.components, later.components
     before, after = old.targets.get(bridge.target), new.targets.get(bridge.target)
     if before is None or after is None:
         raise Refused(f"`{bridge.target}` is not a target of both epochs", "bridge over one that both have")
@@ -135,5 +140,22 @@ def check_bridge(bridge: Bridge, old: Components, new: Components) -> None:
     if before | {"model": None} != after | {"model": None}:
         cause = f"`{bridge.target}` changed in more than its model, and the bridge would absorb the effect"
         raise Refused(cause, "bridge over a target whose prompt, tools and code are the same in both epochs")
-    if "alone" in (old.policy.method.side_by_side, new.policy.method.side_by_side):
-        raise Refused("a side-by-side alone gives a target no score to bridge", "add assertions or a rubric")
+    primary = earlier.primary
+    if not same_metric(primary, later.primary):
+        cause = f"`{bridge.epoch}` decided on `{primary.name}`, and this epoch on `{later.primary.name}`"
+        raise Refused(
+            cause, f"a bridge joins two readings of one metric: set `decision.primary: {primary.name}`"
+        )
+    if primary.even is not None:
+        cause = "a preference between two targets gives one target no score to bridge"
+        raise Refused(cause, "remove `bridge`, or give both epochs a pass rate or a rubric as their primary")
+    if primary.range is None:
+        cause = (
+            f"`{primary.name}` is in {primary.unit} whatever the model or judge, so it has no scale to bridge"
+        )
+        raise Refused(cause, "remove `bridge`")
+
+
+def same_metric(one: Metric, other: Metric) -> bool:
+    """Whether an amount of one is an amount of the other."""
+    return (one.name, one.unit, one.range) == (other.name, other.unit, other.range)

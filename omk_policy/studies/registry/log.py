@@ -1,24 +1,26 @@
 """An epoch's append-only log, and what may be added to it."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal, TypeVar
 
-from omk_policy.release import Verdict
+from omk_policy.release import Metric, Verdict
 from omk_policy.studies.registry.epochs import Manifest, Role
 from omk_policy.studies.registry.lifecycle import Refused
+from omk_stats.estimate import Estimate
 from omk_stats.records import Record
 
 
-class Entry(Record, frozen=True, tag_field="event"):
+class LogEntry(Record, frozen=True, tag_field="event"):
     at: str
 
 
-class Sealed(Entry, frozen=True, tag="sealed"):
+class Sealed(LogEntry, frozen=True, tag="sealed"):
     digest: str
     commit: str
 
 
-class Began(Entry, frozen=True, tag="began"):
+class Began(LogEntry, frozen=True, tag="began"):
     """Written before a run's first call, and again for each resume. Until it ends, it holds `reserved`."""
 
     run: str
@@ -26,36 +28,26 @@ class Began(Entry, frozen=True, tag="began"):
     reserved: dict[str, float]
 
 
-class Estimate(Record, frozen=True):
-    value: float
-    low: float
-    high: float
-
-    def __sub__(self, other: "Estimate") -> "Estimate":
-        """Its bounds hold whenever those of both terms do."""
-        ends = self.value - other.value, self.low - other.high, self.high - other.low
-        return Estimate(*(round(end, 4) for end in ends))
-
-
-class Ended(Entry, frozen=True, tag="ended"):
+class Ended(LogEntry, frozen=True, tag="ended"):
     run: str
     spent: dict[str, float]  # with all its resumes
     verdict: Verdict | None = None
     result: str | None = None
-    scores: dict[str, Estimate] = {}
+    metric: str | None = None  # the primary, which `scores` and `shift` are of
+    scores: dict[str, Estimate] = {}  # by target
     readings: dict[str, int] = {}  # by outcome
     shift: Estimate | None = None  # that a bridge run found
     rated: str | None = None  # the run that added human ratings to this one, and has the verdict
 
 
-class Closed(Entry, frozen=True, tag="closed"):
+class Closed(LogEntry, frozen=True, tag="closed"):
     reason: str
     incident: str | None = None  # which invalidates every claim of the epoch
 
 
 Event = Sealed | Began | Ended | Closed
 Log = Sequence[Event]
-E = TypeVar("E", bound=Entry)
+E = TypeVar("E", bound=LogEntry)
 
 
 def each(log: Log, kind: type[E]) -> list[E]:
@@ -139,3 +131,15 @@ def shift(old: str, new: Manifest, log: Log) -> Estimate:
         if end and end.shift:
             return end.shift
     raise Refused(f"the bridge from `{old}` has no result", f"omk epoch bridge {new.id}, or resume its run")
+
+
+def unshifted(score: Estimate, by: Estimate, metric: Metric) -> Estimate:
+    """A score minus a shift, within the metric's range. Its bounds hold whenever those of both terms do."""
+
+    def less(one: float | None, other: float | None) -> float | None:
+        if one is None or other is None:
+            return None
+        least, most = metric.range or (-math.inf, math.inf)
+        return round(min(max(one - other, least), most), 6)
+
+    return Estimate(less(score.value, by.value), less(score.low, by.high), less(score.high, by.low))

@@ -25,7 +25,7 @@ class Hidden(Record, frozen=True):
     id: Text
 
 
-class Dataset(Record, frozen=True):
+class SplitDataset(Record, frozen=True):
     field: Text
     development: Split
     calibration: Split
@@ -43,14 +43,14 @@ class Incident(Record, frozen=True):
     unsplit: dict[str, str] = {}  # as in a manifest, for those of `splits` that have no file
 
 
-class Item(NamedTuple):
+class SplitRow(NamedTuple):
     id: str
     text: str
     labels: tuple[tuple[str, str], ...] = ()
     split: str = ""
 
 
-def groups(items: Sequence[Item]) -> list[list[Item]]:
+def groups(items: Sequence[SplitRow]) -> list[list[SplitRow]]:
     """The connected parts of the graph, in the order of their first items."""
     parent = list(range(len(items)))
 
@@ -73,21 +73,21 @@ def groups(items: Sequence[Item]) -> list[list[Item]]:
     return list(found.values())
 
 
-def crossings(items: Sequence[Item]) -> Iterator[tuple[Item, Item]]:
+def crossings(items: Sequence[SplitRow]) -> Iterator[tuple[SplitRow, SplitRow]]:
     """Two items of each group that lies in more than one split."""
     for first, *others in groups(items):
         if other := next((each for each in others if each.split != first.split), None):
             yield first, other
 
 
-def deal(items: Sequence[Item], shares: Mapping[str, float], seed: int) -> dict[str, list[Item]]:
+def deal(items: Sequence[SplitRow], shares: Mapping[str, float], seed: int) -> dict[str, list[SplitRow]]:
     """Whole groups, largest first and otherwise at random, each to the split that is least full."""
     parts = groups(items)
     if len(parts) < len(shares):
         cause = f"the rows form {len(parts)} unrelated groups, too few for {len(shares)} splits"
         raise Refused(cause, f"add rows that share no wording, and no {', '.join(LINKS)}")
     random.Random(seed).shuffle(parts)
-    dealt: dict[str, list[Item]] = {name: [] for name in shares}
+    dealt: dict[str, list[SplitRow]] = {name: [] for name in shares}
     for part in sorted(parts, key=len, reverse=True):
         dealt[min(shares, key=lambda name: (len(dealt[name]) / shares[name], -shares[name]))] += part
     return dealt

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from omk_policy.release.choices import Amount
 from omk_stats.records import Record
 
 Text = Annotated[str, Meta(pattern=r"\S")]
@@ -27,19 +28,19 @@ class Claim(Record, frozen=True):
 
     stage: Stage
     failure_modes: Texts
-    effect: Annotated[float, Meta(gt=0, le=4)]  # the gain, or the margin, that some task must resolve
+    effect: Amount  # the gain, or the margin, that some task must resolve, in the units of its primary
     mechanisms: tuple[Text, ...] = ()
     models: tuple[Text, ...] = ()  # families: each is part of a model's name
     runtimes: tuple[Text, ...] = ()  # kinds of target
 
 
-class Settings(Record, frozen=True):
+class RegistrySettings(Record, frozen=True):
     branch: Text
     read_only: bool = False
     surfaces: dict[str, dict[str, Claim]] = {}
 
 
-class Task(Record, frozen=True):
+class RegisteredTask(Record, frozen=True):
     history: Texts  # every state so far
     stage: Stage
     surfaces: Texts
@@ -68,7 +69,7 @@ class Task(Record, frozen=True):
         return self.history[-1] == "active" and "confirmatory_ready" in self.history
 
 
-class Rubric(Record, frozen=True):
+class RegisteredRubric(Record, frozen=True):
     dimensions: Annotated[dict[str, Any], Meta(min_length=1)]  # as in a suite
     calibrated_on: str | None = None  # a calibration split
     agreement: dict[str, float] = {}  # of each judge with the human ratings of that split

@@ -2,7 +2,7 @@
 
 from hashlib import sha256
 
-from omk_policy.studies.registry.splits import Item, groups
+from omk_policy.studies.registry.splits import SplitRow, groups
 from omk_policy.studies.vault import ledger
 from omk_policy.studies.vault.grammar import GRANT, LIMITS, SEAL
 from omk_policy.studies.vault.ledger import Denied, Log, Looked, Order, Signed, Submitted, each
@@ -22,7 +22,7 @@ def relatives(log: Log, receipt: str) -> list[str]:
         links += [("search", given.search), ("hypothesis", given.hypothesis), ("text", given.text)]
         links += [("family", family) for name, family in families if name == entry.receipt]
         plain = ((kind, "".join(value.casefold().split())) for kind, value in links)
-        items.append(Item(entry.receipt, given.text, tuple(link for link in plain if link[1])))
+        items.append(SplitRow(entry.receipt, given.text, tuple(link for link in plain if link[1])))
     return next(ids for group in groups(items) if receipt in (ids := [item.id for item in group]))
 
 

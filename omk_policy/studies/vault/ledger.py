@@ -47,14 +47,15 @@ class Draft(Record, frozen=True):
     claim: str | None
     development_gaps: tuple[str, ...]
     hidden_gaps: tuple[str, ...]
+    format: int = 1  # of its manifests, so that a proposer's request need not open them
 
 
-class Entry(Record, frozen=True, tag_field="event"):
+class LedgerEntry(Record, frozen=True, tag_field="event"):
     at: float
     epoch: str
 
 
-class Order(Entry, frozen=True, tag="order"):
+class Order(LedgerEntry, frozen=True, tag="order"):
     """An accepted `/org` command. The one that makes an epoch active is its seal."""
 
     by: str
@@ -65,7 +66,7 @@ class Order(Entry, frozen=True, tag="order"):
     draft: Draft
 
 
-class Submitted(Entry, frozen=True, tag="submitted"):
+class Submitted(LedgerEntry, frozen=True, tag="submitted"):
     receipt: str
     by: str
     proof: str  # the signature
@@ -73,7 +74,7 @@ class Submitted(Entry, frozen=True, tag="submitted"):
     release_at: int
 
 
-class Looked(Entry, frozen=True, tag="looked"):
+class Looked(LedgerEntry, frozen=True, tag="looked"):
     """One execution look, one disclosure look and the look's whole budget, none of which comes back."""
 
     receipt: str
@@ -85,27 +86,27 @@ class Looked(Entry, frozen=True, tag="looked"):
     micros: int
 
 
-class Denied(Entry, frozen=True, tag="denied"):
+class Denied(LedgerEntry, frozen=True, tag="denied"):
     receipt: str
     cause: str
     family: str | None
 
 
-class Concluded(Entry, frozen=True, tag="concluded"):
+class Concluded(LedgerEntry, frozen=True, tag="concluded"):
     receipt: str
     passed: bool
     run: str
     result: str
 
 
-class Released(Entry, frozen=True, tag="released"):
+class Released(LedgerEntry, frozen=True, tag="released"):
     receipt: str
     passed: bool
 
 
 Event = Order | Submitted | Looked | Denied | Concluded | Released
 Log = Sequence[Event]
-E = TypeVar("E", bound=Entry)
+E = TypeVar("E", bound=LedgerEntry)
 
 
 def each(log: Log, kind: type[E], **fields: object) -> list[E]:

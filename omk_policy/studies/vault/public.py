@@ -12,7 +12,7 @@ Bit = Literal["pass", "fail", "void"]
 LIFETIME_S = 86_400  # of a signed statement, so that withholding news of an incident gains a day at most
 
 
-class Reply(Record, frozen=True, omit_defaults=False):
+class ProposerReply(Record, frozen=True, omit_defaults=False):
     """The one answer that a proposer gets."""
 
     status: Literal["refused", "pending", "decided"] = "refused"
@@ -21,7 +21,7 @@ class Reply(Record, frozen=True, omit_defaults=False):
     attestation: Signed | None = None
 
 
-class Decision(Record, frozen=True, omit_defaults=False):
+class HiddenDecision(Record, frozen=True, omit_defaults=False):
     receipt: str
     epoch: str
     commit: str
@@ -50,10 +50,10 @@ def release(log: Log, entry: Submitted, now: float) -> Released:
     return first[0] if first else Released(now, entry.epoch, entry.receipt, passed)
 
 
-def decision(epoch: Epoch, entry: Submitted, passed: bool, now: float) -> Decision:
+def decision(epoch: Epoch, entry: Submitted, passed: bool, now: float) -> HiddenDecision:
     about = entry.receipt, epoch.name, epoch.commit, epoch.draft.claim, text_digest(entry.candidate.text)
     bit: Bit = "void" if epoch.void else "pass" if passed else "fail"
-    return Decision(*about, epoch.draft.independence, bit, entry.release_at, int(now) + LIFETIME_S)
+    return HiddenDecision(*about, epoch.draft.independence, bit, entry.release_at, int(now) + LIFETIME_S)
 
 
 def status(epoch: Epoch, fresh: str, now: float) -> Status:
@@ -64,7 +64,7 @@ def status(epoch: Epoch, fresh: str, now: float) -> Status:
     return Status(fresh, epoch.name, state, activated, epoch.commit, coverage, int(now) + LIFETIME_S)
 
 
-def standing(found: Decision, news: Status | None, text: str, now: float, **wanted: str | None) -> str:
+def standing(found: HiddenDecision, news: Status | None, text: str, now: float, **wanted: str | None) -> str:
     """`pass`, `fail`, `void` or `expired`. Raises Refused if the statements are about something else."""
     for name, value in (*wanted.items(), ("candidate", text_digest(text)), ("epoch", news and news.epoch)):
         if value not in (None, actual := getattr(found, name)):

@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from omk_runtime.evaluators.scheme import clip
-from omk_runtime.report.samples import Samples, SampleView, ranking
+from omk_runtime.report.next_step import SEE_REPORT
+from omk_runtime.report.samples import Samples, SampleView
 from omk_runtime.report.view import view_of
-from omk_runtime.report.words import SEE_REPORT
 from omk_runtime.runs.result import read_result
+from omk_runtime.scoring.scheme import clip
 from omk_runtime.store.runfile import RunFile
 
 ROOM = 32_000_000  # bytes of samples that a browser opens at once
@@ -42,10 +42,11 @@ def page(run: RunFile) -> Iterator[bytes]:
 <body>
 <noscript>{view.label}. The rest of this report needs JavaScript.</noscript>
 <script type="application/json" id="view-data">""".encode()
-    yield _data(replace(view, steps=[step.partition(SEE_REPORT)[0] for step in view.steps]))
+    yield _data(replace(view, next_step=view.next_step.partition(SEE_REPORT)[0]))
     yield b'</script>\n<script type="application/json" id="sample-data">[\n'
     # Half the room is shared evenly. The rest goes to whoever needs it, the worst regressions first.
-    ranked, samples, room = ranking(run), Samples(run), ROOM
+    samples, room = Samples(run), ROOM
+    ranked = samples.ranked(view.primary)
     for place, each in enumerate(ranked, 1):
         data = _fitted(samples[each.id], room - (len(ranked) - place) * (ROOM // 2 // len(ranked)))
         room -= len(data)

@@ -42,7 +42,7 @@ function select(label, options, onchange) {
 
 /** Figures line up on the right, and words on the left. */
 function alignment(cells) {
-  const isFigure = (cell) => /^(–|unknown|[+\-$]?\d[\d.,e%+-]*( (to|of) \S+| m?s| \(\w+\))?)$/.test(cell);
+  const isFigure = (cell) => /^(–|unknown|unbounded to \S+|[+\-$]?\d[\d.,e%+-]*( (to|of) \S+| m?s| pts| \(\w+\))?)$/.test(cell);
   return cells.every(isFigure) ? ".number" : "";
 }
 
@@ -50,7 +50,6 @@ const asText = (value) => (typeof value === "string" ? value : JSON.stringify(va
 const number = (value) => value.toLocaleString("en-US");
 const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 const average = (values) => (values.length ? values.reduce((a, b) => a + b) / values.length : null);
-const signed = (value) => (value == null ? UNKNOWN : (value > 0 ? "+" : "") + score(value));
 const percent = (share) => (share == null ? UNKNOWN : `${Math.round(100 * share)}%`);
 const latency = (ms) => (ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(2)} s`);
 
@@ -59,6 +58,20 @@ function score(value) {
   if (value == null) return UNKNOWN;
   const half = Math.abs(value * 8) % 2 === 1;
   return (half ? Math.round(value * 50) / 50 : value).toFixed(2);
+}
+
+/** A sample's value of a metric, in its own units. */
+function valueText({ unit }, value) {
+  if (value == null) return UNKNOWN;
+  if (unit === "%") return `${+(100 * value).toFixed(1)}%`;
+  if (unit === "USD") return `$${+value.toPrecision(3)}`;
+  return unit === "ms" ? latency(value) : unit === "points" ? score(value) : number(+value.toFixed(1));
+}
+
+function changeText(metric, change) {
+  if (change == null) return UNKNOWN;
+  const size = valueText(metric, Math.abs(change)).replace("%", " pts");
+  return (change > 0 ? "+" : change < 0 ? "-" : "") + size;
 }
 
 function shellWord(text) {

@@ -3,16 +3,16 @@
 const MOST_ROWS = 60;
 const TONES = { PROGRESS: "good", REGRESSION: "bad", CAUTIOUS: "warn", "NO VERDICT": "warn" };
 
-/** The range that a plot covers, and its ticks. An effect's is centred on 0; a bar's starts there. */
+/** The range that a plot covers, and its ticks. An effect's is centred on 0. */
 function axisOf(plot) {
   if (plot.kind === "split") return { low: 0, high: 1, ticks: [] };
   if (plot.scale) {
     const [low, high] = plot.scale;
     return { low, high, ticks: [0, 1, 2, 3, 4].map((n) => low + ((high - low) * n) / 4) };
   }
-  const reach = [...plot.values.flat(), plot.line].reduce((most, x) => Math.max(most, Math.abs(x ?? 0)), 0) || 1;
-  if (plot.kind === "bar") return { low: 0, high: reach, ticks: [] };
-  const step = [0.05, 0.1, 0.25, 0.5, 1, 1.5].find((each) => 2 * each >= reach) ?? 2;
+  const reach = plot.values.flat().reduce((most, x) => Math.max(most, Math.abs(x ?? 0)), 0) || 1;
+  const power = 10 ** Math.floor(Math.log10(reach / 2));
+  const step = +(power * [1, 2, 2.5, 5, 10].find((each) => 2 * each * power >= reach)).toPrecision(2);
   return { low: -2 * step, high: 2 * step, ticks: [-2, -1, 0, 1, 2].map((n) => n * step) };
 }
 
@@ -34,13 +34,9 @@ function marks(plot, axis, row) {
     );
   }
   const [value, low, high] = values;
-  if (plot.kind === "bar") {
-    return [value != null && mark("bar", axis, 0, value), low != null && mark("whisker", axis, value, low)];
-  }
-  const tone = TONES[plot.verdicts?.[row]] ?? "plain";
+  const tone = plot.tones?.[row] ?? "plain";
   return [
     axis.ticks.map((tick) => mark(tick ? "grid" : "zero", axis, tick)),
-    plot.line != null && mark("threshold", axis, plot.line),
     low != null && mark(`interval.${tone}`, axis, low, high),
     value != null && mark(`dot.${tone}`, axis, value),
   ];
@@ -52,13 +48,16 @@ function track(...children) {
   return node;
 }
 
+/** Whether its last column says how each rule came out, which takes the page's whole width. */
+const hasOutcomes = (table) => table.header.at(-1) === "";
+
 /** A table; or with `plot`, its first column, those that the plot names, and the marks. */
 function drawTable(table, plot) {
   const rows = table.rows.slice(0, MOST_ROWS);
-  const known = (at) => at === plot.columns[0] || rows.some((row) => row[at] !== UNKNOWN);
+  const known = (at) => at === plot.columns[0] || hasOutcomes(table) || rows.some((row) => row[at] !== UNKNOWN);
   const columns = plot ? [0, ...plot.columns.filter(known)] : [...rows[0].keys()];
   const aligned = columns.map((at) => (at && !table.prose ? alignment(rows.map((row) => row[at])) : ""));
-  const drawn = plot?.values.some(([value]) => value != null);
+  const drawn = Boolean(plot?.values.some(([value]) => value != null));
   const axis = drawn && axisOf(plot);
   const label = (tick) => (plot.kind === "effect" && tick > 0 ? "+" : "") + tick;
 
@@ -77,6 +76,7 @@ function drawTable(table, plot) {
   });
   const node = el(table.prose ? "table.prose" : drawn ? `table.plotted.${plot.kind}-plot` : "table");
   node.classList.toggle("sparse", columns.length <= 3 && plot?.values[0].length === 1);
+  node.classList.toggle("ruled", drawn && hasOutcomes(table));
   node.style.setProperty("--columns", columns.length - 1);
   const more = table.rows.length - rows.length;
   return [
@@ -91,5 +91,8 @@ function section(title, note, ...content) {
 
 function sectionsOf(table) {
   if (!table.plots.length) return [section(table.title, table.note, drawTable(table))];
-  return table.plots.map((plot) => section(plot.title, plot.note, drawTable(table, plot)));
+  return table.plots.map((plot) => {
+    const node = section(plot.title, [table.note, plot.note].filter(Boolean).join(" "), drawTable(table, plot));
+    return set(node, { className: hasOutcomes(table) ? "wide" : "" });
+  });
 }

@@ -6,12 +6,11 @@ function drawVerdict(view) {
   return el(
     "header.verdict",
     el(`h1.${TONES[view.label] ?? "plain"}`, view.label),
-    el("p.meaning", view.meaning),
+    el("p.meaning", view.headline),
     el(
       "div.parts",
-      part("Why", [view.grounds, ...view.reasons].filter(Boolean)),
-      part("What would change it", [view.turning_point].filter(Boolean)),
-      part("Next", view.steps),
+      part("Good to know", view.remarks),
+      part("Next", [view.next_step].filter(Boolean)),
     ),
   );
 }

@@ -18,7 +18,7 @@ function drawSample(view, sample, arms) {
     const comparable = right && units.every((each) => each.output != null);
     const texts = comparable && differences(unit.output, right[trial].output);
     return [
-      el("div.pair", units.map((each, side) => drawUnit(each, texts?.[side], left.length > 1))),
+      el("div.pair", units.map((each, side) => drawOutput(view, each, texts?.[side], left.length > 1))),
       comparable && !texts && el("p.note", "These outputs differ over too long a stretch to mark."),
     ];
   });
@@ -31,7 +31,7 @@ function drawSample(view, sample, arms) {
   );
 }
 
-function drawUnit(unit, markedText, severalTrials) {
+function drawOutput(view, unit, markedText, severalTrials) {
   const facts = [
     severalTrials && `trial ${unit.trial}`,
     unit.status !== "finished" && unit.status,
@@ -42,7 +42,7 @@ function drawUnit(unit, markedText, severalTrials) {
   ];
   return el(
     "article",
-    el("h3", el("span", unit.target), el("small", facts.filter(Boolean).join(" · ")), unit.score != null && el("b", score(unit.score))),
+    el("h3", el("span", unit.target), el("small", facts.filter(Boolean).join(" · ")), unit.score != null && view.primary.even == null && el("b", valueText(view.primary, unit.score))),
     unit.output == null
       ? el("p.notice", `No output: ${unit.error || unit.status}`)
       : el("pre.output", unit.output ? markedText || unit.output : el("i", "empty")),

@@ -4,7 +4,15 @@ const PAGE = 25;
 const MOST_GROUPS = 30;
 
 function changeOf({ scores }, arm) {
-  return arm && scores[0] != null && scores[arm] != null ? +(scores[arm] - scores[0]).toFixed(4) : null;
+  return arm && scores[0] != null && scores[arm] != null ? +(scores[arm] - scores[0]).toFixed(9) : null;
+}
+
+/** Whether the treatment fails an assertion that the control passes in every trial. */
+function newlyFails({ units }, control, treatment) {
+  const failed = (target) =>
+    units.filter((unit) => unit.target === target).flatMap((unit) => unit.readings.filter(({ result }) => result === "fail"));
+  const before = new Set(failed(control).map(({ name }) => name));
+  return failed(treatment).some(({ name }) => !before.has(name));
 }
 
 function valueIn(sample, column) {
@@ -24,7 +32,10 @@ function sampleSections(view, samples) {
   const anyUnit = (sample, test) =>
     sample.units.some((unit) => arms().some((arm) => view.targets[arm] === unit.target) && test(unit));
   const anyReading = (sample, test) => anyUnit(sample, (unit) => unit.readings.some(test));
-  const alone = view.side_by_side === "alone"; // so there are no scores
+  const { primary } = view;
+  const alone = primary.even != null; // the win rate is the primary, and a target has no score of its own
+  const sign = primary.better === "higher" ? 1 : -1;
+  const gainOf = (sample) => changeOf(sample, state.arm) && sign * changeOf(sample, state.arm);
   const lead = (sample) => (sample.win_rates?.[state.arm] ?? NaN) - 0.5;
   const filters = {
     All: () => true,
@@ -35,9 +46,10 @@ function sampleSections(view, samples) {
     ...(solo
       ? { Failing: (sample) => anyReading(sample, ({ result }) => result === "fail") }
       : {
-          Worse: (sample) => changeOf(sample, state.arm) < 0,
-          Better: (sample) => changeOf(sample, state.arm) > 0,
-          Same: (sample) => changeOf(sample, state.arm) === 0,
+          Worse: (sample) => !alone && gainOf(sample) < 0,
+          Better: (sample) => !alone && gainOf(sample) > 0,
+          Same: (sample) => !alone && gainOf(sample) === 0,
+          "Newly failing": (sample) => newlyFails(sample, view.targets[0], view.targets[state.arm]),
         }),
     Missing: (sample) =>
       (view.side_by_side ? isNaN(lead(sample)) : arms().some((arm) => sample.scores[arm] == null)) ||
@@ -80,8 +92,8 @@ function sampleSections(view, samples) {
       buttons[at].ariaPressed = name === state.filter;
       buttons[at].hidden = name !== state.filter && !samples.some(test);
     });
-    const keyed = found.filter(filters[state.filter]).map((sample) => [changeOf(sample, state.arm) ?? 0, sample]);
-    keyed.sort(([a, x], [b, y]) => a - b || lead(x) - lead(y) || x.scores[state.arm] - y.scores[state.arm]);
+    const keyed = found.filter(filters[state.filter]).map((sample) => [gainOf(sample) ?? 0, sample]);
+    keyed.sort(([a, x], [b, y]) => a - b || lead(x) - lead(y) || sign * (x.scores[state.arm] - y.scores[state.arm]));
     matching = keyed.map(([, sample]) => sample);
     group.hidden = !state.group;
     fill(group, state.group && `${state.group.column}: ${state.group.value.slice(0, 40)} ✕`);
@@ -108,8 +120,8 @@ function sampleSections(view, samples) {
       "summary.row",
       el("span.id", sample.id),
       el("span.input", sample.input.slice(0, 200)),
-      !alone && arms().map((arm) => el("span.number", score(sample.scores[arm]))),
-      !solo && !alone && toned(delta, signed(delta)),
+      !alone && arms().map((arm) => el("span.number", valueText(primary, sample.scores[arm]))),
+      !solo && !alone && toned(sign * delta, changeText(primary, delta)),
       view.side_by_side && toned(lead(sample), percent(sample.win_rates[state.arm])),
     );
     const row = el("details", summary);
@@ -130,7 +142,7 @@ function sampleSections(view, samples) {
   const cut = samples.filter((sample) => sample.cut).length;
   const listing = section(
     "Samples",
-    `${solo ? "Lowest score" : "Worst regression"} first. Keys: \`/\` to search, \`j\` and \`k\` to move.`,
+    `${solo ? "Worst" : "Worst regression in"} ${primary.name} first. Keys: \`/\` to search, \`j\` and \`k\` to move.`,
     cut > 0 &&
       el("p.notice", `Too large to embed whole: ${count(cut, "sample")}. Search sees only what is here. To see one whole: `,
         el("code", `omk show ${view.name} --sample ID`)),
@@ -142,14 +154,15 @@ function sampleSections(view, samples) {
   return [breakdown?.node, set(listing, { id: "samples" })];
 }
 
-/** Mean scores by the values of a dataset column. `choose` is called with a group to list. */
+/** The mean of the primary by the values of a dataset column. `choose` is called with a group to list. */
 function breakdownOf(view, samples, choose) {
   const columns = [...new Set(samples.flatMap((sample) => Object.keys(sample.columns)))];
-  if (!columns.length || view.side_by_side === "alone") return null;
+  if (!columns.length || view.primary.even != null) return null;
   const variety = new Map(columns.map((name) => [name, new Set(samples.map((each) => valueIn(each, name))).size]));
   const rank = (name) => (variety.get(name) > 1 ? variety.get(name) : samples.length + 1);
   columns.sort((a, b) => rank(a) - rank(b));
   const [body, picker] = [el("div"), select("Column", columns, () => draw(shownArm))];
+  const { primary } = view;
   let shownArm;
 
   function draw(arm) {
@@ -169,12 +182,13 @@ function breakdownOf(view, samples, choose) {
     if (!found.length) return fill(body, el("p.note", "No sample has all its scores."));
     found.sort((a, b) => a.plotted - b.plotted);
     const header = [column, "samples", ...arms.map((each) => view.targets[each]), ...(arm ? ["change"] : [])];
-    const rows = found.map((each) => [each.value, number(each.size), ...each.means.map(score), signed(each.plotted)]);
+    const rows = found.map((each) => [each.value, number(each.size), ...each.means.map((x) => valueText(primary, x)), changeText(primary, each.plotted)]);
+    const scaled = (x) => (primary.unit === "%" ? 100 * x : x);
     const plot = {
       kind: arm ? "effect" : "score",
       columns: [...header.keys()].slice(1),
-      values: found.map((each) => [each.plotted]),
-      scale: arm ? null : [1, 5],
+      values: found.map((each) => [scaled(each.plotted)]),
+      scale: arm ? null : primary.range?.map(scaled),
     };
     const note = groups.size > found.length && el("p.note", `The ${found.length} largest of ${number(groups.size)} groups.`);
     fill(body, drawTable({ header, rows }, plot), note);
@@ -184,7 +198,7 @@ function breakdownOf(view, samples, choose) {
     });
   }
 
-  const note = "Exploratory. Nothing here is tested, and small groups differ by chance.";
+  const note = "These means are not tested, and small groups differ by chance.";
   const node = section("Breakdown", note, body);
   node.firstChild.append(picker);
   return { node, draw };

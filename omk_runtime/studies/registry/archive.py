@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from omk_policy.studies.registry import log as logs
 from omk_policy.studies.registry.epochs import History
-from omk_policy.studies.registry.splits import Dataset, Incident
+from omk_policy.studies.registry.splits import Incident, SplitDataset
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.studies.registry.folder import Registry, now
 from omk_runtime.suite.readers.files import read_text
@@ -99,7 +99,7 @@ def incident(registry: Registry, suspect: str, reason: str) -> tuple[str, Incide
     with registry.locked():
         manifests, incidents = registry.manifests(), registry.all("incidents", Incident)
         uses = {name: each.population for name, each in manifests.items()}
-        known = {name for each in registry.all("datasets", Dataset).values() for name in each.ids()}
+        known = {name for each in registry.all("datasets", SplitDataset).values() for name in each.ids()}
         known |= {name for each in uses.values() for name in each.splits}
         if suspect not in known | uses.keys():
             raise InputError(f"`{suspect}` is no split or epoch", suggest(suspect, known | uses.keys()))

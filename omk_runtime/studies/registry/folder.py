@@ -12,15 +12,18 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
-from omk_policy.studies.registry.epochs import History, Manifest, Protocol
+from omk_policy.studies.registry.epochs import FORMAT, History, Manifest, Protocol
 from omk_policy.studies.registry.lifecycle import Refused
 from omk_policy.studies.registry.log import Event
-from omk_policy.studies.registry.tasks import Settings
+from omk_policy.studies.registry.tasks import RegistrySettings
 from omk_runtime.errors import InputError, suggest
+from omk_runtime.studies import format1
 from omk_runtime.suite.readers.files import read_text
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.typed import build
+from omk_stats.records import digest
 
 FOLDERS = ("tasks", "datasets", "rubrics", "epochs")
 T = TypeVar("T")
@@ -73,10 +76,22 @@ def read_yaml(given: Path | dict[str, Any], kind: type[T], overrides: Sequence[s
     return found
 
 
+def read_manifest(stored: str | bytes, place: str) -> Manifest:
+    """A manifest of any format. Its digest is of the stored JSON, so no change to omk can break a seal."""
+    fields = _decode(stored, dict[str, Any], place)
+    if isinstance(later := fields.get("format"), int) and later > FORMAT:
+        raise InputError(f"has format {later}, and this omk reads up to {FORMAT}", "upgrade omk", place=place)
+    try:
+        manifest = msgspec.convert(fields if "format" in fields else format1.upgraded(fields), Manifest)
+        return replace(manifest, digest=digest(fields))
+    except (msgspec.ValidationError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"is not as omk wrote it: {error}", "restore it from git", place=place) from None
+
+
 class Registry:
     def __init__(self, root: Path) -> None:
         self.root = Path(os.path.relpath(root.resolve()))
-        self.settings = read_yaml(self.root / "registry.yaml", Settings)
+        self.settings = read_yaml(self.root / "registry.yaml", RegistrySettings)
 
     def relative(self, path: Path) -> str:
         return Path(os.path.relpath(path.resolve(), self.root.resolve())).as_posix()
@@ -119,7 +134,7 @@ class Registry:
         if not (path := self.of(epoch, "manifest.json")).exists():
             self.protocol(epoch)
             raise InputError(f"`{epoch}` is not frozen", f"omk epoch freeze {epoch}")
-        return _decode(read_text(path), Manifest, str(path))  # type: ignore[no-any-return]
+        return read_manifest(read_text(path), str(path))
 
     def manifests(self) -> dict[str, Manifest]:
         frozen = (name for name in self.names("epochs") if self.of(name, "manifest.json").exists())
@@ -229,7 +244,7 @@ def _is_registry(root: Path) -> bool:
     return (root / "registry.yaml").is_file() and any((root / folder).is_dir() for folder in FOLDERS)
 
 
-def _decode(text: str, kind: Any, place: str) -> Any:
+def _decode(text: str | bytes, kind: Any, place: str) -> Any:
     try:
         return msgspec.json.decode(text, type=kind)
     except msgspec.DecodeError as error:

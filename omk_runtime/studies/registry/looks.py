@@ -1,4 +1,7 @@
-"""Runs within an epoch. Each is in the log, with its share of the ceiling, before its first call."""
+"""A run that could be dropped after a bad result is a free second chance.
+
+So each run of an epoch is in the log, with its share of the ceiling, before its first call.
+"""
 
 import dataclasses
 from collections import Counter
@@ -8,19 +11,20 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from omk_policy.release import Reason, Registration
+from omk_policy.release import Ratings, Reason, Registration
 from omk_policy.studies.registry import log as logs
+from omk_policy.studies.registry import rules
 from omk_policy.studies.registry.epochs import Manifest, Role, deviations
 from omk_runtime.errors import InputError
 from omk_runtime.runs import launch, sheet
 from omk_runtime.runs.launch import Launch
-from omk_runtime.store.folder import find_run
 from omk_runtime.store.runfile import Origin, RunFile
-from omk_runtime.studies.registry import epochs, splits, tasks
+from omk_runtime.studies import format1
+from omk_runtime.studies.registry import bridges, epochs, freezing, splits, tasks
 from omk_runtime.studies.registry.folder import Registry, find, now, refusing
 from omk_runtime.suite import Suite
-from omk_stats import family
-from omk_stats.method import Subset
+from omk_runtime.suite.derive import derive
+from omk_stats.estimate import Estimate
 
 
 def start(
@@ -36,7 +40,7 @@ def start(
     if role == "confirmatory" and (reuse, replay) != (None, None):
         raise InputError("answers that were seen before confirm nothing", "drop them, or add --exploratory")
     if role == "bridge":
-        reuse = _earlier(registry, epochs.sealed(registry, name), reuse)
+        reuse = bridges.earlier_look(registry, epochs.sealed(registry, name), reuse)
     taken: tuple[Reason, ...] = ("epoch-answers-reused",) if reuse or replay else ()
     return _counted(
         registry, name, role, overrides, taken, lambda s: launch.start(s, reuse=reuse, replay=replay)
@@ -46,8 +50,8 @@ def start(
 def resume(path: Path, overrides: Sequence[str] = ()) -> AbstractContextManager[Launch]:
     """Continue any run. One of an epoch stays the look that it was."""
     with RunFile.open(path) as file:
-        epoch, origin, subset = file.plan.policy.epoch, file.origin, file.plan.policy.method.subset
-    if epoch is None or epoch.role == "reanalysis" or (subset and subset.ratings):
+        epoch, origin, ratings = file.plan.policy.epoch, file.origin, file.plan.policy.ratings
+    if epoch is None or epoch.role == "reanalysis" or (ratings and ratings.scores):
         return launch.resume(path, overrides)
     registry = _registry_of(path, origin, epoch)
     taken: tuple[Reason, ...] = ("epoch-answers-reused",) if origin.borrowed else ()
@@ -57,15 +61,16 @@ def resume(path: Path, overrides: Sequence[str] = ()) -> AbstractContextManager[
     )
 
 
-def rate(run: RunFile, subset: Subset) -> Path:
+def rate(run: RunFile, ratings: Ratings) -> Path:
     """Add ratings to any run. A look that waits for them takes one sheet, and the log gets its verdict."""
     epoch = run.plan.policy.epoch
-    if epoch is None or epoch.role != "confirmatory" or not subset.sealed:
-        return sheet.rate(run, subset)
+    if epoch is None or epoch.role != "confirmatory" or not ratings.sealed:
+        return sheet.rate(run, ratings)
     registry, conclusion = _registry_of(run.path, run.origin, epoch), run.conclusion()
     with registry.locked(), refusing(f"epoch {epoch.id}"):
         look = logs.waiting(registry.log(epoch.id), run.origin.id, conclusion.digest if conclusion else "")
-        with RunFile.open(path := sheet.rate(run, subset)) as rated:
+        format1.refuse_epoch(epochs.sealed(registry, epoch.id))
+        with RunFile.open(path := sheet.rate(run, ratings)) as rated:
             end = _ended(rated, "confirmatory")
         registry.append(epoch.id, replace(end, run=look.run, spent=look.spent, rated=end.run))
     return path
@@ -87,8 +92,12 @@ def _counted(
     resumed: str = "",
 ) -> Iterator[Launch]:
     manifest = epochs.sealed(registry, name)
+    with refusing(f"epoch {name}"):
+        if manifest.format == 1:  # one that is closed, or has no look left, needs no new epoch
+            logs.admit(manifest, registry.log(name), role, resumed)
+        format1.refuse_epoch(manifest)
     with ExitStack() as stack:
-        suite = stack.enter_context(closing(epochs.open_suite(registry, manifest.protocol, overrides)))
+        suite = stack.enter_context(closing(freezing.open_suite(registry, manifest.protocol, overrides)))
         suite = _registered(registry, manifest, suite, role, taken)
         with registry.locked(), refusing(f"epoch {name}"):
             log = registry.log(name)
@@ -126,41 +135,22 @@ def _registered(
             raise InputError(cause, "stay within it; a higher ceiling is a new epoch")
     if protocol.task:
         tasks.confirming(registry, protocol.task)
-    suite = epochs.restrict(suite, protocol, manifest.population)
-    new = epochs.components(registry, protocol, suite)
+    suite = freezing.under_protocol(suite, protocol, manifest.population)
+    new = freezing.components(registry, protocol, suite)
     found = deviations(old, new)
     repriced = manifest.ceiling.usd is not None and new.prices != old.prices
     if found and (role != "exploratory" or repriced):
         kinds = "".join(f" ({code})" for code in found[1:])
+        lines = [f"the suite has drifted from epoch `{manifest.id}`{kinds}", *freezing.changes(old, new)]
+        fix = "undo the change, or freeze a new epoch"
         raise InputError(
-            "\n  ".join(
-                [f"the suite has drifted from epoch `{manifest.id}`{kinds}", *epochs.changes(old, new)]
-            ),
-            "undo the change, or freeze a new epoch"
-            + "; --exploratory runs it without a verdict" * (not repriced),
+            "\n  ".join(lines), fix if repriced else f"{fix}; --exploratory runs it without a verdict"
         )
-    label = Registration(manifest.id, manifest.digest(), role, (*taken, *found))
-    plan = replace(suite.plan, policy=replace(suite.plan.policy, epoch=label))
+    label = Registration(manifest.id, manifest.digest, role, (*taken, *found))
     if role == "bridge" and protocol.bridge:  # the other targets stay unseen until a look
-        target = protocol.bridge.target
-        plan = replace(
-            plan, targets={target: plan.targets[target]}, design=replace(plan.design, targets=(target,))
-        )
-    return dataclasses.replace(suite, plan=plan)
-
-
-def _earlier(registry: Registry, manifest: Manifest, given: str | None) -> str:
-    """The run that a bridge starts from: the earlier epoch's last look with a verdict."""
-    if (bridge := manifest.protocol.bridge) is None:
-        raise InputError(f"`{manifest.id}` preregistered no bridge", "freeze a new epoch with `bridge`")
-    with refusing(f"epoch {manifest.id}"):
-        look = logs.claims(bridge.epoch, registry.log(bridge.epoch))
-    with RunFile.open(path := find_run(given or look.rated or look.run)) as file:
-        if (conclusion := file.conclusion()) is None or conclusion.digest != look.result:
-            raise InputError(
-                f"this is not the look that `{bridge.epoch}` logged", f"name run {look.rated or look.run}"
-            )
-    return str(path)
+        name, choices = protocol.bridge.target, rules.for_bridge(suite.config.decision, suite.plan.policy)
+        return derive(suite, choices=choices, targets={name: suite.plan.targets[name]}, registration=label)
+    return derive(suite, registration=label)
 
 
 def _ended(run: RunFile, role: Role) -> logs.Ended:
@@ -170,27 +160,19 @@ def _ended(run: RunFile, role: Role) -> logs.Ended:
     analysis, readings, scores, shift = conclusion.analysis, Counter[str](), {}, None
     for target, arm in analysis.targets.items():
         readings.update(asdict(arm.coverage))
-        if conclusion.decision.verdict and arm.mean and arm.low and arm.high:
-            scores[target] = logs.Estimate(arm.mean, arm.low, arm.high)
+        if conclusion.decision.verdict and arm.mean is not None:
+            scores[target] = Estimate(arm.mean, arm.low, arm.high)
     if role == "bridge" and analysis.ending == "completed" and run.origin.borrowed:
         with RunFile.open(run.path.parent / run.origin.borrowed) as old:
-            shift = _shift(old, run) if analysis.evidence == "complete" else None
-    verdict = conclusion.decision.verdict
-    return logs.Ended(now(), run.origin.id, spent, verdict, conclusion.digest, scores, dict(+readings), shift)
-
-
-def _shift(old: RunFile, new: RunFile) -> logs.Estimate | None:
-    """The bridged target's new score minus its old one, unit by unit."""
-    design, method = new.plan.design, new.plan.policy.method
-
-    def blocks(run: RunFile) -> family.Blocks:
-        rows = (each.rows for each in run.units() if each.rows.target == design.targets[0])
-        scores = {(row.sample, row.trial): row.composite.score for row in rows if row.composite}
-        trials = run.plan.design.trials
-        values = [scores.get((case.id, trial)) for case in design.cases for trial in range(trials)]
-        return family.blocks(values, replace(design, trials=trials), method)
-
-    found = family.bound(blocks(old), blocks(new), method.alpha)
-    if found.estimate is None or found.low is None or found.high is None:
-        return None
-    return logs.Estimate(found.estimate, found.low, found.high)
+            shift = bridges.shift(old, run) if analysis.evidence == "complete" else None
+    return logs.Ended(
+        at=now(),
+        run=run.origin.id,
+        spent=spent,
+        verdict=conclusion.decision.verdict,
+        result=conclusion.digest,
+        metric=run.plan.policy.primary.name,
+        scores=scores,
+        readings=dict(+readings),
+        shift=shift,
+    )

@@ -9,12 +9,21 @@ from typing import Any
 import msgspec
 
 from omk_policy.studies.registry.epochs import Population, Protocol
-from omk_policy.studies.registry.splits import LINKS, Dataset, Hidden, Incident, Item, Split, deal, groups
+from omk_policy.studies.registry.splits import (
+    LINKS,
+    Hidden,
+    Incident,
+    Split,
+    SplitDataset,
+    SplitRow,
+    deal,
+    groups,
+)
 from omk_runtime.errors import InputError, suggest
+from omk_runtime.plan.design import id_order
 from omk_runtime.studies.registry.folder import Registry, git, refusing, text_digest
 from omk_runtime.suite import Suite, dataset, read_rows
 from omk_runtime.suite.values import as_text, column_name, plain
-from omk_stats.design import id_order
 from omk_stats.duplicates import near_duplicates
 from omk_stats.records import fingerprint
 
@@ -28,14 +37,14 @@ def said(value: object) -> str:
     return " ".join(map(said, value)) if isinstance(value, list) else "" if value is None else str(value)
 
 
-def item(name: str, text: Any, fields: Mapping[str, Any], split: str = "") -> Item:
+def item(name: str, text: Any, fields: Mapping[str, Any], split: str = "") -> SplitRow:
     labels = [(link, as_text(fields.get(link, "")).strip()) for link in LINKS]
     if fields.get(MARK):  # so a split's row is known whichever of its columns a suite reads
         labels.append((MARK, f"{fields[MARK]}/{fields.get('id')}"))
-    return Item(name, said(text), tuple(each for each in labels if each[1]), split)
+    return SplitRow(name, said(text), tuple(each for each in labels if each[1]), split)
 
 
-def _print(row: Item) -> str:
+def _print(row: SplitRow) -> str:
     return fingerprint(row.text.casefold().split())[:12]
 
 
@@ -47,7 +56,7 @@ def _rows(path: Path, field: str) -> Iterator[dict[str, Any]]:
         yield plain(row.fields) | {"id": as_text(row.fields.get("id") or str(position))}
 
 
-def items(registry: Registry, entry: Dataset) -> list[Item]:
+def items(registry: Registry, entry: SplitDataset) -> list[SplitRow]:
     """The rows of a dataset's public splits, which must be as they were registered."""
     found = []
     for split in (entry.development, entry.calibration):
@@ -78,7 +87,9 @@ def split(
                 f"the id `{row['id']}` is used twice", "give each row its own", place=str(source)
             )
     found = [item(key, row[field], row) for key, row in rows.items()]
-    known = [each for entry in registry.all("datasets", Dataset).values() for each in items(registry, entry)]
+    known = [
+        each for entry in registry.all("datasets", SplitDataset).values() for each in items(registry, entry)
+    ]
     for a, b, _ in near_duplicates([each.text for each in found], [each.text for each in known]):
         cause = f"row {found[a].id} is public already, as row {known[b].id} of {known[b].split}"
         raise InputError(cause, "remove the rows that `omk registry leaks` finds", place=str(source))
@@ -96,7 +107,7 @@ def split(
     for each in ids[:2]:
         registry.write(path := registry.root / "datasets" / f"{each}.jsonl", content(each))
         public.append(Split(each, registry.relative(path), text_digest(path)))
-    registry.write(registry.file("datasets", name), Dataset(field, public[0], public[1], Hidden(ids[2])))
+    registry.write(registry.file("datasets", name), SplitDataset(field, public[0], public[1], Hidden(ids[2])))
     return {each: len(dealt[each]) for each in ids}
 
 
@@ -106,7 +117,7 @@ def closed(registry: Registry) -> set[str]:
 
 def population(registry: Registry, protocol: Protocol, suite: Suite, private: bool = False) -> Population:
     """The suite's splits, the samples that may not count, and the samples that count as one."""
-    datasets, shut = registry.all("datasets", Dataset).values(), closed(registry)
+    datasets, shut = registry.all("datasets", SplitDataset).values(), closed(registry)
     barred = {
         each.calibration.id: f"related to the calibration split {each.calibration.id}" for each in datasets
     }
@@ -140,9 +151,9 @@ def population(registry: Registry, protocol: Protocol, suite: Suite, private: bo
     return Population(tuple(sorted(splits)), excluded, merged, unsplit)
 
 
-def samples(suite: Suite, hidden: set[str]) -> list[Item]:
+def samples(suite: Suite, hidden: set[str]) -> list[SplitRow]:
     """Raises InputError at a row of one of the `hidden` splits."""
-    clusters, found = {case.id: case.cluster for case in suite.plan.design.cases}, []
+    clusters, found = {case.id: case.cluster for case in suite.plan.design.samples}, []
     rows = dataset.Dataset(suite.config, suite.source, suite.root, lambda _: None)
     rows.needed |= dict.fromkeys(next(iter(suite.samples.values())).columns, ())  # to tell the header by
     for name, row in zip(suite.samples, rows, strict=True):

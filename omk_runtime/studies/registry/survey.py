@@ -7,8 +7,8 @@ from typing import Any
 
 from omk_policy.studies.registry import log as logs
 from omk_policy.studies.registry.coverage import Evidence
-from omk_policy.studies.registry.splits import Dataset, Incident, crossings
-from omk_policy.studies.registry.tasks import STAGES, Rubric
+from omk_policy.studies.registry.splits import Incident, SplitDataset, crossings
+from omk_policy.studies.registry.tasks import STAGES, RegisteredRubric
 from omk_runtime.errors import InputError
 from omk_runtime.store.runfile import RunFile
 from omk_runtime.studies.registry import archive, epochs, splits
@@ -46,7 +46,7 @@ def problems(registry: Registry) -> Iterator[InputError]:
 
 
 def _dataset(registry: Registry, name: str) -> None:
-    datasets = registry.all("datasets", Dataset)
+    datasets = registry.all("datasets", SplitDataset)
     uses = Counter(each for entry in datasets.values() for each in entry.ids())
     if shared := [each for each in datasets[name].ids() if uses[each] > 1]:
         raise InputError(f"two splits have the id `{shared[0]}`", "give each its own")
@@ -55,8 +55,8 @@ def _dataset(registry: Registry, name: str) -> None:
 
 
 def _rubric(registry: Registry, name: str) -> None:
-    rubric = registry.get("rubrics", name, Rubric)
-    known = [each.calibration.id for each in registry.all("datasets", Dataset).values()]
+    rubric = registry.get("rubrics", name, RegisteredRubric)
+    known = [each.calibration.id for each in registry.all("datasets", SplitDataset).values()]
     if (rubric.agreement or rubric.calibrated_on) and rubric.calibrated_on not in known:
         raise InputError("`calibrated_on` names no calibration split", "calibrate on a registered one")
 
@@ -81,7 +81,7 @@ def _epoch(registry: Registry, name: str) -> None:
         if splits.closed(registry) & {*manifest.population.splits} and not logs.invalidated(log):
             raise InputError("it uses a closed split", f"omk registry incident {name} --reason ...")
     elif not log and registry.of(name, "manifest.json").exists():
-        epochs.check_fresh(registry, name)
+        epochs.check_draft(registry, name)
 
 
 def standing(registry: Registry, name: str) -> dict[str, Any]:
@@ -92,12 +92,14 @@ def standing(registry: Registry, name: str) -> dict[str, Any]:
     log, protocol = registry.log(name), registry.protocol(name)
     found: dict[str, Any] = {"state": logs.state(log), "hypotheses": list(protocol.hypotheses)}
     if seals := logs.each(log, logs.Sealed):
-        looks, caps = logs.runs(log, "confirmatory"), epochs.sealed(registry, name).ceiling.caps()
+        manifest = epochs.sealed(registry, name)
+        looks, caps = logs.runs(log, "confirmatory"), manifest.ceiling.caps()
         readings = sum((Counter(end.readings) for end in looks.values() if end), Counter[str]())
         planned, void = readings.pop("planned", 0), logs.invalidated(log)
         found |= {
             "commit": seals[0].commit,
             "age_days": _days(seals[0].at),
+            "primary": manifest.primary.name,
             "looks": f"{len(looks)} of {protocol.looks}",
             "verdicts": {run: "invalidated" if void else end and end.verdict for run, end in looks.items()},
             "spent": {key: f"{logs.committed(log, key):g} of {cap:g}" for key, cap in caps.items()},
@@ -124,7 +126,7 @@ def report(registry: Registry) -> dict[str, Any]:
         "failure_mode": lambda each: each.task.failure_modes,
     }
     found, claims, similarity = active(registry), coverage(registry), {}
-    for name, entry in registry.all("datasets", Dataset).items():
+    for name, entry in registry.all("datasets", SplitDataset).items():
         rows = splits.items(registry, entry)
         a, b = ([row.text for row in rows if row.split == split] for split in entry.ids()[:2])
         pairs = [pair[2] for pair in near_duplicates(a, b)]
@@ -142,7 +144,9 @@ def report(registry: Registry) -> dict[str, Any]:
         "blocked_by_coverage": {name: claim for name, claim in drafts.items() if claim and claims.get(claim)},
         "split_similarity": similarity,
         "closed_splits": sorted(splits.closed(registry)),
-        "judge_calibration": {name: each.agreement for name, each in registry.all("rubrics", Rubric).items()},
+        "judge_calibration": {
+            name: each.agreement for name, each in registry.all("rubrics", RegisteredRubric).items()
+        },
         "epochs": states,
     }
 

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from omk_policy.release import outlook
 from omk_policy.studies.registry.coverage import Evidence, gaps
 from omk_policy.studies.registry.lifecycle import TASK, walk
-from omk_policy.studies.registry.tasks import Ceiling, Rubric, Task
+from omk_policy.studies.registry.tasks import Ceiling, RegisteredRubric, RegisteredTask
 from omk_runtime.core.settings import Limits
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan.targets import ModelTarget
@@ -30,16 +30,16 @@ def capped(path: Path, overrides: Sequence[str], *ceilings: Ceiling | None) -> S
 
 
 def task_suite(
-    registry: Registry, task: Task, overrides: Sequence[str] = (), ceiling: Ceiling | None = None
+    registry: Registry, task: RegisteredTask, overrides: Sequence[str] = (), ceiling: Ceiling | None = None
 ) -> Suite:
     if task.rubric:
-        dimensions = registry.get("rubrics", task.rubric, Rubric).dimensions
+        dimensions = registry.get("rubrics", task.rubric, RegisteredRubric).dimensions
         overrides = [f"rubric={json.dumps(dimensions)}", *overrides]
     return capped(registry.path(task.suite), overrides, task.budget, ceiling)
 
 
-def confirming(registry: Registry, name: str) -> Task:
-    task = registry.get("tasks", name, Task)
+def confirming(registry: Registry, name: str) -> RegisteredTask:
+    task = registry.get("tasks", name, RegisteredTask)
     with refusing(registry.file("tasks", name)):
         walk(TASK, task.history)
     if not task.confirms:
@@ -50,7 +50,7 @@ def confirming(registry: Registry, name: str) -> Task:
 
 def evidence(registry: Registry, name: str) -> Evidence:
     """Raises InputError if the task is not sound."""
-    task, place = registry.get("tasks", name, Task), str(registry.file("tasks", name))
+    task, place = registry.get("tasks", name, RegisteredTask), str(registry.file("tasks", name))
     with refusing(place):
         walk(TASK, task.history)
     with closing(task_suite(registry, task)) as suite:
@@ -58,21 +58,22 @@ def evidence(registry: Registry, name: str) -> Evidence:
         for sample in {*task.negative_controls, *task.non_activation, *task.adversarial_variants}:
             if sample not in suite.samples:
                 raise InputError(f"`{sample}` is no sample of its suite", "correct the id", place=place)
-    rated = registry.get("rubrics", task.rubric, Rubric).agreement if task.rubric else {}
+    rated = registry.get("rubrics", task.rubric, RegisteredRubric).agreement if task.rubric else {}
     targets = plan.targets.values()
     models = {t.model.name if isinstance(t, ModelTarget) else getattr(t, "model", None) for t in targets}
     return Evidence(
         task,
-        len(plan.design.cases),
+        len(plan.design.samples),
         tuple(sorted(filter(None, models))),
         tuple(sorted({str(target.__struct_config__.tag) for target in targets})),
-        outlook(plan.policy, plan.design).detectable,
+        plan.policy.primary,
+        outlook(plan.policy).detectable,
         all(judge in rated for judge in plan.judging.judges),
     )
 
 
 def active(registry: Registry) -> list[Evidence]:
-    tasks = registry.all("tasks", Task)
+    tasks = registry.all("tasks", RegisteredTask)
     return [evidence(registry, name) for name, task in tasks.items() if task.history[-1] == "active"]
 
 

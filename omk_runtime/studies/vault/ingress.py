@@ -10,14 +10,15 @@ from typing import Any
 
 import msgspec
 
-from omk_policy.studies.registry.epochs import Manifest
 from omk_policy.studies.registry.lifecycle import Refused
 from omk_policy.studies.vault import grammar, ledger, orders, public
 from omk_policy.studies.vault.ledger import Candidate, Draft, Log, Order, Signed, Submitted, each
-from omk_policy.studies.vault.public import Reply
+from omk_policy.studies.vault.public import ProposerReply
 from omk_policy.studies.vault.roster import permit
 from omk_runtime.errors import InputError
+from omk_runtime.studies import format1
 from omk_runtime.studies.registry import archive
+from omk_runtime.studies.registry.folder import read_manifest
 from omk_runtime.studies.vault import manifests
 from omk_runtime.studies.vault.signing import decode, verify
 from omk_runtime.studies.vault.vault import Vault
@@ -57,11 +58,14 @@ def order(vault: Vault, signed: Signed, caller: str | None = None) -> dict[str, 
 
 
 def _check_current(vault: Vault, name: str, draft: Draft, commit: str | None) -> None:
-    tip = (registry := vault.public()).branch()
-    merged = registry.as_of(tip, registry.of(name, "manifest.json"))
+    format1.refuse_draft(name, draft)
+    registry = vault.public()
+    tip, path = registry.branch(), registry.of(name, "manifest.json")
+    merged = registry.as_of(tip, path)
     if commit not in (None, tip):
         raise Refused(f"the current accepted commit is {tip}", "review that one, and name it")
-    if not merged or decode(merged, Manifest).digest() != draft.public or not registry.merged(draft.commit):
+    same = merged and read_manifest(merged, str(path)).digest == draft.public
+    if not same or not registry.merged(draft.commit):
         raise Refused("the public epoch has changed since the draft", "register it again")
     manifests.check_open(registry, name, draft.split)
     try:
@@ -93,30 +97,30 @@ def serve_proposer(root: Path, caller: str, request: bytes) -> bytes:
     try:
         reply = answer(Vault(root), caller, decode(request, Signed))
     except Exception as error:
-        reply = Reply()
+        reply = ProposerReply()
         with suppress(OSError):
             (root / f"refused-{caller}.txt").write_text(f"{error!a:.2000}\n")
     time.sleep(-(time.monotonic() - start) % TICK_S)
     return msgspec.json.encode(reply).ljust(REPLY_BYTES - 1) + b"\n"
 
 
-def answer(vault: Vault, caller: str, signed: Signed) -> Reply:
+def answer(vault: Vault, caller: str, signed: Signed) -> ProposerReply:
     permit(vault.roster, caller, "submit")
     own = {caller: vault.roster.keys()[caller]}
     if signed.action == "submit":
         _, candidate = verify(signed, vault.id, own, Candidate)
         entry = vault.change(lambda log: _submit(vault, log, caller, candidate, signed.signature))
-        return Reply("pending", entry.receipt, entry.release_at)
+        return ProposerReply("pending", entry.receipt, entry.release_at)
     _, receipt = verify(signed, vault.id, own, str)
     found = each(log := vault.log(), Submitted, by=caller, receipt=receipt)
     if signed.action != "fetch" or not found:
         raise Refused("a proposer can only submit, and fetch its own receipts")
     ledger.permit(vault.roster, ledger.epoch(log, (entry := found[0]).epoch).draft, caller, "fetch")
     if time.time() < entry.release_at:
-        return Reply("pending", receipt, entry.release_at)
+        return ProposerReply("pending", receipt, entry.release_at)
     bit = vault.change(lambda now: public.release(now, entry, time.time()))
     decision = public.decision(ledger.epoch(vault.log(), entry.epoch), entry, bit.passed, time.time())
-    return Reply("decided", receipt, entry.release_at, vault.attest("decision", decision))
+    return ProposerReply("decided", receipt, entry.release_at, vault.attest("decision", decision))
 
 
 def _submit(vault: Vault, log: Log, by: str, candidate: Candidate, signature: str) -> Submitted:
@@ -126,6 +130,7 @@ def _submit(vault: Vault, log: Log, by: str, candidate: Candidate, signature: st
     earlier = each(log, Submitted, epoch=epoch.name, by=by)
     if same := each(earlier, Submitted, candidate=candidate):
         return same[0]
+    format1.refuse_draft(epoch.name, epoch.draft)
     if epoch.state != "active" or len(earlier) >= MAX_SUBMISSIONS:
         raise Refused("the epoch is not active, or the proposer has made too many submissions")
     release_at = int(now := time.time()) + 1 + epoch.draft.release_after

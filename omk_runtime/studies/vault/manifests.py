@@ -1,25 +1,31 @@
-"""Freezing a hidden suite into a private manifest, and opening it again exactly as it was frozen."""
+"""A hidden suite must be as fixed as a public one, and nothing of it may be published.
+
+So its manifest stays in the vault. That holds the hidden rows, and the slices that were found in them.
+"""
 
 import math
 import re
 import secrets
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
+import omk_runtime
 from omk_policy.studies.registry.coverage import gaps
-from omk_policy.studies.registry.epochs import Manifest
+from omk_policy.studies.registry.epochs import Manifest, same_metric
 from omk_policy.studies.registry.lifecycle import Refused
-from omk_policy.studies.registry.splits import Dataset, Item, crossings
+from omk_policy.studies.registry.splits import SplitDataset, SplitRow, crossings
 from omk_policy.studies.vault import ledger
 from omk_policy.studies.vault.grammar import Intent
 from omk_policy.studies.vault.ledger import Draft, Log
 from omk_policy.studies.vault.roster import check_judges
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan.targets import ModelTarget
-from omk_runtime.studies.registry import epochs, splits, tasks
-from omk_runtime.studies.registry.folder import Registry, checked, git
+from omk_runtime.studies.registry import epochs, freezing, splits, tasks
+from omk_runtime.studies.registry.folder import Registry, checked, git, read_manifest
 from omk_runtime.studies.vault.signing import decode
 from omk_runtime.studies.vault.vault import Vault
 from omk_runtime.suite import Suite
@@ -35,10 +41,10 @@ PARAMS = {
 BROWSING = re.compile(r":online|\bsearch\b|deep-research|\bsonar\b|\bcompound\b", re.I)
 
 
-class Private(Record, frozen=True):
+class PrivateManifest(Record, frozen=True):
     id: str  # random, so that the digest confirms no guess at the rows
-    manifest: Manifest
-    rows: tuple[Item, ...]
+    manifest: dict[str, Any]  # as it is stored, in the format of the omk that froze it
+    rows: tuple[SplitRow, ...]
     release_after: int
 
 
@@ -61,15 +67,15 @@ def freeze(vault: Vault, log: Log, intent: Intent) -> Draft:
     protocol = replace(known.protocol, suite=path, task=task, exclude={}, ceiling=None, bridge=None)
     if task:
         tasks.confirming(own, task)
-    with closing(epochs.open_suite(own, replace(protocol, practical_effect=None))) as suite:
+    with closing(freezing.open_suite(own, protocol)) as suite:
         _check_suite(vault, suite)
+        _check_primary(known, suite)
         models = [each.model.name for each in suite.plan.targets.values() if isinstance(each, ModelTarget)]
         check_judges(plan, models, [each.name for each in suite.plan.judging.judges.values()])
         rows = [each._replace(split=split) for each in splits.samples(suite, set())]
         searches = {str(s.columns["failure_of"]) for s in suite.samples.values() if "failure_of" in s.columns}
-        usd, effect = suite.config.budget.usd or 0, suite.plan.policy.trivially_small_difference
-    protocol = replace(protocol, practical_effect=max(effect, protocol.practical_effect or 0))
-    manifest = epochs.derive(own, name, protocol, public)
+        usd = suite.config.budget.usd or 0
+    manifest = freezing.manifest_of(own, name, protocol, public)
     if (control := _control(manifest)) != _control(known):
         raise InputError("the control's model or system prompt is not the public epoch's", "use the same")
     if blockers := manifest.sensitivity.blockers:  # which a proposer could not tell from an honest fail
@@ -78,16 +84,32 @@ def freeze(vault: Vault, log: Log, intent: Intent) -> Draft:
         raise InputError(f"a row is a failure of `{min(early)}`, whose search has not closed", "remove it")
     _check_rows(vault, log, known, [row for row in rows if row.id not in manifest.population.excluded])
     micros, cap = math.ceil(round(usd * 1e6, 3)), (known.protocol.ceiling or manifest.ceiling).usd
-    private = Private(secrets.token_hex(16), manifest, tuple(rows), intent["release_after"])
+    private = PrivateManifest(
+        secrets.token_hex(16), msgspec.to_builtins(manifest), tuple(rows), intent["release_after"]
+    )
     own.write(vault.root / "manifests" / f"{private.id}.json", private)
     seats = {who: (role, roster.keys()[who]) for who, role in plan.seats()}
     ceiling = micros * protocol.looks if cap is None else math.ceil(round(cap * 1e6, 3))
     shown = tuple(tasks.claim_gaps(public, protocol.claim)) if protocol.claim else ()
     return Draft(
-        *(private.id, digest(private), split, commit, known.digest(), digest(control)),
-        *(plan_id, roster.policy(plan_id), seats, "limited" if plan.limitation else "planned"),
-        *(protocol.looks, micros, ceiling, private.release_after),
-        *(protocol.claim, shown, tuple(_gaps(public, own, manifest))),
+        manifest=private.id,
+        digest=digest(private),
+        split=split,
+        commit=commit,
+        public=known.digest,
+        root=digest(control),
+        plan=plan_id,
+        policy=roster.policy(plan_id),
+        seats=seats,
+        independence="limited" if plan.limitation else "planned",
+        looks=protocol.looks,
+        micros=micros,
+        ceiling=ceiling,
+        release_after=private.release_after,
+        claim=protocol.claim,
+        development_gaps=shown,
+        hidden_gaps=tuple(_gaps(public, own, manifest)),
+        format=manifest.format,
     )
 
 
@@ -103,6 +125,16 @@ def _control(manifest: Manifest) -> list[str | None]:
     return [model["name"] if isinstance(model, dict) else model, frozen.targets[name].get("system")]
 
 
+def _check_primary(known: Manifest, suite: Suite) -> None:
+    """The public `practical_effect` is an amount of the public primary, and of no other metric."""
+    public, own = known.primary, suite.plan.policy.primary
+    if known.protocol.practical_effect is not None and not same_metric(public, own):
+        cause = (
+            f"the epoch's `practical_effect` is in `{public.name}`, and this suite decides on `{own.name}`"
+        )
+        raise InputError(cause, f"set `decision.primary: {public.name}`", place=str(suite.source.path))
+
+
 def _check_suite(vault: Vault, suite: Suite) -> None:
     plan, data, targets = suite.plan, suite.config.dataset, suite.plan.targets.values()
     file = "" if isinstance(data, tuple) else data if isinstance(data, str) else data.path
@@ -113,18 +145,20 @@ def _check_suite(vault: Vault, suite: Suite) -> None:
         "targets that are served models, with mocked tools only": len(served) < len(plan.targets),
         f"models that do not browse, with no params but {', '.join(sorted(PARAMS))}": any(online),
         "a `budget.usd` above 0, which each look is charged": not suite.config.budget.usd,
-        "no `decision.human_ratings`, which a vault cannot take": bool(plan.policy.method.subset),
+        "no `decision.human_ratings`, which a vault cannot take": bool(plan.policy.ratings),
         "its files inside the vault": not (suite.root / file).resolve().is_relative_to(vault.root),
     }
     if needs := [need for need, fault in faults.items() if fault]:
         raise InputError(f"a hidden suite needs {'; '.join(needs)}", place=str(suite.source.path))
 
 
-def _check_rows(vault: Vault, log: Log, known: Manifest, rows: list[Item]) -> None:
+def _check_rows(vault: Vault, log: Log, known: Manifest, rows: list[SplitRow]) -> None:
     """No row may be related to a public one, or to another hidden split's: a new name is no new split."""
     public = vault.public()
-    others = [row for each in public.all("datasets", Dataset).values() for row in splits.items(public, each)]
-    with closing(epochs.open_suite(public, known.protocol)) as suite:
+    others = [
+        row for each in public.all("datasets", SplitDataset).values() for row in splits.items(public, each)
+    ]
+    with closing(freezing.open_suite(public, known.protocol)) as suite:
         others += (row._replace(split="the public suite") for row in splits.samples(suite, set()))
     for epoch in (each for each in ledger.epochs(log).values() if each.name != known.id):
         others += (row for row in read(vault, epoch.draft).rows if row.split != rows[0].split)
@@ -134,29 +168,47 @@ def _check_rows(vault: Vault, log: Log, known: Manifest, rows: list[Item]) -> No
 
 
 def _gaps(public: Registry, own: Registry, manifest: Manifest) -> list[str]:
-    protocol, reach = manifest.protocol, manifest.sensitivity.detectable
+    protocol, detectable = manifest.protocol, manifest.sensitivity.detectable
     if not protocol.claim:
         return []
     surface, _, claim = protocol.claim.rpartition("/")
-    found = [replace(tasks.evidence(own, protocol.task), detectable=reach)] if protocol.task else []
-    blind = [f"no power to show the margin of `{k}`" for k, v in protocol.margins.items() if v < (reach or 5)]
+    found = []
+    if protocol.task:
+        found.append(
+            replace(tasks.evidence(own, protocol.task), detectable=detectable[manifest.primary.name])
+        )
+    margins = {name: rule.get("margin") for name, rule in manifest.components.policy["rules"].items()}
+    blind = [
+        f"no power to show the margin of `{name}`"
+        for name, least in detectable.items()
+        if margins[name] and (least is None or least > margins[name])
+    ]
     return [*gaps(surface, public.settings.surfaces[surface][claim], found), *blind]
 
 
-def read(vault: Vault, draft: Draft) -> Private:
-    private = decode((vault.root / "manifests" / f"{draft.manifest}.json").read_bytes(), Private)
-    if digest(private) != draft.digest:
+def read(vault: Vault, draft: Draft) -> PrivateManifest:
+    """Its digest is checked on the stored JSON, so no change to omk can make it seem altered."""
+    stored = (vault.root / "manifests" / f"{draft.manifest}.json").read_bytes()
+    try:
+        intact = digest(decode(stored, dict[str, Any])) == draft.digest
+    except ValueError:  # a number that omk could not have written
+        intact = False
+    if not intact:
         raise Refused("the private manifest was altered", "restore it")
-    return private
+    return decode(stored, PrivateManifest)
 
 
 @contextmanager
 def opened(vault: Vault, draft: Draft) -> Iterator[Suite]:
     """The hidden suite, as the manifest restricts it. Raises Refused if it has drifted."""
-    own, manifest = Registry(vault.root), read(vault, draft).manifest
-    with closing(epochs.open_suite(own, manifest.protocol)) as whole:
-        suite = epochs.restrict(whole, manifest.protocol, manifest.population)
-        now = epochs.components(own, manifest.protocol, suite)
+    own, stored = Registry(vault.root), msgspec.json.encode(read(vault, draft).manifest)
+    manifest = read_manifest(stored, "the private manifest")
+    if (version := manifest.components.harness["omk"]) != omk_runtime.__version__:
+        cause = f"the epoch was frozen by omk {version}, and this is {omk_runtime.__version__}"
+        raise Refused(cause, "install that version in the vault, or close the epoch and register a new one")
+    with closing(freezing.open_suite(own, manifest.protocol)) as whole:
+        suite = freezing.under_protocol(whole, manifest.protocol, manifest.population)
+        now = freezing.components(own, manifest.protocol, suite)
         if now != manifest.components or round((suite.config.budget.usd or math.inf) * 1e6, 3) > draft.micros:
             raise Refused("the hidden suite was altered after its manifest", "restore it")
         yield suite

@@ -1,6 +1,5 @@
 """The evaluator: it takes each waiting candidate's look, and runs it inside the vault."""
 
-import dataclasses
 import fcntl
 import secrets
 import time
@@ -19,12 +18,14 @@ from omk_runtime.errors import InputError
 from omk_runtime.runs import launch
 from omk_runtime.runs.binding import connect
 from omk_runtime.store.folder import list_runs
+from omk_runtime.studies import format1
 from omk_runtime.studies.registry import splits
 from omk_runtime.studies.vault import ingress
 from omk_runtime.studies.vault.manifests import CANDIDATE, opened
 from omk_runtime.studies.vault.signing import sign, verify
 from omk_runtime.studies.vault.vault import Vault
 from omk_runtime.suite import Suite
+from omk_runtime.suite.derive import derive
 
 
 def work(vault: Vault, key: Path) -> Iterator[tuple[str, str, str]]:
@@ -41,8 +42,11 @@ def work(vault: Vault, key: Path) -> Iterator[tuple[str, str, str]]:
         if by in epoch.draft.seats and not (_stop(log, entry) or each(log, Concluded, receipt=receipt)):
             try:
                 ledger.permit(vault.roster, epoch.draft, by, "run")
+                format1.refuse_draft(epoch.name, epoch.draft)
                 yield receipt, *_evaluate(vault, epoch, entry, sign(key, vault.id, "run", receipt))
-            except (Refused, InputError) as error:
+            except Refused as refusal:
+                yield receipt, "unfinished", "; ".join(refusal.args)
+            except InputError as error:
                 yield receipt, "unfinished", error.args[0]
 
 
@@ -80,8 +84,8 @@ def _evaluate(vault: Vault, epoch: ledger.Epoch, entry: Submitted, proof: Signed
 def _with_candidate(suite: Suite, epoch: ledger.Epoch, text: str) -> Suite:
     """The text goes straight into the sealed plan, past all that reads templates, paths or options."""
     targets = suite.plan.targets | {CANDIDATE: replace(suite.plan.targets[CANDIDATE], system=text)}
-    policy = replace(suite.plan.policy, epoch=Registration(epoch.name, epoch.draft.digest, "confirmatory"))
-    return dataclasses.replace(suite, plan=replace(suite.plan, targets=targets, policy=policy))
+    label = Registration(epoch.name, epoch.draft.digest, "confirmatory")
+    return derive(suite, targets=targets, registration=label)
 
 
 def _stop(log: Log, entry: Submitted) -> str | None:

@@ -2,18 +2,21 @@ import statistics
 
 import pytest
 
-from omk_policy.release import Decision
-from omk_policy.release.series import Member, SeriesPolicy, decide_series
+from omk_policy.release import Conflict, Decision, Metric
+from omk_policy.release.series import SeriesPolicy, SeriesRun, decide_series, read_max_sd
 
 
-def series(verdicts, means=(4, 4), control=None, planned=None, max_sd=0.25):
+def series(verdicts, means=(4, 4), control=None, planned=None, max_sd=0.25, relative=False):
     runs = [
-        Member(
-            "", "", Decision("decided", verdict, (), {}, verdict in ("PROGRESS", "SOLO")), {"a": a, "b": b}
+        SeriesRun(
+            "",
+            "",
+            Decision("decided", verdict, (), {}, verdict in ("PROGRESS", "SOLO"), "m", None),
+            {"a": a, "b": b},
         )
         for verdict, a, b in zip(verdicts, control or [3] * len(means), means, strict=True)
     ]
-    return decide_series(SeriesPolicy(1, "sha256:plan", planned or len(runs), max_sd), runs)
+    return decide_series(SeriesPolicy(2, "sha256:plan", planned or len(runs), "m", max_sd, relative), runs)
 
 
 def test_figures_and_the_threshold():
@@ -44,6 +47,41 @@ def test_the_weakest_run_decides(better, worse):
 def test_an_unstable_control_or_single_target_does_not_pass():
     assert series(["PROGRESS"] * 2, control=[2, 3]).verdict == "CAUTIOUS"
     assert series(["SOLO"] * 2).passed and not series(["SOLO"] * 2, [4, 5]).passed
+
+
+RATE = Metric("correct", "assertions", "%", "higher", (0, 1), 9)
+SCORE = Metric("helpful", "rubric", "points", "higher", (1, 5), 9)
+LATENCY = Metric("latency", "usage", "ms", "lower", None, 9, relative=True)
+
+
+@pytest.mark.parametrize(
+    ("metric", "written", "limit"),
+    [
+        (RATE, None, (0.0625, False)),
+        (RATE, "5%", (0.05, False)),
+        (RATE, "0", (0, False)),
+        (SCORE, None, (0.25, False)),
+        (SCORE, "0.3", (0.3, False)),
+        (LATENCY, None, (0.1, True)),
+        (LATENCY, "5%", (0.05, True)),
+        (LATENCY, "0.2s", (200, False)),
+    ],
+)
+def test_the_limit_is_in_the_primarys_units(metric, written, limit):
+    assert read_max_sd(written, metric) == limit
+
+
+@pytest.mark.parametrize(
+    ("metric", "written"), [(RATE, "0.25"), (SCORE, "5"), (SCORE, "nan"), (LATENCY, "-1s")]
+)
+def test_any_other_limit_is_refused(metric, written):
+    with pytest.raises(Conflict):
+        read_max_sd(written, metric)
+
+
+def test_a_relative_limit_is_a_share_of_each_targets_own_mean_however_small():
+    for means, stable in ([9e-7, 1e-6, 1.1e-6], True), ([8e-7, 1e-6, 1.2e-6], False):
+        assert series(["PROGRESS"] * 3, means, max_sd=0.1, relative=True).passed == stable
 
 
 def test_incomplete_evidence_gives_no_verdict():

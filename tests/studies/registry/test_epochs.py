@@ -32,24 +32,29 @@ def test_a_side_by_side_is_sealed_with_its_criterion(lab):
     assert "win rate" in lab.manifest()["analysis"]["estimand"]
     assert "scorers.checks" in lab.refused(*RUN, "--set", "side_by_side=Is long.")
     (compared,) = lab.json(*RUN)["comparisons"]
-    assert {"epoch-confirmatory", "decided-side-by-side"} < set(compared["reasons"])
-    assert compared["parts"]["side_by_side"]["verdict"] == "PROGRESS"
+    assert "epoch-confirmatory" in compared["reasons"] and compared["verdict"] == "PROGRESS"
+    assert compared["metrics"]["side_by_side"]["role"] == "primary"
     lab("verify")
 
 
 def test_the_manifest_freezes_the_design_before_any_call(lab):
     lab.quiz(trials=2, judges=2, budget={"calls": 500})
-    lab.freeze("e", "practical_effect=0.3", "margins.quality=0.9", "looks=2", "exclude.q03=Garbled")
+    lab.freeze("e", "practical_effect=0.3", "margins.assertions=25%", "looks=2", "exclude.q03=Garbled")
     manifest = lab.manifest()
-    frozen, method = manifest["components"], manifest["components"]["policy"]["method"]
+    frozen, policy = manifest["components"], manifest["components"]["policy"]
     assert manifest["protocol"]["hypotheses"] == ["New is better."]
     assert {"estimand", "experimental_unit", "analysis_unit", "multiplicity"} < manifest["analysis"].keys()
     assert (frozen["samples"], frozen["units"], frozen["comparisons"]) == (29, 29, ["new against old"])
-    assert frozen["policy"]["trivially_small_difference"] == 0.3
-    assert (method["alpha"], method["margins"]) == (0.025, [["quality", 0.9]])
-    assert (method["stopping"], method["missing"]) == ("fixed", "complete")
+    assert (policy["rules"]["rubric"]["least_gain"], policy["rules"]["assertions"]["margin"]) == (0.3, 0.25)
+    assert (policy["alpha"], policy["sequential"], policy["missing"]) == (0.025, False, "worst-case")
+    assert manifest["analysis"]["estimand"] == (
+        "the mean of `rubric`, treatment minus control (least gain 0.3); "
+        "guardrails: `assertions` (margin 25%)"
+    )
+    assert "(1) and looks (2)" in manifest["analysis"]["multiplicity"]
+    assert "one-sided at 0.0125" in manifest["analysis"]["multiplicity"]
     assert manifest["ceiling"] == {"calls": 1000} and manifest["calls"] == 29 * 2 * 2 * 3
-    assert manifest["sensitivity"]["detectable"] > 0.3
+    assert manifest["sensitivity"]["detectable"]["rubric"] > 0.3
     assert lab.calls() == 0
 
 
@@ -66,8 +71,10 @@ def test_any_causal_change_is_named_and_refused_before_a_call(lab):
         "judges=[p/judge-9]": "scorers.judges",
         "seed=1": "seed",
         "run.timeout_s=5": "harness.timeout_s",
-        "decision.alpha=0.2": "policy.method.alpha",
-        "decision.gates.trivially_small_difference=0": "policy.trivially_small_difference",
+        "decision.alpha=0.2": "policy.alpha",
+        "decision.gates.trivially_small_difference=0": "policy.gates",
+        "decision.least_gain=0.1": "policy.rules.rubric.least_gain",
+        "decision.primary=assertions": "policy.rules",
     }.items():
         assert f"\n  {name}" in lab.refused(*RUN, "--set", change)
     lab("epoch", "diff", "e")
@@ -209,7 +216,9 @@ def test_a_departure_from_the_protocol_cannot_confirm(lab, code, rows, change):
     (lab.folder / "samples.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows(sealed)))
     assert code in lab.refused(*RUN, "--set", change) and lab.calls() == 0
     result = lab.json(*RUN, "--set", change, "--exploratory", "--fail-on", "never", exits=3)
-    assert result["decision"]["verdict"] is None and result["comparisons"][0]["estimate"] > 1
+    assert result["decision"]["verdict"] is None and result["comparisons"][0]["estimate"] > (
+        1 if "reference" in change else 0.25
+    )
     assert {code, "epoch-exploratory"} < {*result["decision"]["reasons"]}
     lab("verify")
 
@@ -252,24 +261,28 @@ def test_related_samples_and_repeated_trials_are_one_unit(lab):
     assert "pseudoreplication" in lab.freeze("g", exits=2).stderr
 
 
-def test_a_gain_is_held_back_by_a_critical_dimension_or_the_practical_effect(lab):
+def test_a_gain_is_held_back_by_a_margin_or_the_practical_effect(lab):
     rows = [
-        row | {"old": "wrong", "new": "right, but wordy" if at < 15 else "right"}
+        row | {"old": "wrong", "new": "right, but wordy" if at < 3 else "right"}
         for at, row in enumerate(lab.rows(60))
     ]
-    checks = [{"type": "contains", "value": "right"}, {"type": "word_count_max", "value": 1}]
+    checks = [
+        {"name": "correct", "type": "contains", "value": "right"},
+        {"name": "brief", "type": "word_count_max", "value": 1},
+    ]
     lab.write({"targets": {"old": {"column": "old"}, "new": {"column": "new"}}, "assertions": checks}, rows)
     for name, choice, reason in (
-        ("loose", "margins.behavior=2.5", "release-gates-passed"),
-        ("tight", "margins.behavior=0.5", "critical-margin-not-shown"),
-        ("large", "practical_effect=2", "comparison-effect-practically-trivial"),
+        ("loose", "margins.brief=25%", "release-gates-passed"),
+        ("tight", "margins.brief=10%", "guardrail-not-shown"),
+        ("layer", "margins.behavior=0.4", "guardrail-not-shown"),
+        ("large", "practical_effect=95%", "comparison-effect-practically-trivial"),
     ):
         lab.seal(name, choice, "recorded_outputs=Scripted.", "repeat=Each gate in turn.")
         result = lab.json("run", "--epoch", name, exits=int(name != "loose"))
         assert reason in result["decision"]["reasons"]
         if name == "tight":
-            bound = result["comparisons"][0]["critical"]["behavior"]
-            assert bound["low"] < bound["estimate"] == -1 < bound["high"]
+            bound = result["comparisons"][0]["metrics"]["brief"]
+            assert bound["role"] == "guardrail" and bound["low"] < -0.1 < bound["estimate"] == -0.05
             lab("verify")
     assert "did you mean `behavior`" in lab.freeze("typo", "margins.behaviour=1", exits=2).stderr
 
@@ -307,12 +320,13 @@ def test_a_bridge_recovers_the_shift_between_two_judges(lab):
     assert "preregistered no bridge" in lab.refused("epoch", "compare", "e", "unbridged")
     lab.seal("f", "bridge={epoch: e, target: old}")
     assert "has no result" in lab.refused("epoch", "compare", "e", "f")
-    assert "shift by -1.00" in lab("epoch", "bridge", "f").stdout
+    assert "`rubric` shifts by -1.00" in lab("epoch", "bridge", "f").stdout
     assert lab.calls() == 60  # the outputs were reused, so only the judge differs
     lab("verify")
     assert "look is taken" in lab.refused("epoch", "bridge", "f")
     assert lab.json("run", "--epoch", "f")["targets"]["new"]["mean"] == pytest.approx(before - 1)
     compared = lab.json("epoch", "compare", "e", "f")
+    assert compared["metric"] == "rubric"
     assert compared["shift"]["low"] < -1 < compared["shift"]["high"] < 0
     assert compared["f/new"]["value"] == compared["e/new"]["value"] == before
     lab.edit("omk.yaml", "accuracy=0.2", "accuracy=0.3")
@@ -325,15 +339,20 @@ def test_a_bridge_measures_a_change_of_model(lab):
     before = lab.json(*RUN)["targets"]["new"]["mean"]
     lab.edit("omk.yaml", "p/quiz", "p/echo")  # which is never right
     lab.seal("f", "bridge={epoch: e, target: new}")
-    assert f"shift by {1 - before:+.2f}" in lab("epoch", "bridge", "f").stdout
+    assert f"`assertions` shifts by {-100 * before:+.1f} pts" in lab("epoch", "bridge", "f").stdout
     assert lab.calls() == 60 + 30
+    lab("run", "--epoch", "f", exits=1)
+    logged = json.loads((lab.folder / "registry/epochs/f/log.jsonl").read_text().splitlines()[-1])
+    assert (logged["metric"], logged["scores"]["new"]["value"]) == ("assertions", 0)
+    assert f"f/new: {100 * before:.1f}% (" in lab("epoch", "compare", "e", "f").stdout
+    assert lab.json("epoch", "compare", "e", "f")["f/new"]["high"] <= 1
 
 
 def test_a_new_id_is_no_new_look(lab):
     lab.quiz()
-    lab.seal("e", "practical_effect=4")
+    lab.seal("e", "practical_effect=100%")
     lab(*RUN, exits=1)
-    for name, choice in {"lower": "practical_effect=0", "fewer": "exclude.q03=It went badly."}.items():
+    for name, choice in {"lower": "practical_effect=1%", "fewer": "exclude.q03=It went badly."}.items():
         lab.freeze(name, choice)
         lab.commit()
         assert "`e` has run" in lab.refused("epoch", "seal", name)
@@ -344,6 +363,10 @@ def test_a_new_id_is_no_new_look(lab):
         lab.commit()
         lab("epoch", "seal", name, exits=0 if name == "fresh" else 2)
     lab.git("restore", "--source=HEAD~3", "samples.jsonl")
+    lab.edit("omk.yaml", '"type"', '"name": "correct", "type"')
+    lab.freeze("named")
+    lab.commit()
+    assert "`e` has run" in lab.refused("epoch", "seal", "named")
     lab.seal("again", "repeat=The provider has updated the model.")
     lab.edit("omk.yaml", "accuracy=0.9", "accuracy=0.8")
     lab.seal("other")
@@ -351,9 +374,9 @@ def test_a_new_id_is_no_new_look(lab):
 
 def test_a_draft_that_the_branch_has_since_changed_is_not_sealed(lab):
     lab.quiz()
-    lab.freeze("e", "practical_effect=0.1")
+    lab.freeze("e", "practical_effect=10%")
     lab.commit()
-    lab.edit("registry/epochs/e/epoch.yaml", "0.1", "0.5")
+    lab.edit("registry/epochs/e/epoch.yaml", "10%", "50%")
     lab("epoch", "freeze", "e")
     lab.commit()
     lab.git("switch", "--detach", "HEAD~")

@@ -17,7 +17,7 @@ def test_a_look_takes_one_sheet_and_the_log_gets_its_verdict(lab):
     assert look["decision"]["reasons"] == ["human-ratings-pending"]
     lab("gold", "-o", "sheet.csv")
     result = lab.json("gold", rate(lab, "a.csv", 5))
-    assert {"epoch-confirmatory", "human-ratings-confirm"} < {*result["decision"]["reasons"]}
+    assert {"epoch-confirmatory", "human-ratings-applied"} < {*result["decision"]["reasons"]}
     assert "PROGRESS" in lab("epoch", "show", "e").stdout
     for run in look, result:
         assert "takes no others" in lab.refused("gold", run["run_id"], rate(lab, "b.csv", 4))

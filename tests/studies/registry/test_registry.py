@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omk_policy.studies.registry.lifecycle import Refused
-from omk_policy.studies.registry.splits import Item, deal
-from omk_policy.studies.registry.tasks import Task
+from omk_policy.studies.registry.splits import SplitRow, deal
+from omk_policy.studies.registry.tasks import RegisteredTask
 from omk_runtime.studies.registry.folder import Registry
 
 ROOT = Path(__file__).parents[3]
@@ -47,7 +47,8 @@ def outside(tmp_path_factory):
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), max_size=25), st.integers(0, 99))
 def test_no_label_is_dealt_to_two_splits(labels, seed):
     items = [
-        Item(str(n), f"{n}", (("source", str(a)), ("template", str(b)))) for n, (a, b) in enumerate(labels)
+        SplitRow(str(n), f"{n}", (("source", str(a)), ("template", str(b))))
+        for n, (a, b) in enumerate(labels)
     ]
     items = [each._replace(text=" " * n) for n, each in enumerate(items)]  # blank texts match nothing
     try:
@@ -126,7 +127,7 @@ def test_an_incident_closes_the_split_voids_its_claims_and_opens_a_replacement(l
 def test_a_task_states_every_field_and_follows_its_lifecycle(example):
     example("registry", "check")
     text = Path(ROUTING).read_text()
-    for name in {*Task.__struct_fields__} - {"rubric"}:
+    for name in {*RegisteredTask.__struct_fields__} - {"rubric"}:
         Path(ROUTING).write_text(re.sub(f"(?m)^{name}: .*\n", "", text))
         assert f"`{name}` is missing" in example.refused("registry", "coverage")
     for old, new, problem in (
@@ -153,7 +154,7 @@ def test_gaps_block_however_many_tasks_there_are(example):
     gaps = example.json("registry", "coverage", exits=1)
     assert gaps["desk-skills/routes"] == ["no negative controls"]
     assert gaps["desk-skills/helps"] == [
-        "no power to resolve 0.5",
+        "no power to resolve 10%",
         "no model family `claude`",
         "no model family `gpt`",
     ]
@@ -165,6 +166,14 @@ def test_gaps_block_however_many_tasks_there_are(example):
     assert report["active_tasks"]["stage"]["2 routing"] == 11
     example.edit("registry/epochs/descriptions-route/epoch.yaml", "/routes", "/route")
     assert "did you mean `desk-skills/routes`" in example.refused("epoch", "freeze", "descriptions-route")
+
+
+def test_an_effect_in_other_units_than_the_primarys_is_a_gap_and_closes_nothing(example):
+    example.edit("registry/registry.yaml", "effect: 40%", "effect: 1.6")
+    (gap,) = example.json("registry", "coverage", "desk-skills/routes", exits=1)["desk-skills/routes"]
+    assert "`correct` is a rate" in gap and "write `40%`" in gap
+    example("registry", "check")
+    example("registry", "report")
 
 
 def test_an_uncalibrated_judge_is_a_gap(example):
@@ -195,7 +204,7 @@ def test_effectiveness_fails_although_routing_succeeds(example):
         "shipping": {"shipping": 7},
     }
     result = example.json("run", "--epoch", "helps", exits=1)
-    assert result["decision"]["verdict"] == "NOISE" and result["targets"]["routed"]["mean"] == 2
+    assert result["decision"]["verdict"] == "NOISE" and result["targets"]["routed"]["mean"] == 0.25
 
 
 @pytest.mark.parametrize(

@@ -241,7 +241,7 @@ def test_failures_enter_only_a_later_epoch_after_the_search_closes(org):
 
 
 def test_coverage_of_both_halves_decides_eligibility(vaults, later):
-    org, claim = vaults(), {"stage": 3, "effect": 1.5, "failure_modes": ["stale-fact"]}
+    org, claim = vaults(), {"stage": 3, "effect": "37.5%", "failure_modes": ["stale-fact"]}
     lab, text = org.lab, (ROOT / "examples/registry/tasks/effectiveness.yaml").read_text()
     text = text.replace("r2", "q2").replace("{calls: 100}", "{calls: 500}")
     (lab.folder / "registry/tasks/t.yaml").write_text(text.replace("suites/effectiveness", "../omk"))
@@ -265,6 +265,29 @@ def test_coverage_of_both_halves_decides_eligibility(vaults, later):
     later()
     org.check(reply := org.ask("fetch", receipt), "--claim", "desk-skills/helps")
     assert "another claim" in org.check(reply, "--claim", "desk-skills/routes", exits=2)
+
+
+def test_a_margin_that_the_hidden_rows_cannot_show_is_a_gap(vaults):
+    org, claim = vaults(), {"stage": 3, "effect": "50%", "failure_modes": ["stale-fact"]}
+    settings = {"branch": "main", "surfaces": {"desk-skills": {"helps": claim}}}
+    (org.lab.folder / "registry/registry.yaml").write_text(json.dumps(settings))
+    for name, margin, blind in ("tight", "15%", True), ("loose", "45%", False):
+        org.publish(name, "claim=desk-skills/helps", f"margins.faults={margin}", split=name)
+        org.hide(org.lab.rows(90, seed=margin))
+        org.register(name)
+        gaps = json.loads(org("show", name).stdout)["draft"]["hidden_gaps"]
+        assert ("no power to show the margin of `faults`" in gaps) == blind
+
+
+def test_the_public_practical_effect_applies_to_the_same_primary_only(org):
+    org.publish("f", "practical_effect=10%", split="other")
+    org.hide(decision={"primary": "composite"})
+    assert "set `decision.primary: assertions`" in org.register("f", exits=2)
+    for own, stricter in ("5%", 0.1), ("20%", 0.2):
+        org.hide(decision={"least_gain": own})
+        org.register("f")
+        policy = json.loads(org("show", "f").stdout)["manifest"]["components"]["policy"]
+        assert policy["rules"]["assertions"]["least_gain"] == stricter
 
 
 def test_an_epoch_that_the_registry_closed_goes_no_further(org):

@@ -11,6 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from omk_policy.studies.vault import orders
 from omk_policy.studies.vault.ledger import Concluded, Denied, Looked, Order, Released, Submitted
 from omk_runtime.store.writer import RunWriter
 from omk_runtime.studies.registry.folder import Registry
@@ -248,6 +249,20 @@ def test_vaults_that_differ_in_all_but_the_decision_give_one_transcript(org, vau
         assert "decided" in org.work() and "denied" in other.work() and "unfinished" in broken.work(exits=3)
 
     assert transcripts(BAD, [org, other, broken, idle], act) == "fail"
+
+
+def test_slices_that_are_found_in_hidden_rows_stay_in_the_vault(org, later):
+    tiers = ("platinum", "tungsten")
+    org.hide([row | {"clientele": tiers[at % 2]} for at, row in enumerate(org.lab.rows(30, seed=1))])
+    org.reach()
+    receipt = org.submit()
+    said = [org.work(), json.dumps([orders.receipt(each) for each in org.entries(Order)])]
+    assert "platinum" in org("show", "e").stdout
+    later()
+    said += [org.ask("fetch", receipt).decode(), json.dumps(org.status())]
+    said.append(json.dumps(org.order("analyzer", "report-leak e")))
+    said += [path.read_text() for path in (org.lab.folder / "registry").rglob("*") if path.is_file()]
+    assert not re.search("clientele|platinum|tungsten", "".join(said))
 
 
 def test_a_late_pass_is_a_fail_like_any_other(org, later, monkeypatch):

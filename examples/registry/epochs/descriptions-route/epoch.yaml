@@ -1,4 +1,4 @@
 hypotheses: [Routing by description picks the right skill more often than routing by name.]
 task: routing
 claim: desk-skills/routes
-practical_effect: 0.5
+practical_effect: 10%

@@ -1,0 +1,29 @@
+"""What a call can cost at most. A price list can be wrong, so what calls really cost corrects it."""
+
+from collections.abc import Iterable, Mapping
+
+from omk_runtime.core.ports import Call, Port, Spend
+from omk_runtime.core.work import Output
+
+BYTES_PER_TOKEN = 4
+
+
+class CostCeilings:
+    def __init__(self, ports: Mapping[str, Port], floors: Mapping[str, Spend]) -> None:
+        """`floors` holds, by port, the dearest call so far that passed its worst case."""
+        self._ports, self._floors = ports, floors
+        self.untried = {name for name, port in ports.items() if not port.runs_code}  # with no reply yet
+
+    def worst_case(self, call: Call) -> Spend:
+        need = self._ports[call.port].worst_case(call.request)
+        if floor := self._floors.get(call.port):
+            return Spend(need.calls, max(need.tokens, floor.tokens), max(need.usd, floor.usd))
+        return need
+
+    def total(self, calls: Iterable[Call]) -> Spend:
+        return sum(map(self.worst_case, calls), Spend())
+
+    def longest_output(self, call: Call) -> Output:
+        """A stand-in as long as the call's reply may be, to price its judges before it exists."""
+        tokens = self._ports[call.port].worst_case(call.request).tokens - len(call.request)
+        return Output("x" * (BYTES_PER_TOKEN * tokens))

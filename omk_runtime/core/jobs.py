@@ -1,0 +1,225 @@
+"""One output may take many calls: its target's, and then its judges'. A job makes them, and grades it."""
+
+from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import trio
+from msgspec.structs import replace
+
+from omk_runtime.core.answers import CallKeys, StoredAnswers
+from omk_runtime.core.ports import Call, Failure, Reply
+from omk_runtime.core.records import Answer, Coordinate, Delivery
+from omk_runtime.core.supervisor import UNFINISHED, Block, Supervisor
+from omk_runtime.core.tally import most_of, use_of
+from omk_runtime.core.work import Grader, Output, Producer, Question, Script
+from omk_runtime.metrics.readings import Fault, Graded, Reading, Unobserved
+from omk_runtime.metrics.side_by_side import planned
+from omk_runtime.plan.design import Design, Scheme
+from omk_runtime.plan.samples import Sample
+from omk_stats.records import fingerprint
+
+ENDED_BADLY: tuple[Fault, ...] = ("refused", "truncated")
+
+
+class PlannedCall(NamedTuple):
+    call: Call
+    stored: Answer | None
+    evaluates: bool
+    compares: bool = False  # it holds the control's output too
+
+
+class Job:
+    """One target's work on one sample and trial. Make jobs in the plan's order: `keys` numbers twins."""
+
+    # Side by side, a treatment waits for its control's result.
+    _control: "Job | None" = None
+    _delivered: trio.Event | None = None
+    _result: Output | Failure
+
+    def __init__(
+        self, at: Coordinate, sample: Sample, produce: Producer, grader: Grader, keys: CallKeys
+    ) -> None:
+        self.at, self._sample, self._produce, self._grader = at, sample, produce, grader
+        self._script = produce(sample)
+        self._first = first = _advance(self._script, None)
+        if isinstance(first, Output):
+            first = Call("", fingerprint((sample.task.messages, first.text)), b"")
+        self._root = keys.name(first, at.trial)
+
+    def set_as_control_of(self, treatments: Sequence["Job"]) -> None:
+        """Have their outputs judged against this one's. This job must then run before or beside them."""
+        self._delivered = trio.Event()
+        for job in treatments:
+            job._control = self
+
+    def planned_calls(
+        self, stored_answers: StoredAnswers, guess: Callable[[Call], Output] = lambda _: Output("")
+    ) -> Iterator[PlannedCall]:
+        """Each call that can be known now, with its stored reply. `guess` stands in for an output."""
+        keys = CallKeys(self._root)
+        output = yield from self._planned_output(stored_answers, guess, keys)
+        asked = [(each, False) for each in self._grader.ask(self._sample, output)]
+        if control := self._control:
+            theirs = _returned(control._planned_output(stored_answers, guess, CallKeys(control._root)))
+            asked += [(each, True) for each in self._grader.compare(self._sample, theirs, output)]
+        for question, compares in asked:
+            stored, _ = stored_answers.find(keys.name(question.call, question.repeat))
+            replied = stored and isinstance(stored.outcome, Reply)
+            yield PlannedCall(question.call, stored if replied else None, evaluates=True, compares=compares)
+
+    def _planned_output(
+        self, stored_answers: StoredAnswers, guess: Callable[[Call], Output], keys: CallKeys
+    ) -> Generator[PlannedCall, None, Output]:
+        script = self._produce(self._sample)
+        step, key = _advance(script, None), self._root
+        while isinstance(step, Call):
+            stored, _ = stored_answers.find(key)
+            if stored and isinstance(stored.outcome, Reply):
+                yield PlannedCall(step, stored, evaluates=False)
+                step = _advance(script, stored.outcome)
+                key = keys.name(step) if isinstance(step, Call) else key
+            else:
+                yield PlannedCall(step, None, evaluates=False)
+                step = guess(step)
+        return step
+
+    def was_opened(self, stored_answers: StoredAnswers) -> bool:
+        """Whether an earlier pass of this run got as far as its target's first call."""
+        return stored_answers.own(self._root) is not None
+
+    async def run(self, supervisor: Supervisor, block: Block, design: Design, scheme: Scheme) -> Graded:
+        at, keys = self.at, CallKeys(self._root)
+        result, answers = await self._deliver(supervisor, block, keys)
+        use, faults = use_of(answers), {fault for answer in answers for fault in answer.faults}
+        if use and isinstance(result, Output):
+            reported = use.cost_usd if use.cost_basis == "reported" else None
+            result = replace(result, cost_usd=reported, latency_ms=use.latency_ms)
+        if self._delivered is not None:
+            self._result = result
+            self._delivered.set()
+        if isinstance(result, Failure):
+            await supervisor.journal.write("outputs", at.sample, Delivery(at, failure=result))
+            readings = _lost(design, scheme, _unobserved(result, f"target-{result.cause}"))
+        else:
+            await supervisor.journal.write("outputs", at.sample, Delivery(at, result))
+            faults.update(fault for fault in ENDED_BADLY if fault == result.stop)
+            readings = await self._grade(supervisor, block, keys, result)
+        beside = await self._compare(supervisor, block, keys, design, result) if self._control else ()
+        return Graded(
+            *(at.target, at.sample, at.trial),
+            readings=tuple(readings),
+            faults=tuple(sorted(faults)),
+            preferences=tuple(beside),
+            use=use,
+            most=most_of(answers),
+            delivered=isinstance(result, Output),
+        )
+
+    async def _deliver(
+        self, supervisor: Supervisor, block: Block, keys: CallKeys
+    ) -> tuple[Output | Failure, list[Answer]]:
+        """The output or why there is none, and the last answer to each of the target's calls."""
+        at, step, key = self.at, self._first, self._root
+        answers: list[Answer] = []
+        while isinstance(step, Call):
+            answers.append(await supervisor.answer(at, key, step, block))
+            outcome = answers[-1].outcome
+            if isinstance(outcome, Failure):
+                return outcome, answers
+            step = _advance(self._script, outcome)
+            if isinstance(step, Call):
+                at, key = Coordinate(at.target, at.sample, at.trial, at.step + 1), keys.name(step)
+        return step, answers
+
+    async def _grade(
+        self, supervisor: Supervisor, block: Block, keys: CallKeys, output: Output
+    ) -> list[Reading]:
+        readings = []
+        if checked := self._grader.check(self._sample, output):
+            source = fingerprint((output.text, output.stop, output.trace))
+            readings = [Reading(each.evaluator, each.result, source=source) for each in checked]
+        if questions := self._grader.ask(self._sample, output):
+            readings += await self._ask(supervisor, block, keys, questions)
+        return sorted(readings, key=_place)
+
+    async def _compare(
+        self, supervisor: Supervisor, block: Block, keys: CallKeys, design: Design, ours: Output | Failure
+    ) -> Sequence[Reading]:
+        assert self._control and self._control._delivered is not None
+        await self._control._delivered.wait()
+        theirs = self._control._result
+        if isinstance(ours, Failure):
+            lost = _unobserved(ours, f"target-{ours.cause}")
+        elif isinstance(theirs, Failure):
+            lost = _unobserved(theirs, f"control-{theirs.cause}")
+        else:
+            questions = self._grader.compare(self._sample, theirs, ours)
+            return sorted(await self._ask(supervisor, block, keys, questions), key=_place)
+        return [Reading(order, lost, judge, n) for order, judge, n in planned(design)]
+
+    async def _ask(
+        self, supervisor: Supervisor, block: Block, keys: CallKeys, questions: Sequence[Question]
+    ) -> list[Reading]:
+        readings = []
+
+        async def ask(question: Question, key: str) -> None:
+            evaluator, judge, repeat = question[:3]
+            at = Coordinate(self.at.target, self.at.sample, self.at.trial, 0, evaluator, judge, repeat)
+            outcome = (await supervisor.answer(at, key, question.call, block)).outcome
+            if isinstance(outcome, Reply):
+                result, source = question.read(outcome), fingerprint((outcome.text, outcome.stop))
+            else:
+                result, source = _unobserved(outcome, question.failure), ""
+            readings.append(Reading(evaluator, result, judge, repeat, source))
+
+        await together([partial(ask, each, keys.name(each.call, each.repeat)) for each in questions])
+        return readings
+
+
+async def together(tasks: Sequence[Callable[[], Awaitable[None]]]) -> None:
+    """Run `tasks` at once. The calling task runs the first itself, which saves starting one."""
+    if len(tasks) == 1:
+        return await tasks[0]()
+    async with trio.open_nursery() as nursery:
+        for task in tasks[1:]:
+            nursery.start_soon(task)
+        await tasks[0]()
+    return None
+
+
+def _advance(script: Script, reply: Reply | None) -> Call | Output:
+    try:
+        return next(script) if reply is None else script.send(reply)
+    except StopIteration as done:
+        output: Output = done.value
+        return output
+
+
+def _returned(steps: Generator[PlannedCall, None, Output]) -> Output:
+    try:
+        while True:
+            next(steps)
+    except StopIteration as done:
+        output: Output = done.value
+        return output
+
+
+def _place(reading: Reading) -> tuple[str, str, int]:
+    return reading.evaluator, reading.judge or "", reading.repeat
+
+
+def _unobserved(failure: Failure, reason: str) -> Unobserved:
+    if failure.cause in UNFINISHED:
+        return Unobserved("not-started", f"call-{failure.cause}", censored=failure.cause == "censored")
+    return Unobserved("evaluation-failed", reason, note=failure.message)
+
+
+def _lost(design: Design, scheme: Scheme, result: Unobserved) -> list[Reading]:
+    """Every reading of an output that never came."""
+    return [Reading(criterion.id, result) for criterion in scheme.criteria] + [
+        Reading(dimension.id, result, judge, repeat)
+        for dimension in scheme.dimensions
+        for judge in design.judges
+        for repeat in range(design.repeats)
+    ]

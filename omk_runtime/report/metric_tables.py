@@ -1,0 +1,219 @@
+"""The tables that a verdict rests on: each metric in its own units, and the primary in each slice."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from omk_policy.release import Cause, Metric, Policy, Verdict, checks
+from omk_policy.release.results import Arm, Change, Measured
+from omk_policy.release.rules import FEWEST_TESTED
+from omk_runtime.report import figures, rules
+from omk_runtime.report.decided import deciding, is_corrected
+from omk_runtime.report.tables import Depth, Plot, Table, Tone
+from omk_runtime.runs.result import Compared, Result
+
+_NOTHING = Measured(None, None, None, 0)
+_DRAWN = "Changes are drawn as a percentage of the metric's range, or of the control's amount."
+
+
+def metric_tables(result: Result, policy: Policy, depth: Depth) -> Iterator[Table]:
+    if not result.comparisons:
+        yield _single_target(result, policy, depth)
+    if len(result.comparisons) > 1:
+        yield _treatments(result, policy)
+    for compared in sorted(result.comparisons, key=lambda each: each is not deciding(result)):
+        yield _comparison(compared, result, policy, depth)
+        yield _slices(compared, policy, depth)
+
+
+def _listed(policy: Policy, arms: Sequence[Arm], depth: Depth) -> list[Metric]:
+    return [policy.metrics[name] for name in policy.rules if _is_listed(name, policy, arms, depth)]
+
+
+def _is_listed(name: str, policy: Policy, arms: Sequence[Arm], depth: Depth) -> bool:
+    """A short report leaves out what says nothing: the composite, a rare metric, a fault that never came."""
+    (rule, *gates), metric = rules.every_rule(name, policy), policy.metrics[name]
+    values = [arm.metrics[name].value for arm in arms if name in arm.metrics]
+    if not values:
+        return False
+    if gates or rule.role in ("primary", "guardrail"):
+        return True
+    if metric.kind == "composite":
+        return depth == Depth.FULL or rule.role == "watched"
+    if rule.same_as:
+        return False
+    if depth == Depth.FULL:
+        return True
+    if rule.role == "shown":
+        return metric.units >= min(FEWEST_TESTED, policy.units)
+    return metric.purpose != "faults" or any(values)
+
+
+def _named(metric: Metric, policy: Policy) -> tuple[str, str]:
+    """A row's first two cells."""
+    rule, *gates = rules.every_rule(metric.name, policy)
+    return rules.label(metric), "gate" if gates and rule.role == "shown" else rule.role
+
+
+def _change(metric: Metric, compared: Compared, policy: Policy) -> Change:
+    """A metric that only one of the targets has gets an empty change."""
+    empty = Change(policy.rules[metric.name].role, None, None, None, 0, policy.alpha)
+    return compared.metrics.get(metric.name, empty)
+
+
+def _comparison(compared: Compared, result: Result, policy: Policy, depth: Depth) -> Table:
+    listed = _listed(policy, [result.targets[compared.control], result.targets[compared.treatment]], depth)
+    title = f"{compared.treatment} against {compared.control}"
+    header = ("metric", "role", compared.control, compared.treatment, "change", "interval", "")
+    rows = [_row(metric, compared, result, policy) for metric in listed]
+    note = " ".join(_notes(listed, compared, result, policy))
+    changes = [(metric, _change(metric, compared, policy)) for metric in listed]
+    return Table(title, header, rows, note, [_plot(title, header, changes, _DRAWN, compared.verdict)])
+
+
+def _row(metric: Metric, compared: Compared, result: Result, policy: Policy) -> tuple[str, ...]:
+    asked, change = rules.every_rule(metric.name, policy), _change(metric, compared, policy)
+    old, new = (
+        result.targets[each].metrics.get(metric.name, _NOTHING)
+        for each in (compared.control, compared.treatment)
+    )
+    outcomes = [*_outcomes(metric, compared, policy)]
+    if Cause("limit-broken-by-ratings", metric.name) in compared.causes:
+        outcomes.append(f"{rules.limits(asked[0], metric)}: broken by the human ratings")
+    else:
+        outcomes += [rules.limit_outcome(each, metric, new, final=not result.stop) for each in asked]
+    return (
+        *_named(metric, policy),
+        figures.value(metric, old.value),
+        figures.value(metric, new.value, rules.limit_bars(asked)),
+        figures.change(metric, change.estimate),
+        figures.span(metric, change.low, change.high, [x for r in asked for x in rules.bars(r, metric)]),
+        "; ".join(filter(None, outcomes)) if compared.verdict else "",
+    )
+
+
+def _outcomes(metric: Metric, compared: Compared, policy: Policy) -> Iterator[str]:
+    """What the interval shows, and each cause of the verdict that it does not show."""
+    name, rule = metric.name, policy.rules[metric.name]
+    if name not in compared.metrics:
+        return
+    change, reasons = compared.metrics[name], {each.reason for each in compared.causes if each.metric == name}
+    if reasons & {"prohibition-broken", "new-prohibition-failure"}:
+        yield figures.count(len(change.new_failures), "new failure")
+    if "prohibition-broken" not in reasons or checks.fell(metric, change):
+        yield rules.outcome(rule, metric, change, compared.tail if rule.role == "primary" else None)
+    if "comparison-effect-practically-trivial" in reasons:
+        yield f"the gain may be under {figures.bar(metric, rules.least_gain(name, policy))}"
+
+
+def _extent(compared: Compared, result: Result, policy: Policy) -> str:
+    # In a run of 0.1.0, `samples` and `units` are the composite's, even where a preference decided.
+    beside = compared.side_by_side if policy.primary.even is not None else None
+    samples = figures.count((beside or result.targets[compared.treatment]).samples, "sample")
+    units = compared.metrics[policy.primary.name].units if beside else compared.units
+    return f"{samples} in {figures.count(units, 'cluster')}" if policy.units < policy.samples else samples
+
+
+def _notes(listed: Sequence[Metric], compared: Compared, result: Result, policy: Policy) -> Iterator[str]:
+    changes = {each.name: _change(each, compared, policy) for each in listed}
+    levels = {_named(each, policy)[1]: figures.confidence(changes[each.name].level) for each in listed}
+    main = figures.confidence(compared.level)
+    arms = result.targets[compared.control], result.targets[compared.treatment]
+    others = [f"{level} for {role} metrics" for role, level in levels.items() if level != main]
+    yield f"Over {_extent(compared, result, policy)}. Intervals are {', and '.join([main, *others])}."
+    if compared.tail:
+        yield "The reference standard decides by a bootstrap test, and the interval only describes."
+    if names := figures.joined(name for name in changes if is_corrected(compared, name)):
+        yield f"For {names}, the two values are the judge's, and human ratings correct the change."
+    if names := figures.joined(name for name, each in changes.items() if each.complete_pairs):
+        yield f"For {names}, the interval counts every missing reading at its worst."
+    if any(arm.metrics[name].missing for name in changes for arm in arms if name in arm.metrics):
+        yield "A target's value is over all that it has, and a change is over the samples that both have."
+    unlisted = {n: c.high for n, c in compared.metrics.items() if c.role == "watched" and n not in changes}
+    if compared.verdict and (never := {name: high for name, high in unlisted.items() if high}):
+        most = figures.size(policy.metrics[next(iter(never))], max(never.values()))
+        yield f"Also watched, and 0% in both: {figures.joined(never)}, at most {most} worse."
+
+
+def _slices(compared: Compared, policy: Policy, depth: Depth) -> Table:
+    """The summary has those that the suite named, and any other column with an alarm."""
+    metric, every = policy.primary, list(zip(policy.slices, compared.slices, strict=True))
+    columns = {rule.slice.column for rule, _ in every if rule.slice and rule.slice.named}
+    columns |= {each.column for rule, each in every if checks.alarms(rule, metric, each.change)}
+    listed = [(rule, each) for rule, each in every if depth > Depth.SUMMARY or each.column in columns]
+    rows = [
+        (
+            str(rule.slice),
+            f"{each.change.units:,}",
+            figures.value(metric, each.control),
+            figures.value(metric, each.treatment),
+            figures.change(metric, each.change.estimate),
+            figures.span(metric, each.change.low, each.change.high, rules.bars(rule, metric)),
+            rules.outcome(rule, metric, each.change) if compared.verdict else "",
+        )
+        for rule, each in listed
+    ]
+    title, units = f"{metric.name} in each slice, for {compared.treatment}", f"{rules.unit(policy)}s"
+    header = (f"{metric.name} where", units, compared.control, compared.treatment, "change", "interval", "")
+    level = next((each.change.level for _, each in listed if each.change.role == "watched"), None)
+    note = f"Intervals of the slices that are tested are {figures.confidence(level)}." if level else ""
+    changes = [(metric, each.change) for _, each in listed]
+    return Table(title, header, rows, note, [_plot(title, header, changes, "", compared.verdict)])
+
+
+def _treatments(result: Result, policy: Policy) -> Table:
+    metric, bars = policy.primary, rules.bars(policy.primary_rule, policy.primary)
+    changes = [each.metrics[metric.name] for each in result.comparisons]
+    rows = [
+        (
+            each.treatment,
+            each.verdict or "no verdict",
+            figures.value(metric, result.targets[each.treatment].mean),
+            figures.change(metric, change.estimate),
+            figures.span(metric, change.low, change.high, bars),
+        )
+        for each, change in zip(result.comparisons, changes, strict=True)
+    ]
+    header = ("treatment", "verdict", metric.name, "change", "interval")
+    plot = _plot("Treatments", header, [(metric, each) for each in changes], "", result.verdict)
+    return Table("Treatments", header, rows, plots=[plot])
+
+
+def _single_target(result: Result, policy: Policy, depth: Depth) -> Table:
+    ((target, arm),) = result.targets.items()
+    rows = []
+    for metric in _listed(policy, [arm], depth):
+        own, asked = arm.metrics[metric.name], rules.every_rule(metric.name, policy)
+        ends = ["unbounded" if end is None else figures.value(metric, end) for end in (own.low, own.high)]
+        outcomes = [rules.limit_outcome(each, metric, own) for each in asked if result.verdict]
+        value = figures.value(metric, own.value, rules.limit_bars(asked))
+        span = figures.UNKNOWN if own.value is None else " to ".join(ends)
+        rows.append((*_named(metric, policy), value, span, "; ".join(filter(None, outcomes))))
+    note = f"Over {figures.count(arm.samples, 'sample')}. Intervals are {figures.confidence(policy.alpha)}."
+    return Table("Metrics", ("metric", "role", target, "interval", ""), rows, note)
+
+
+def _plot(
+    title: str,
+    header: Sequence[str],
+    changes: Sequence[tuple[Metric, Change]],
+    note: str,
+    verdict: Verdict | None,
+) -> Plot:
+    tones = [_tone(*each) if verdict else "plain" for each in changes]
+    values = [_drawn(*each) for each in changes]
+    return Plot(title, "effect", list(range(1, len(header))), values, note, tones=tones)
+
+
+def _drawn(metric: Metric, change: Change) -> list[float | None]:
+    """The change and its ends, as percentages, so that metrics in different units share an axis."""
+    if change.estimate is None:
+        return [None, None, None]
+    low = -math.inf if change.low is None else change.low
+    high = math.inf if change.high is None else change.high
+    whole = metric.range[1] - metric.range[0] if metric.range else 1
+    return [round(min(max(100 * each / whole, -100), 100), 3) for each in (change.estimate, low, high)]
+
+
+def _tone(metric: Metric, change: Change) -> Tone:
+    moved = 0 if change.role == "shown" else rules.direction(metric, change)
+    return "good" if moved > 0 else "bad" if moved < 0 else "plain"

@@ -1,0 +1,51 @@
+"""What the stored runs can tell a new one: how much its metrics vary, and how many candidates came before it.
+
+Keeping whichever of many edits scores best ships an equal prompt far more often than one run's error rate
+says, so a run reports how many have been tried.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from omk_policy.release import Policy
+from omk_policy.release.results import Analysis
+from omk_runtime.errors import InputError
+from omk_runtime.store.folder import RUNS, beside, list_runs
+from omk_runtime.store.runfile import RunFile
+from omk_runtime.suite import Suite
+
+
+def candidates_tried(suite: Suite, folder: Path) -> int:
+    """How many different treatments this suite and the stored runs have tried on its inputs."""
+    tried = set(suite.candidates)
+    for path in list_runs(folder):
+        with suppress(InputError), RunFile.open(path, wait_s=0) as run:  # one may be damaged, or at work
+            tried.update(run.origin.candidates if run.origin.inputs == suite.inputs else ())
+    return len(tried)
+
+
+def last_spreads(suite: Suite, folder: Path = RUNS) -> tuple[str | None, dict[str, float]]:
+    """The suite's last whole run, and by metric the standard deviation of a unit's change in it."""
+    for path in reversed(list_runs(folder)):
+        with suppress(InputError), RunFile.open(path, wait_s=0) as run:
+            end = run.conclusion() if _is_of(suite, run) else None
+            if end and end.ending == "completed":
+                return run.origin.id, dict(sorted(_spreads(end.analysis, run.plan.policy, suite.plan.policy)))
+    return None, {}
+
+
+def _spreads(analysis: Analysis, old: Policy, new: Policy) -> Iterator[tuple[str, float]]:
+    """A run of ties shows no spread, so each is at least what one unit that moved all the way would give."""
+    for name, change in (pair for each in analysis.comparisons for pair in each.metrics.items()):
+        metric = new.metrics.get(name)
+        if change.sd is not None and metric and metric.unit == old.metrics[name].unit:
+            yield name, round(max(change.sd, (metric.swing or 1) / math.sqrt(change.units)), 6)
+
+
+def _is_of(suite: Suite, run: RunFile) -> bool:
+    origin, path = run.origin, suite.source.path
+    if path is None or origin.root is None or origin.suite is None:
+        return origin.inputs == suite.inputs
+    return (beside(run.path, origin.root) / origin.suite).resolve() == path.resolve()

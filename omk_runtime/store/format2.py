@@ -1,0 +1,187 @@
+"""If the working records were the file format, any new field would break every stored run's verification.
+
+So format 2 is the names below. A file holds each of these fields, or leaves it out to mean its default, and
+none of them may be renamed or given another default. A field that is added after the format's release needs a
+default, and is listed as `+name`: older files lack it, so it is compared only where a file holds it.
+
+Some records are hashed as they are worked with: targets, messages and traces for the keys and sources of
+answers, and the rows of the RFC's tables. A new field on one of those must also be left out at its default.
+"""
+
+from functools import cache
+from typing import Any
+
+import msgspec
+
+# By the name of the record in the code, which is not stored.
+FIELDS = {
+    "Origin": "id created version plan_digest root suite overrides borrowed inputs candidates tried",
+    "Plan": "design samples targets judging evaluators policy seed",
+    "Design": "targets samples schemes trials judges repeats side_by_side slices kinds",
+    "SampleEntry": "id scheme cluster slices",
+    "Scheme": "criteria dimensions",
+    "Criterion": "id layer weight metric prohibits checks_answer",
+    "Dimension": "id weight",
+    "Slice": "column value named units",
+    "ModelTarget": "model system tools mocks allowed_tools max_turns output_schema",
+    "Model": "provider name protocol base_url params default_cap api_version headers json_mode",
+    "Tool": "name description parameters",
+    "Mock": "tool match sequence result",
+    "ColumnTarget": "column",
+    "CommandTarget": "argv files reader model system workspace",
+    "Workspace": "path digest",
+    "PythonTarget": "code files model system workspace",
+    "Code": "ref digest",
+    "AppTarget": "url pointer headers variables",
+    "Judging": "judges length_debias trace",
+    "Policy": (
+        "standard metrics rules slices gates treatments samples units judges design alpha missing clusters "
+        "sequential futility fewest_units judge_check resamples seed rfc_tables rfc_decision "
+        "lenient_readings holdout power ratings epoch"
+    ),
+    "Metric": (
+        "name kind unit better range units purpose source parts rank graded quantile relative even "
+        "prohibition"
+    ),
+    "Rule": "metric role level margin least_gain at_least at_most max_failures same_as ignored slice",
+    "JudgeCheck": "pearson closeness needs_second",
+    "HoldoutCheck": "share gap fewest",
+    "Power": "effect sd power",
+    "Ratings": "units sealed scores",
+    "Registration": "id digest role deviations",
+    "Sample": "id task tasks recorded expected assertions rubric columns side_by_side",
+    "Task": "input messages context data body workspace allowed_tools mocks",
+    "Message": "role content tool_calls tool_call_id is_error native",
+    "ToolCall": "id name arguments",
+    "Contains": "value name weight not",
+    "NotContains": "value name weight not",
+    "ContainsAll": "values name weight not",
+    "ContainsAny": "values name weight not",
+    "Equals": "value name weight not",
+    "NotEquals": "value name weight not",
+    "Regex": "pattern flags name weight not",
+    "JsonValid": "name weight not",
+    "JsonSchema": "schema name weight not",
+    "RougeNMin": "reference n threshold name weight not",
+    "BleuMin": "reference threshold name weight not",
+    "LevenshteinMax": "reference value name weight not",
+    "StartsWith": "value name weight not",
+    "EndsWith": "value name weight not",
+    "MinLength": "value name weight not",
+    "MaxLength": "value name weight not",
+    "WordCountMin": "value name weight not",
+    "WordCountMax": "value name weight not",
+    "CostMax": "value name weight not",
+    "LatencyMax": "value name weight not",
+    "TurnsMin": "value name weight not",
+    "TurnsMax": "value name weight not",
+    "ToolsCalled": "values name weight not",
+    "ToolsNotCalled": "values name weight not",
+    "ToolsCountMin": "value name weight not",
+    "ToolsCountMax": "value name weight not",
+    "ToolOutputContains": "value name weight not",
+    "ToolInputContains": "value name weight not",
+    "ToolInputNotContains": "value name weight not",
+    "MockHit": "value threshold name weight not",
+    "ExactMatch": "value source pointer layer name weight not",
+    "AssertSet": "children mode name weight not",
+    "Custom": "fn value values reference threshold digest name weight not",
+    "SemanticSimilarity": "reference threshold name weight not",
+    "Faithfulness": "reference threshold name weight not",
+    "AnswerRelevancy": "threshold name weight not",
+    "ContextRecall": "reference threshold name weight not",
+    "Rubric": "criterion weight",
+    "Attempt": "number at reserved elapsed_s",
+    "Coordinate": "target sample trial step evaluator member replicate",
+    "Spend": "calls tokens usd",
+    "Answer": "at key outcome faults attempt charge reused overran elapsed_s most",
+    "Reply": "text stop reasoning raw tool_calls native trace usage latency_ms",
+    "Trace": "num_turns turns tool_calls mock_hits",
+    "Turn": "role content",
+    "ToolUse": "tool input output success",
+    "Usage": (
+        "input_tokens output_tokens cache_read_tokens cache_write_tokens reasoning_tokens cost_usd "
+        "estimated_usd"
+    ),
+    "Failure": "cause message wait_s billed",
+    "Use": "cost_usd cost_basis tokens latency_ms",
+    "Delivery": "at output failure",
+    "Output": "text stop trace cost_usd latency_ms",
+    "Stored": "graded not_applicable rows",
+    "Graded": "target sample trial readings faults preferences use most delivered",
+    "Reading": "evaluator result member replicate source",
+    "Observed": "value score raw_passed note reasoning",
+    "Unobserved": "status reason censored note",
+    "Rows": "replicate ensemble dimension assertion composite",
+    "ReplicateRow": "dimension member sources coverage mean stddev reason",
+    "EnsembleRow": "dimension sources planned observed consensus reason mean_abs_diff pairs agreement_reason",
+    "DimensionRow": "sources weights observed score reason",
+    "AssertionRow": "sources layers",
+    "LayerScore": "counts weights score reason",
+    "CompositeRow": "sources layers score reason",
+    "Conclusion": "ending message blocks analysis decision digest",
+    "Analysis": "basis ending evidence values targets comparisons nodes error stop",
+    "Arm": (
+        "mean low high units samples metrics coverage unobserved faults layers dimensions agreement holdout"
+    ),
+    "Measured": "value low high units failures missing bounds possible_failures",
+    "Coverage": "planned observed missing invalid failed censored not_started not_applicable",
+    "Agreement": "pearson mean_abs_diff",
+    "Holdout": "train held train_samples held_samples",
+    "Comparison": (
+        "control treatment estimate low high level units wins losses ties p_value metrics slices tail "
+        "ratings side_by_side"
+    ),
+    "Change": (
+        "role estimate low high units level p_value relative wins losses ties sd complete_pairs "
+        "new_failures z z_small_fall"
+    ),
+    "SliceChange": "column value control treatment change",
+    "Tail": "kind status direction count probability low high",
+    "Correction": "corrected alone judged weight correlation bias",
+    "Preference": "win_rate low high samples orders agreement",
+    "Orders": "won lost tied first_twice second_twice tied_once unobserved",
+    "Node": "name version parents status digest error",
+    "Stop": "samples planned units",
+    "Decision": "status verdict reasons treatments passed primary best deciding causes epoch",
+    "Finding": "verdict reasons causes",
+    "Cause": "reason metric slice",
+    "Tally": "total targets evaluators charged floors attempts elapsed_s",
+    "Account": "calls reused input_tokens output_tokens cost_usd cost_basis unanswered failures",
+    "Header": "format version models epoch",
+}
+
+
+def as_held(value: Any, stored: Any) -> Any:
+    """`value` as JSON data, in the fields that `stored` has, so that the two can be compared.
+
+    A field of format 2 that `stored` lacks is kept unless it has its default, so its removal shows.
+    """
+    if isinstance(value, msgspec.Struct) and isinstance(stored, dict):
+        config = value.__struct_config__
+        held = {config.tag_field: config.tag} if config.tag_field else {}
+        for attribute, name, default, required in _fields(type(value)):
+            own = getattr(value, attribute)
+            if name in stored or (required and own != default):
+                held[name] = as_held(own, stored.get(name))
+        return held
+    if isinstance(value, dict) and isinstance(stored, dict):
+        return {name: as_held(each, stored.get(name)) for name, each in value.items()}
+    if isinstance(value, list | tuple) and isinstance(stored, list) and len(value) == len(stored):
+        return list(map(as_held, value, stored))
+    return value
+
+
+@cache
+def _fields(kind: type[msgspec.Struct]) -> list[tuple[str, str, object, bool]]:
+    """Each field's attribute, stored name and default, and whether format 2 has had it from the start."""
+    original = FIELDS.get(kind.__name__, "").split()
+    return [
+        (
+            each.name,
+            each.encode_name,
+            each.default if each.default_factory is msgspec.NODEFAULT else each.default_factory(),
+            each.encode_name in original,
+        )
+        for each in msgspec.structs.fields(kind)
+    ]
