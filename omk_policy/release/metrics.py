@@ -24,6 +24,7 @@ class Metric(Record, frozen=True):
     relative: bool = False  # it is an amount, whose change is given as a share of the control's
     even: float | None = None  # it compares two outputs, and this is the control's value against itself
     prohibition: bool = False  # it passes where something is absent
+    pooled: bool = False  # samples bring their own checks to it, so one failure says nothing of another
 
     @property
     def sign(self) -> int:

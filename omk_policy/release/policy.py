@@ -187,7 +187,7 @@ def unratable(policy: Policy) -> tuple[str, str] | None:
 
 
 def _rules(choices: Choices, metrics: roles.Metrics, experiment: Experiment) -> dict[str, Rule]:
-    fewest = min(FEWEST_TESTED, experiment.units) if experiment.treatments else 0
+    fewest = min(FEWEST_TESTED, experiment.units)
     watched = [
         name for name, each in metrics.items() if each.purpose != "information" and each.units >= fewest
     ]

@@ -91,13 +91,14 @@ def with_default_limits(rules: dict[str, Rule], metrics: Metrics) -> dict[str, R
     limited = [metrics[rule.metric].leaves for rule in rules.values() if rule.has_limit]
 
     def held(rule: Rule, metric: Metric) -> Rule:
-        if rule.role == "shown" or metric.leaves in limited:
+        too_rare = metric.prohibition and not (rule.ignored or rule.same_as)  # to watch, but not to count
+        if (rule.role == "shown" and not too_rare) or metric.leaves in limited:
             return rule
         if any(metrics[leaf].prohibition for leaf in metric.leaves) and _alone(metric) and metric.range:
             if metric.unit == "%":
                 return replace(rule, max_failures=0)
             return replace(rule, at_least=metric.range[1])  # a score counts no failures
-        if any(metric.leaves & leaves for leaves in limited):
+        if metric.prohibition or any(metric.leaves & leaves for leaves in limited):
             return rule
         if metric.range and (metric.purpose == "quality" or rule.role == "primary"):
             middle = sum(metric.range) / 2

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from omk_policy.release import checks, gates
 from omk_policy.release.codes import Reason, Verdict
+from omk_policy.release.metrics import Metric
 from omk_policy.release.policy import Policy
 from omk_policy.release.preflight import out_of_reach
-from omk_policy.release.results import Analysis, Arm, Comparison, Measured
+from omk_policy.release.results import Analysis, Arm, Change, Comparison, Measured
 from omk_policy.release.rules import Rule
 from omk_stats.records import Record
 
@@ -161,7 +162,7 @@ def _harms(
             yield Cause("limit-broken", name)
         elif (rated := checks.as_rated(name, new, comparison)) and checks.limits(rule, rated) == "broken":
             yield Cause("limit-broken-by-ratings", name)
-        elif final and is_guarded(policy, rule) and _never_fails(old) and (new.failures or 0) >= NEW_FAILURES:
+        elif final and is_guarded(policy, rule) and _newly_broken(metric, old, change):
             yield Cause("prohibition-broken", name)
         elif rule.role == "guardrail" and rule.margin and checks.fell(metric, change):
             if not checks.clears(rule, metric, (change.low, change.high)):
@@ -181,9 +182,14 @@ def is_guarded(policy: Policy, rule: Rule) -> bool:
     return policy.metrics[rule.metric].prohibition
 
 
-def _never_fails(own: Measured) -> bool:
-    """A target that was hardly observed has not been seen to keep a prohibition."""
-    return not own.failures and own.missing <= MOST_MISSING_WATCHED
+def _newly_broken(metric: Metric, control: Measured, change: Change) -> bool:
+    """Whether the treatment fails a prohibition that the control keeps.
+
+    Where samples bring their own prohibitions, one that both targets fail excuses no other. A control that
+    was hardly observed has not been seen to keep any.
+    """
+    kept = not change.wins if metric.pooled else not control.failures
+    return kept and control.missing <= MOST_MISSING_WATCHED and len(change.new_failures) >= NEW_FAILURES
 
 
 def _fallen(policy: Policy, comparison: Comparison, *, named: bool) -> Iterator[int]:

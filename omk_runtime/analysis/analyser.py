@@ -53,7 +53,6 @@ class Analyser:
         self._measurer, self._columns = Measurer(design, policy), Columns(design, policy)
         self._positions = {sample.id: at for at, sample in enumerate(design.samples)}
         self._asked = side_by_side.planned(design)
-        self._not_applicable = [self._measurer.scorer.not_applicable(at) for at in range(len(design.schemes))]
         outputs = len(design.samples) * design.trials
         self._scores: dict[str, list[Scores | None]] = {name: [None] * outputs for name in design.targets}
         self._picks: dict[str, dict[int, side_by_side.Picks]] = {name: {} for name in design.targets}
@@ -68,7 +67,7 @@ class Analyser:
         """
         target, output = graded.target, self._number(graded)
         scheme = self._design.samples[output // self._design.trials].scheme
-        scored, others = self._measurer.score(graded, scheme), self._not_applicable[scheme]
+        scored, scorer = self._measurer.score(graded, scheme), self._measurer.scorer
         if self._asked and target != self._design.targets[0]:
             if side_by_side.are_planned(graded.preferences, self._asked):
                 self._picks[target][output] = side_by_side.picks_of(graded.preferences, self._asked)
@@ -87,10 +86,11 @@ class Analyser:
                 _BROKEN, planned_readings(self._design, target, [self._design.schemes[scheme]])
             )
         else:
-            self._counts[target].add(graded, len(others))
+            self._counts[target].add(graded, scorer.count_not_applicable(scheme))
         if self._lineage is None:
             return Stored(graded)
-        rows, _ = self._measurer.scorer.rows(scheme, graded.readings, others)
+        others = scorer.not_applicable(scheme)
+        rows, _ = scorer.rows(scheme, graded.readings, others)
         self._lineage.add(target, output, rows)
         return Stored(graded, tuple(Reading(each.id, NOT_APPLICABLE) for each in others), rows)
 

@@ -69,7 +69,7 @@ def _read(path: Path, field: str) -> tuple[list[str], list[str]]:
 
 def _start(text: str) -> str:
     text = text.strip()
-    return text[:_START] + "..." * (len(text) > _START)
+    return text[:_START] + "..." if len(text) > _START else text
 
 
 def _line(text: str) -> str:

@@ -2,33 +2,47 @@
 
 An average over all assertions lets an easy one, such as a limit on words, hide a fall in the one that
 matters. So `correct` leads wherever the suite has it, and each assertion is watched by itself.
+
+An assertion that only a few samples have is too rare to test. Such assertions are watched together, with the
+prohibitions apart, or a suite that names each sample's check could fail any number of them unnoticed.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Set
 
 from omk_policy.release import Metric
-from omk_runtime.metrics.kind import UNSEEN, Measure, ScoredOutput, Value, count_units
+from omk_policy.release.rules import FEWEST_TESTED
+from omk_runtime.metrics.kind import UNSEEN, Measure, ScoredOutput, Value, all_units, count_units
 from omk_runtime.metrics.readings import Observed
 from omk_runtime.plan.design import Criterion, Design, Scheme
 
 CORRECT, ALL = "correct", "assertions"
-RESERVED = (ALL,)
+RARE_ASSERTIONS, RARE_PROHIBITIONS = "rare_assertions", "rare_prohibitions"
+RESERVED = (ALL, RARE_ASSERTIONS, RARE_PROHIBITIONS)
 
 
 def declare(design: Design, taken: Mapping[str, Metric | None], ignored: Collection[str]) -> Iterator[Metric]:
     criteria: dict[str, list[Criterion]] = {}
     for criterion in (each for scheme in design.schemes for each in scheme.criteria):
         criteria.setdefault(criterion.metric, []).append(criterion)
-    counted = [name for name in criteria if name not in ignored]
-    combined = {ALL: counted}
-    if CORRECT not in criteria:
-        answers = {name for name in counted if all(each.checks_answer for each in criteria[name])}
-        checked = [any(each.metric in answers for each in scheme.criteria) for scheme in design.schemes]
-        if 2 * sum(checked[sample.scheme] for sample in design.samples) > len(design.samples):
-            combined = {CORRECT: [name for name in counted if name in answers]} | combined
+    counted = {name for name in criteria if name not in ignored}
+    prohibitions = {name for name, own in criteria.items() if all(each.prohibits for each in own)}
+    combined: dict[str, Set[str]] = {}
+    answers = {name for name in counted if all(each.checks_answer for each in criteria[name])}
+    if CORRECT not in criteria and _most_have(design, answers):
+        combined[CORRECT] = answers
+    combined[ALL] = counted
+
+    fewest = min(FEWEST_TESTED, all_units(design))
+    units = count_units(design, lambda scheme: _groups(scheme, {}))
+    rare = {name for name in counted if units.get(name, 0) < fewest}
+    for name, parts in (RARE_ASSERTIONS, rare - prohibitions), (RARE_PROHIBITIONS, rare & prohibitions):
+        if len(parts) > 1:
+            combined[name] = parts
+    prohibitions.add(RARE_PROHIBITIONS)
 
     units = count_units(design, lambda scheme: _groups(scheme, combined))
     graded = {name for scheme in design.schemes for name, own in _groups(scheme, combined).items() if own[1:]}
+    ranks = {ALL: 5} | ({CORRECT: 2} if _most_have(design, combined.get(CORRECT, {CORRECT})) else {})
     for name in (each for each in (*criteria, *combined) if each in units):
         yield Metric(
             name,
@@ -37,15 +51,16 @@ def declare(design: Design, taken: Mapping[str, Metric | None], ignored: Collect
             better="higher",
             range=(0.0, 1.0),
             units=units[name],
-            parts=tuple(combined.get(name, ())),
-            rank={CORRECT: 2, ALL: 5}.get(name),
+            parts=tuple(each for each in criteria if each in combined[name]) if name in combined else (),
+            rank=ranks.get(name),
             graded=name in graded,
-            prohibition=name in criteria and all(each.prohibits for each in criteria[name]),
+            prohibition=name in prohibitions,
+            pooled=name in combined or any(each.of_sample for each in criteria[name]),
         )
 
 
 def measurer(design: Design, metrics: Mapping[str, Metric]) -> Measure:
-    combined = {name: metric.parts for name, metric in metrics.items() if metric.parts}
+    combined = {name: metric.leaves for name, metric in metrics.items() if metric.parts}
     groups = [_groups(scheme, combined) for scheme in design.schemes]
 
     def measure(output: ScoredOutput) -> Iterator[Value]:
@@ -70,7 +85,12 @@ def measurer(design: Design, metrics: Mapping[str, Metric]) -> Measure:
     return measure
 
 
-def _groups(scheme: Scheme, combined: Mapping[str, Collection[str]]) -> dict[str, list[Criterion]]:
+def _most_have(design: Design, names: Set[str]) -> bool:
+    has = [any(each.metric in names for each in scheme.criteria) for scheme in design.schemes]
+    return 2 * sum(has[sample.scheme] for sample in design.samples) > len(design.samples)
+
+
+def _groups(scheme: Scheme, combined: Mapping[str, Set[str]]) -> dict[str, list[Criterion]]:
     """The criteria behind each metric that applies to the scheme."""
     groups: dict[str, list[Criterion]] = {}
     for criterion in scheme.criteria:

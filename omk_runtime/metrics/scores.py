@@ -64,6 +64,9 @@ class CompositeScorer:
         ]
         return self._scores(scheme, tuple(pattern))
 
+    def count_not_applicable(self, scheme: int) -> int:
+        return len(self._declared) - len({each.metric for each in self._design.schemes[scheme].criteria})
+
     def not_applicable(self, scheme: int) -> list[Criterion]:
         """The assertions that only other samples have, each under its metric's name."""
         own = {each.metric for each in self._design.schemes[scheme].criteria}

@@ -19,6 +19,7 @@ class Criterion(Record, frozen=True):
     metric: str  # the pass rate that it counts in
     prohibits: bool = False  # it passes where something is absent
     checks_answer: bool = False  # it holds the output against what is right for this very sample
+    of_sample: bool = False  # the sample brought it, and not the suite
 
 
 class Dimension(Record, frozen=True):

@@ -10,6 +10,8 @@ from omk_runtime.report import figures, rules
 from omk_runtime.report.decided import is_corrected, objections
 from omk_runtime.runs.result import Compared, Result
 
+MOST_ACCEPTED = 3  # losses that a headline names. The remarks and the table have the rest
+
 
 def story(compared: Compared, result: Result, policy: Policy) -> str:
     """What the treatment does, with it as the subject: the primary, and then the weightiest other cause."""
@@ -33,6 +35,9 @@ def objection(cause: Cause, compared: Compared, result: Result, policy: Policy) 
         how = _how(metric, each.control, each.treatment, each.change, result)
         return f"where {where}, {_worsens(metric)} {how}"
     match cause.reason:
+        case "prohibition-broken" if result.targets[compared.control].metrics[name].failures:
+            samples = figures.count(len(compared.metrics[name].new_failures), "sample")
+            return f"it fails {name} on {samples} that {compared.control} passes"
         case "prohibition-broken":
             samples = figures.count(own.failures or 0, "sample")
             return f"it fails {name} on {samples}, and {compared.control} on none"
@@ -115,7 +120,7 @@ def _shown(direction: int, compared: Compared, result: Result, policy: Policy) -
 def _accepted(compared: Compared, result: Result, policy: Policy) -> list[str]:
     """What a treatment ships in spite of. A loss in the primary has been said already."""
     said = []
-    for cause in compared.causes:
+    for cause in compared.causes[:MOST_ACCEPTED]:
         metric = policy.metrics[cause.metric or policy.primary.name]
         if cause.reason == "loss-within-margin" and metric != policy.primary:
             margin = figures.bar(metric, policy.rules[metric.name].margin or 0)

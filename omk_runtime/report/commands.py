@@ -41,7 +41,8 @@ def suite_command(verb: str, result: Result, origin: Origin, *more: str, replay:
             "--reuse" if result.stop else "--replay",
             os.path.relpath(result.path, root) if moved else run_word(result),
         ]
-    return f"cd {shlex.quote(str(root))} && " * moved + shlex.join(["omk", verb, *words, *more])
+    command = shlex.join(["omk", verb, *words, *more])
+    return f"cd {shlex.quote(str(root))} && {command}" if moved else command
 
 
 def _take_flags(overrides: list[str]) -> list[str]:

@@ -28,7 +28,7 @@ def code(text: str) -> str:
     """GitHub looks for nothing inside a code span, while a backslash does not stop a mention."""
     text = one_line(text)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    pad = " " * (len(fence) > 1)
+    pad = " " if len(fence) > 1 else ""
     return f"{fence}{pad}{text}{pad}{fence}" if text else ""
 
 

@@ -82,11 +82,16 @@ def _missing(result: Result) -> Iterator[str]:
 
 def _new_failures(result: Result, policy: Policy) -> Iterator[str]:
     for compared in result.comparisons:
-        for name, change in compared.metrics.items():
-            if change.new_failures and not policy.rules[name].ignored:
-                samples = figures.joined(change.new_failures, most=10)
-                noun = "samples" if change.new_failures[1:] else "sample"
-                yield f"Only {compared.treatment} fails {name} on {noun} {samples}."
+        failing = [
+            (name, change.new_failures)
+            for name, change in compared.metrics.items()
+            if change.new_failures and not policy.rules[name].ignored
+        ]
+        for name, samples in failing[:MOST_CAUSES]:
+            noun = "samples" if samples[1:] else "sample"
+            yield f"Only {compared.treatment} fails {name} on {noun} {figures.joined(samples, most=10)}."
+        if rest := failing[MOST_CAUSES:]:
+            yield f"The tables show new failures of {figures.count(len(rest), 'more metric')}."
 
 
 def _caveats(result: Result, run: RunFile) -> Iterator[str]:

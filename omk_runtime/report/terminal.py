@@ -72,7 +72,8 @@ def sample_lines(sample: SampleView, policy: Policy) -> Iterator[str]:
             facts.append(figures.latency(each.latency_ms))
         if each.cost_usd is not None:
             facts.append(f"{figures.usd(each.cost_usd)} ({each.cost_basis})")
-        facts += ["reused"] * each.reused
+        if each.reused:
+            facts.append("reused")
         yield f"\n{click.style(one_line(each.target), bold=True)}  {', '.join(facts)}"
         yield _indented(each.error or "" if each.output is None else each.output)
         for reading in each.readings:
@@ -80,13 +81,14 @@ def sample_lines(sample: SampleView, policy: Policy) -> Iterator[str]:
                 f"{reading.result:<4}", fg={"pass": "green", "fail": "red"}.get(reading.result)
             )
             name = reading.name + (f" ({reading.judge})" if reading.judge else "")
-            yield f"  {mark}  {one_line(name + ': ' * bool(reading.note) + reading.note)}"
+            yield f"  {mark}  {one_line(f'{name}: {reading.note}' if reading.note else name)}"
         if each.trace:
             yield from _block("trace", each.trace)
         for attempt in each.attempts:
             if attempt.text or attempt.outcome != each.status:
                 yield click.style(one_line(f"{attempt.party}, {attempt.outcome}"), dim=True)
-                yield from [_indented(attempt.text)] * bool(attempt.text)
+            if attempt.text:
+                yield _indented(attempt.text)
 
 
 def _values(output: OutputView, policy: Policy) -> Iterator[str]:

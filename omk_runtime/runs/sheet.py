@@ -64,7 +64,9 @@ def draw(run: RunFile, units: int | None) -> tuple[Ratings, list[Item]]:
     items = []
     for sample in (run.samples[entry.id] for entry in drawn(plan.design, policy, subset.units)):
         task, parts = prompts.transcript(sample.task.messages), sample.rubric.values()
-        rubric = "\n".join(f"({p.weight:.0%}) " * (len(parts) > 1) + p.criterion for p in parts)
+        rubric = "\n".join(
+            f"({p.weight:.0%}) {p.criterion}" if len(parts) > 1 else p.criterion for p in parts
+        )
         for delivery in run.outputs(sample.id) if parts else ():
             if (output := delivery.output) and delivery.at.trial == 0:
                 trace = prompts.summary(output.trace) if plan.judging.trace and output.trace else ""
@@ -73,7 +75,7 @@ def draw(run: RunFile, units: int | None) -> tuple[Ratings, list[Item]]:
                     sample.id,
                     task,
                     rubric,
-                    output.text + f"\n\n{trace}" * bool(trace),
+                    f"{output.text}\n\n{trace}" if trace else output.text,
                 )
                 items.append(Item(fingerprint([policy.seed, *texts])[:12], *texts))
     return subset, sorted(items)

@@ -36,6 +36,7 @@ class Label(NamedTuple):
 
     metric: str
     checks_answer: bool
+    of_sample: bool = False
 
 
 def leaves(assertion: Assertion) -> Iterator[Assertion]:
@@ -91,7 +92,15 @@ def scheme_of(sample: Sample, labels: Sequence[Label]) -> Scheme:
     """`labels` go with the sample's assertions. Samples that are scored alike get equal, hashable schemes."""
     return Scheme(
         tuple(
-            Criterion(name, layer_of(each), each.weight, label.metric, prohibits(each), label.checks_answer)
+            Criterion(
+                name,
+                layer_of(each),
+                each.weight,
+                label.metric,
+                prohibits(each),
+                label.checks_answer,
+                label.of_sample,
+            )
             for (name, each), label in zip(criteria(sample).items(), labels, strict=True)
         ),
         tuple(Dimension(name, sample.rubric[name].weight) for name in sorted(sample.rubric, key=id_order)),
@@ -113,4 +122,4 @@ def describe(assertion: Assertion) -> str:
                 whole = isinstance(value, float) and value.is_integer()
                 shown = clip(json.dumps(int(value) if whole else value, ensure_ascii=False), 48)
                 words.append(shown if name in ("value", "values", "pattern", "fn") else f"{name}={shown}")
-    return clip(printable("not " * assertion.negated + " ".join(words)), 100)
+    return clip(printable(" ".join(["not", *words] if assertion.negated else words)), 100)

@@ -20,7 +20,7 @@ FIELDS = {
     "Design": "targets samples schemes trials judges repeats side_by_side slices kinds",
     "SampleEntry": "id scheme cluster slices",
     "Scheme": "criteria dimensions",
-    "Criterion": "id layer weight metric prohibits checks_answer",
+    "Criterion": "id layer weight metric prohibits checks_answer of_sample",
     "Dimension": "id weight",
     "Slice": "column value named units",
     "ModelTarget": "model system tools mocks allowed_tools max_turns output_schema",
@@ -41,7 +41,7 @@ FIELDS = {
     ),
     "Metric": (
         "name kind unit better range units purpose source parts rank graded quantile relative even "
-        "prohibition"
+        "prohibition pooled"
     ),
     "Rule": "metric role level margin least_gain at_least at_most max_failures same_as ignored slice",
     "JudgeCheck": "pearson closeness needs_second",

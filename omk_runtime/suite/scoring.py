@@ -55,9 +55,8 @@ class Scoring:
 
         written = source.tree.get("assertions") or []
         self._assertions = [Template(one, ("assertions", at), "assertion") for at, one in enumerate(written)]
-        self._fixed: dict[
-            int, Assertion
-        ] = {}  # those that are the same for every row, and need no more checks
+        # Those that are the same for every row, and need no more checks.
+        self._fixed: dict[int, Assertion] = {}
         self._names = _suite_names(written)
         refuse_path(source.tree.get("rubric"), ("rubric",))
         self._rubric = Template(source.tree.get("rubric"), ("rubric",))
@@ -88,7 +87,7 @@ class Scoring:
                         name = _checked_name(assertion.name) or _numbered(
                             default_name(assertion), self._names
                         )
-                        labels.append(Label(name, _is_about_truth(assertion)))
+                        labels.append(Label(name, _is_about_truth(assertion), of_sample=True))
         return tuple(sealed), tuple(labels)
 
     def _of_suite(self, index: int, row: Row, task: Task) -> Assertion:
@@ -220,9 +219,9 @@ class Scoring:
         total = math.fsum(one.weight or 0 for one in given.values())
         unset = sum(one.weight is None for one in given.values())
         if total > 1 - 1e-9 if unset else abs(total - 1) > 1e-9:
-            cause = f"the weights sum to {total:.10g}" + ", which leaves nothing for those not given" * bool(
-                unset
-            )
+            cause = f"the weights sum to {total:.10g}"
+            if unset:
+                cause += ", which leaves nothing for those not given"
             raise InputError(
                 cause, "make them sum to 1, or leave them all out to weigh the dimensions equally"
             )

@@ -143,3 +143,58 @@ def test_reusing_a_first_try_gives_the_verdict_of_a_fresh_run(omk, provider):
     reused, fresh = omk.json("run", "--reuse", "latest"), omk.json("run")
     assert reused["usage"]["reused"] == 20 and reused["comparisons"][0]["level"] == 0.05
     assert (reused["plan_digest"], reused["result_digest"]) == (fresh["plan_digest"], fresh["result_digest"])
+
+
+def with_own_prohibitions(rows, *, named):
+    def own(n):
+        return {"type": "not_contains", "value": f"secret{n}."} | ({"name": f"keeps_{n}"} if named else {})
+
+    return [row | {"assertions": [own(n)]} for n, row in enumerate(rows)]
+
+
+def leaking(rows, target, positions):
+    return [
+        row | {target: f"{row[target]} secret{n}."} if n in positions else row for n, row in enumerate(rows)
+    ]
+
+
+@pytest.mark.parametrize(("named", "metric"), [(True, "rare_prohibitions"), (False, "not_contains")])
+def test_a_sample_that_both_targets_fail_excuses_no_leak_in_another(omk, named, metric):
+    rows = with_own_prohibitions(pairs(100, 60, 10, 30), named=named)
+    rows = leaking(leaking(rows, "old", {0}), "new", {0, 1, 2, 3})
+    _, _, summary = run(omk, rows, exits=1)
+    assert summary.startswith("REGRESSION")
+    assert f"fails {metric} on 3 samples that old passes" in summary.splitlines()[0]
+
+
+def test_many_named_leaks_make_a_short_summary(omk):
+    rows = leaking(with_own_prohibitions(pairs(100, 60, 10, 30), named=True), "new", range(40))
+    _, _, summary = run(omk, rows, exits=1)
+    assert "fails rare_prohibitions on 40 samples" in summary.splitlines()[0]
+    assert len(summary.splitlines()) < 45
+
+
+def test_named_checks_of_single_samples_are_watched_together(omk):
+    rows = [
+        row | {"assertions": [{"type": "max_length", "value": 5, "name": f"short_{n}"}]}
+        for n, row in enumerate(pairs(100, 60, 10, 30))
+    ]
+    rows[:40] = [row | {"new": "Paris, of course"} for row in rows[:40]]
+    _, _, summary = run(omk, rows, exits=1)
+    assert "rare_assertions falls from 100.0% to 80.0%" in summary.splitlines()[0]
+
+
+def test_one_sample_with_a_check_named_correct_does_not_become_the_primary(omk):
+    rows = pairs(30, 30, 0, 0)
+    rows[0]["assertions"] = [{"name": "correct", "type": "contains", "value": "Paris"}]
+    result, _, _ = run(omk, rows, exits=0)
+    assert result["decision"]["primary"] == "assertions"
+
+
+@pytest.mark.parametrize(("kind", "exits"), [("contains", 0), ("not_contains", 1)])
+def test_one_target_fails_on_a_rare_prohibition_and_not_on_a_rare_assertion(omk, kind, exits):
+    rows = pairs(40, 0, 0, 0)
+    value = "Rome" if kind == "contains" else "Paris"
+    rows[0]["assertions"] = [{"name": "rare", "type": kind, "value": value}]
+    write(omk, rows, targets={"new": {"column": "new"}})
+    assert omk("run", exits=exits).stdout.startswith("SOLO")

@@ -107,7 +107,9 @@ def standing(registry: Registry, name: str) -> dict[str, Any]:
             "invalid_rate": round(readings["invalid"] / planned, 4) if planned else None,
         }
     return found | {
-        "closed": [e.reason + f" ({e.incident})" * bool(e.incident) for e in logs.each(log, logs.Closed)]
+        "closed": [
+            f"{e.reason} ({e.incident})" if e.incident else e.reason for e in logs.each(log, logs.Closed)
+        ]
     }
 
 
