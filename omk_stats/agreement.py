@@ -49,7 +49,7 @@ class Interval(Record, frozen=True):
     guard: str | None = None  # its code, if one took effect
 
 
-class Table(Record, frozen=True):
+class AgreementTable(Record, frozen=True):
     node: Node
     planned: int  # `pairs`, and all that dropped out
     pairs: int
@@ -70,7 +70,7 @@ class Raw(NamedTuple):
 
 def agreement_table(
     rows: Sequence[Pair], scale: Scale, method: Method, parents: Sequence[Node] = ()
-) -> Table:
+) -> AgreementTable:
     """Take the rows in sample order. Raise ValueError if a complete pair is off the scale."""
     kept = [row for row in rows if row.reason is None]
     gold = [row.gold for row in kept if row.gold is not None]
@@ -93,7 +93,7 @@ def agreement_table(
         bounds = _interval(gold, judge, units, raw.expected, method)
     named = digest([NAME, VERSION, scale, method, [each.digest for each in parents], fingerprint(rows)])
     status: NodeStatus = "inconclusive" if raw.alpha is None else "completed"
-    return Table(
+    return AgreementTable(
         Node(NAME, VERSION, tuple(each.name for each in parents), status, named),
         len(rows),
         len(kept),

@@ -12,14 +12,14 @@ from omk_stats.estimate import Direction, Estimate, Resampling, Tail
 from omk_stats.numbers import mean, round4
 
 
-class Block(NamedTuple):
+class UnitValues(NamedTuple):
     """One arm's values in one resampling unit."""
 
     first: int  # the position of its earliest observed sample
     mean: float
 
 
-Blocks = dict[Hashable, Block]  # in order of `first`
+Blocks = dict[Hashable, UnitValues]  # in order of `first`
 
 
 def blocks(values: Sequence[float | None], units: Sequence[Hashable], trials: int) -> Blocks:
@@ -28,7 +28,7 @@ def blocks(values: Sequence[float | None], units: Sequence[Hashable], trials: in
     for at, value in enumerate(values):
         if value is not None:
             grouped.setdefault(units[at // trials], (at // trials, []))[1].append(value)
-    return {key: Block(first, mean(own)) for key, (first, own) in grouped.items()}
+    return {key: UnitValues(first, mean(own)) for key, (first, own) in grouped.items()}
 
 
 class Sides:

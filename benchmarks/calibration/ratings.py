@@ -21,7 +21,7 @@ from benchmarks.calibration.rows import Row, draws, rate
 from omk_policy.release import Ratings
 from omk_policy.release.policy import RUBRIC
 from omk_policy.release.results import Correction
-from omk_runtime.analysis.columns import Columns
+from omk_runtime.analysis.metric_values import MetricValues
 from omk_runtime.analysis.ratings import correct
 from omk_stats.score_test import Floats
 
@@ -93,7 +93,7 @@ def _suite() -> Suite:
 
 def _corrected(data: Floats, rated: int) -> Correction:
     design, policy = _suite().design, _suite().policy
-    columns, scores, ids = Columns(design, policy), {}, [each.id for each in design.samples]
+    columns, scores, ids = MetricValues(design, policy), {}, [each.id for each in design.samples]
     for target, people, judged in zip(design.targets, *data.tolist(), strict=True):
         scores[target] = dict(zip(ids, people, strict=True))  # of which only the drawn are read
         for output, score in enumerate(judged):

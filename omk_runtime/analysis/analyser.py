@@ -25,8 +25,8 @@ from omk_policy.release.results import (
 )
 from omk_policy.release.rules import FEWEST_TESTED
 from omk_runtime.analysis import judges, ratings, reference
-from omk_runtime.analysis.columns import Columns, fingerprint_of
 from omk_runtime.analysis.coverage import ReadingCounts, planned_readings
+from omk_runtime.analysis.metric_values import MetricValues, fingerprint_of
 from omk_runtime.metrics import Measurer, side_by_side
 from omk_runtime.metrics.readings import NOT_APPLICABLE, Graded, Reading, Unobserved
 from omk_runtime.metrics.scores import Scores
@@ -50,7 +50,7 @@ class Stored(Record, frozen=True):
 class Analyser:
     def __init__(self, design: Design, policy: Policy) -> None:
         self._design, self._policy = design, policy
-        self._measurer, self._columns = Measurer(design, policy), Columns(design, policy)
+        self._measurer, self._columns = Measurer(design, policy), MetricValues(design, policy)
         self._positions = {sample.id: at for at, sample in enumerate(design.samples)}
         self._asked = side_by_side.planned(design)
         outputs = len(design.samples) * design.trials

@@ -14,7 +14,7 @@ from omk_policy.release import Policy, Rule
 from omk_policy.release.estimates import Values, change_of, critical, swing_of
 from omk_policy.release.policy import RUBRIC, rated_metrics
 from omk_policy.release.results import Change, Correction
-from omk_runtime.analysis.columns import Columns
+from omk_runtime.analysis.metric_values import MetricValues
 from omk_runtime.metrics.scores import HIGHEST, LOWEST
 from omk_runtime.plan.design import Design, SampleEntry
 from omk_stats import estimators, prediction
@@ -40,7 +40,7 @@ def drawn(design: Design, policy: Policy, units: int) -> list[SampleEntry]:
 
 
 def correct(
-    design: Design, policy: Policy, columns: Columns, treatment: str, judged: Mapping[str, Change]
+    design: Design, policy: Policy, columns: MetricValues, treatment: str, judged: Mapping[str, Change]
 ) -> tuple[dict[str, Change], Correction]:
     """The corrected change of each metric that the ratings stand for, and how it came about."""
     assert policy.ratings

@@ -12,7 +12,7 @@ from omk_runtime.core.ports import Call, Failure, Reply
 from omk_runtime.core.records import Answer, Coordinate, Delivery
 from omk_runtime.core.supervisor import UNFINISHED, Block, Supervisor
 from omk_runtime.core.tally import most_of, use_of
-from omk_runtime.core.work import Grader, Output, Producer, Question, Script
+from omk_runtime.core.work import Grading, Output, Producer, Question, Script
 from omk_runtime.metrics.readings import Fault, Graded, Reading, Unobserved
 from omk_runtime.metrics.side_by_side import planned
 from omk_runtime.plan.design import Design, Scheme
@@ -38,7 +38,7 @@ class Job:
     _result: Output | Failure
 
     def __init__(
-        self, at: Coordinate, sample: Sample, produce: Producer, grader: Grader, keys: CallKeys
+        self, at: Coordinate, sample: Sample, produce: Producer, grader: Grading, keys: CallKeys
     ) -> None:
         self.at, self._sample, self._produce, self._grader = at, sample, produce, grader
         self._script = produce(sample)

@@ -11,7 +11,7 @@ from omk_runtime.core.budget import Hold
 from omk_runtime.core.jobs import Job, together
 from omk_runtime.core.records import Coordinate
 from omk_runtime.core.supervisor import Block, Supervisor
-from omk_runtime.core.work import Grader, Producer
+from omk_runtime.core.work import Grading, Producer
 from omk_runtime.metrics.readings import Graded
 from omk_runtime.plan import Plan
 from omk_runtime.plan.design import SampleEntry, seeded_order
@@ -29,7 +29,7 @@ class Work(NamedTuple):
     plan: Plan
     samples: Mapping[str, Sample]
     producers: Mapping[str, Producer]
-    grader: Grader
+    grader: Grading
 
     def blocks(self) -> Iterator[tuple[SampleEntry, list[Job]]]:
         """One block per sample and trial. Adding samples leaves the order of the others as it was."""

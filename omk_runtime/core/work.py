@@ -39,7 +39,7 @@ class Question(NamedTuple):
     failure: str  # the reason code if the call fails
 
 
-class Grader(Protocol):
+class Grading(Protocol):
     """Between them, `check` and `ask` give each reading of the sample's scheme exactly once."""
 
     def check(self, sample: Sample, output: Output) -> Sequence[Reading]:

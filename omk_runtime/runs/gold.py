@@ -11,7 +11,7 @@ from omk_runtime.metrics.scores import HIGHEST, LOWEST, CompositeScorer
 from omk_runtime.store.runfile import RunFile
 from omk_runtime.suite import Row, read_gold, read_rows
 from omk_runtime.suite.values import as_text
-from omk_stats.agreement import Method, Pair, Scale, Table, agreement_table
+from omk_stats.agreement import AgreementTable, Method, Pair, Scale, agreement_table
 from omk_stats.numbers import fixed, mean
 from omk_stats.records import Record, fingerprint
 
@@ -36,7 +36,7 @@ class Study(Record, frozen=True):
     subject: dict[str, str]  # what was compared
     scale: Scale
     method: Method
-    agreement: Table
+    agreement: AgreementTable
     rows: list[Pair]
 
 

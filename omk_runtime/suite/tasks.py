@@ -31,7 +31,7 @@ _INPUT = re.compile(r"\s*\{\{\s*input\s*\}\}\s*")
 _VARIABLE = re.compile(r"\{\{-?\s*(\w+)")
 
 
-class Prompt:
+class PromptTemplate:
     def __init__(self, source: Any, key: Key, note: Note) -> None:
         refuse_path(source, key, "write `prompt_file: PATH`")
         written = [{"role": "user", "content": source}] if isinstance(source, str) else source
@@ -66,15 +66,15 @@ class Tasks:
         }
         self._workspace = cache(lambda cwd: seal_workspace(cwd, dataset.folder, root))
         shared, written = source.tree.get("prompt"), source.tree["targets"]
-        self._prompt = None if shared is None else Prompt(shared, ("prompt",), note)
+        self._prompt = None if shared is None else PromptTemplate(shared, ("prompt",), note)
         self._prompts, self._bodies = {}, {}
         for name in targets:
             refuse_path(written[name].get("system"), ("targets", name, "system"), "write `system_file: PATH`")
             if (prompt := written[name].get("prompt")) is not None:
-                self._prompts[name] = Prompt(prompt, ("targets", name, "prompt"), note)
+                self._prompts[name] = PromptTemplate(prompt, ("targets", name, "prompt"), note)
             if (body := written[name].get("body")) is not None:
                 self._bodies[name] = Template(body, ("targets", name, "body"), "data")
-        templates: list[Prompt | Template | None] = [
+        templates: list[PromptTemplate | Template | None] = [
             self._prompt,
             *self._prompts.values(),
             *self._bodies.values(),
@@ -95,7 +95,7 @@ class Tasks:
             chat = read_messages(given) if is_chat(given) else ()
         context = as_text(fields.get("context", "")) or None
 
-        def prompted(prompt: Prompt | None) -> tuple[Message, ...]:
+        def prompted(prompt: PromptTemplate | None) -> tuple[Message, ...]:
             if prompt:
                 with self._source.located(row=row.place):
                     messages = prompt.render(fields, chat)

@@ -43,7 +43,7 @@ class Template:
             return [self._compile(item, (*key, at), mode) for at, item in enumerate(source)]
         if not isinstance(source, str) or not ("{{" in source or "{%" in source):
             return source
-        text = _Text(source, key, mode)
+        text = _TextTemplate(source, key, mode)
         self.uses = dict.fromkeys(text.columns.values(), key) | self.uses
         return text
 
@@ -53,10 +53,10 @@ def _fill(tree: Any, fields: Mapping[str, Any]) -> Any:
         return {name: _fill(item, fields) for name, item in tree.items()}
     if isinstance(tree, list):
         return [_fill(item, fields) for item in tree]
-    return tree.render(fields) if isinstance(tree, _Text) else tree
+    return tree.render(fields) if isinstance(tree, _TextTemplate) else tree
 
 
-class _Text:
+class _TextTemplate:
     def __init__(self, source: str, key: Key, mode: Mode) -> None:
         from jinja2 import TemplateSyntaxError, meta, nodes
 

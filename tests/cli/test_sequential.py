@@ -11,6 +11,7 @@ from tests.suites import questions, quiz
 SEQUENTIAL = {"stopping": "sequential"}
 
 
+@pytest.mark.slow
 def test_one_result_at_any_concurrency_and_after_a_kill(omk, provider):
     server = provider("--latency", 0.02)
     omk.write(quiz(server, old=0.6, new=0.85, decision=SEQUENTIAL), questions(900))

@@ -77,6 +77,7 @@ def test_a_change_that_breaks_no_checksum_is_found(omk, run, statement, says):
     assert says in omk("verify", run, exits=1).stdout
 
 
+@pytest.mark.slow
 def test_no_flipped_bit_crashes_it_or_changes_a_verified_result(run):
     sound, result, chance = run.read_bytes(), omk_runtime.verify(run), random.Random(0)
     for _ in range(120):

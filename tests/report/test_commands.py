@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import jsonschema_rs
+import pytest
 from ruamel.yaml import YAML
 
 from tests.conftest import ROOT
@@ -129,6 +130,7 @@ def test_the_shell_completes_commands_runs_and_samples(omk):
     assert len(complete("omk show latest --sample ")) == omk.json("list")["runs"][0]["samples"] > 1
 
 
+@pytest.mark.slow
 def test_progress_drops_nothing_at_80_columns_and_shows_no_score(omk, provider):
     script = [{"status": 500, "body": "no"}, {"status": 429, "headers": {"retry-after": "2"}, "body": "slow"}]
     server = provider("--latency", 0.2, "--script", json.dumps(script))

@@ -8,7 +8,7 @@ import numpy as np
 from omk_policy.release.estimates import NOISE, Values, swing_of
 from omk_policy.studies.registry import log as logs
 from omk_policy.studies.registry.epochs import Manifest
-from omk_runtime.analysis.columns import Columns
+from omk_runtime.analysis.metric_values import MetricValues
 from omk_runtime.errors import InputError
 from omk_runtime.metrics import Measurer
 from omk_runtime.store.folder import find_run
@@ -46,7 +46,7 @@ def shift(old: RunFile, new: RunFile) -> Estimate | None:
 
 def _values(run: RunFile, target: str, metric: str) -> Values:
     design, policy = run.plan.design, run.plan.policy
-    measurer, columns = Measurer(design, policy), Columns(design, policy)
+    measurer, columns = Measurer(design, policy), MetricValues(design, policy)
     positions = {each.id: at for at, each in enumerate(design.samples)}
     for graded in (each.graded for each in run.graded() if each.graded.target == target):
         at = positions[graded.sample]

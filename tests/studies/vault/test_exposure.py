@@ -126,6 +126,7 @@ def test_a_sealed_suite_cannot_change_and_drift_costs_no_look(org):
     assert not org.entries(Looked) and org.lab.calls() == 0
 
 
+@pytest.mark.slow
 def test_of_32_processes_that_race_for_one_look_one_gets_it(org, fork):
     org.reach(max_execution_looks=1)
     for n in range(32):

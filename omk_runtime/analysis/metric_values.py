@@ -15,7 +15,7 @@ from omk_runtime.plan.design import Design
 _WIDTH = 4  # an output's number, its value, and the least and the most that it could be
 
 
-class Columns:
+class MetricValues:
     """Each target's values of each metric. An output's number is its place by sample and then by trial."""
 
     def __init__(self, design: Design, policy: Policy) -> None:
