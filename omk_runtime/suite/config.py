@@ -9,34 +9,13 @@ from omk_policy.release import Choices
 from omk_runtime.core.settings import Limits, Settings
 from omk_runtime.plan.assertions import Assertion
 from omk_runtime.providers import Price, ProviderConfig
+from omk_runtime.suite.dataset_config import Columns, DatasetFile
 from omk_runtime.suite.targets import TargetConfig
 from omk_stats.records import Record
 
 
 def _doc(text: str, **limits: Any) -> Meta:
     return Meta(description=text, **limits)
-
-
-class DatasetFile(Record, frozen=True):
-    path: Annotated[str, _doc("A CSV, TSV, xlsx, JSON, JSONL or YAML file")]
-    sheet: Annotated[str | None, _doc("The sheet of a workbook")] = None
-    encoding: Annotated[str | None, _doc("Of a text file that is not UTF-8: cp1252, utf-16, ...")] = None
-
-
-class Columns(Record, frozen=True):
-    """For each field of a sample, the column that holds it, where that has another name."""
-
-    id: str | None = None
-    input: str | None = None
-    expected: str | None = None
-    context: str | None = None
-    assertions: str | None = None
-    rubric: str | None = None
-    cluster: str | None = None
-    cwd: str | None = None
-    mocks: str | None = None
-    allowed_tools: str | None = None
-    data: str | None = None
 
 
 class DimensionConfig(Record, frozen=True):

@@ -7,7 +7,8 @@ from typing import Any
 from msgspec.structs import asdict
 
 from omk_runtime.errors import InputError, Key, suggest
-from omk_runtime.suite.config import Columns, Config, DatasetFile
+from omk_runtime.suite.config import Config
+from omk_runtime.suite.dataset_config import Columns, DatasetFile
 from omk_runtime.suite.readers import upstream
 from omk_runtime.suite.readers.rows import Row, make_row, read_rows
 from omk_runtime.suite.source import Source
