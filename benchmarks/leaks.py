@@ -126,7 +126,7 @@ def main() -> None:
         accuracy(texts, args.seed)
     if args.only != "accuracy":
         print(
-            "\n| Rows | A side | CPU seconds | Peak MB | Pairs | StoredAnswers |\n|---|---|---|---|---|---|"
+            "\n| Rows | A side | CPU seconds | Peak MB | Pairs | Recall |\n|---|---|---|---|---|---|"
         )
         with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:  # so that each peak is its own
             for shape in SHAPES:
