@@ -125,9 +125,7 @@ def main() -> None:
     if args.only != "speed":
         accuracy(texts, args.seed)
     if args.only != "accuracy":
-        print(
-            "\n| Rows | A side | CPU seconds | Peak MB | Pairs | Recall |\n|---|---|---|---|---|---|"
-        )
+        print("\n| Rows | A side | CPU seconds | Peak MB | Pairs | Recall |\n|---|---|---|---|---|---|")
         with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:  # so that each peak is its own
             for shape in SHAPES:
                 for rows in (10_000, 100_000):

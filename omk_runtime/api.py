@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import trio
+from msgspec.structs import replace
 
 from omk_runtime import suite as suites
 from omk_runtime.core.pipeline import Pipeline
@@ -54,9 +55,9 @@ async def run_async(
     """`run`, under trio or asyncio. If cancelled, it first stores the run, which can then be resumed."""
     with _start(suite, reuse, replay, folder) as ready:
         if trio.lowlevel.in_trio_task():
-            return await ready.go()
+            return _anchored(await ready.go())
         with _in_thread(ready) as running:
-            return await asyncio.shield(asyncio.wrap_future(running))
+            return _anchored(await asyncio.shield(asyncio.wrap_future(running)))
 
 
 def resume(
@@ -74,14 +75,19 @@ def resume(
 def read(run: RunLike = "latest") -> Result:
     """The result of a stored run."""
     with RunFile.open(find_run(_name(run))) as file:
-        return read_result(file)
+        return _anchored(read_result(file))
 
 
 def verify(run: RunLike = "latest") -> Result:
     """Recompute a stored run offline, and return its result. Raises Mismatch."""
     with RunFile.open(find_run(_name(run))) as file, ThreadPoolExecutor(1) as pool:
         pool.submit(verifying.verify, file).result()  # the caller's thread may be running an event loop
-        return read_result(file)
+        return _anchored(read_result(file))
+
+
+def _anchored(result: Result) -> Result:
+    """The caller may change its working directory while it holds the result."""
+    return replace(result, path=str(Path(result.path).absolute()))
 
 
 def _name(run: RunLike) -> Path | str:
@@ -114,7 +120,7 @@ def _start(
 
 def _wait(ready: launch.Launch) -> Result:
     with _in_thread(ready) as running:
-        return running.result()
+        return _anchored(running.result())
 
 
 @contextmanager

@@ -2,9 +2,11 @@ import gc
 import json
 import os
 import subprocess
+import threading
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -73,6 +75,49 @@ def provider():
     yield start
     for each in started:
         each.stop()
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 512
+
+
+@pytest.fixture
+def serve():
+    """Start a loopback server in this process: `serve(answer)`, where `answer(request)` gives the reply.
+
+    A request has `path`, `headers` and `body`. A reply is a body, or `(status, body, headers)`.
+    """
+    started = []
+
+    def start(answer):
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                self.body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+                server.requests.append(self)
+                reply = answer(self)
+                status, body, headers = reply if isinstance(reply, tuple) else (200, reply, {})
+                body = body if isinstance(body, str | bytes) else json.dumps(body)
+                body = body.encode() if isinstance(body, str) else body
+                with suppress(ConnectionError):
+                    self.send_response(status)
+                    for name, value in (headers | {"content-length": len(body)}).items():
+                        self.send_header(name, value)
+                    self.end_headers()
+                    self.wfile.write(body)
+
+            def log_message(self, *args):
+                pass
+
+        server = Server(("127.0.0.1", 0), Handler)
+        server.url, server.requests = f"http://127.0.0.1:{server.server_port}", []
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        started.append(server)
+        return server
+
+    yield start
+    for server in started:
+        server.shutdown()
+        server.server_close()
 
 
 class Omk:

@@ -17,3 +17,7 @@ def quiz(server, *, old=0.4, new=0.8, judges=0, **more):
     if judges:
         suite |= {"rubric": "The answer is right.", "judges": [f"p/judge-{n}" for n in range(judges)]}
     return suite | more
+
+
+def completion(text, **usage):
+    return {"choices": [{"message": {"content": text}, "finish_reason": "stop"}], "usage": usage}

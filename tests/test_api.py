@@ -31,7 +31,8 @@ def test_a_suite_of_plain_functions():
     assert result.targets["old"].layers == {"fact": 1, "behavior": 5}
     assert (result.decision.primary, result.comparisons[0].metrics["custom"].role) == ("correct", "watched")
     assert omk.verify(result) == omk.read() == result
-    assert omk.run(suite, reuse=result).usage.calls == 0
+    assert omk.run(suite, reuse=result).usage.calls == 20
+    assert omk.run(suite, replay=result).usage.calls == 0
 
 
 def test_a_function_serves_as_a_provider_for_targets_and_judges():

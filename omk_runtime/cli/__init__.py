@@ -3,6 +3,7 @@
 import errno
 import gc
 import io
+import os
 import signal
 import sys
 from importlib import import_module
@@ -62,9 +63,10 @@ class _Omk(click.Group):
 
 
 def _fail(message: str, code: int) -> None:
+    from omk_runtime.secrets import Secrets
     from omk_runtime.text import printable
 
-    click.echo(printable(message), err=True)
+    click.echo(printable(Secrets(os.environ).scrub(message)), err=True)
     sys.exit(code)
 
 
@@ -81,19 +83,25 @@ def omk() -> None:
       1         any other verdict
       2         bad usage or input; nothing was called
       3         no verdict
-      130, 143  interrupted; `omk resume` goes on
+      129-143   interrupted; `omk resume` goes on
     """
 
 
 class _Stream(io.FileIO):
-    """A reader that went away neither stops a run nor changes an exit code."""
+    """A reader that went away, or a full log, neither stops a run nor changes an exit code.
+
+    A result that cannot be written is an error, and is raised once.
+    """
+
+    _failed = False
 
     def write(self, data: Any) -> int:
         try:
-            return super().write(data)
+            return len(data) if self._failed else super().write(data)
         except OSError as error:
-            if error.errno not in (errno.EPIPE, errno.EIO):
-                raise
+            self._failed = True
+            if self.fileno() == 1 and error.errno not in (errno.EPIPE, errno.EIO, errno.EBADF):
+                raise OSError(f"cannot write to standard output: {error.strerror}") from None
             return len(data)
 
 
@@ -101,10 +109,11 @@ def main() -> None:
     gc.set_threshold(20_000)  # by default, the objects of calls in flight are scanned again and again
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
-    for name in ("stdout", "stderr"):
-        if stream := getattr(sys, name):
-            raw = io.BufferedWriter(_Stream(stream.fileno(), "w", closefd=False))
-            setattr(
-                sys, name, io.TextIOWrapper(raw, stream.encoding, "backslashreplace", line_buffering=True)
-            )
+    for descriptor, name in (1, "stdout"), (2, "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:  # it was closed, so the run file could take its number
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        raw = io.BufferedWriter(_Stream(descriptor, "w", closefd=False))
+        encoding = stream.encoding if stream else "utf-8"
+        setattr(sys, name, io.TextIOWrapper(raw, encoding, "backslashreplace", line_buffering=True))
     omk(prog_name="omk")

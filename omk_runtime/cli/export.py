@@ -18,6 +18,7 @@ FORMATS = {
     "csv": "report.rows:spreadsheet",
     "jsonl": "report.rows:jsonl",
     "recording": "store.recording:lines",
+    "run": "store.copies:whole_file",
 }
 
 
@@ -40,6 +41,7 @@ def command(run: str, kind: str, output: str) -> None:
       csv        one row for each output, safe in a spreadsheet
       jsonl      one row for each output, with every reading and attempt
       recording  the answers, for --replay and --reuse
+      run        the run file itself, whole even if the run was killed
     """
     export(find_run(run), kind, output)
 
@@ -47,7 +49,8 @@ def command(run: str, kind: str, output: str) -> None:
 def export(run: Path, kind: str, output: str) -> None:
     from omk_runtime.store.runfile import RunFile
 
-    if output.endswith(".omk") or (os.path.exists(output) and run.samefile(output)):  # noqa: PTH110
+    exists = os.path.exists(output)  # noqa: PTH110
+    if (output.endswith(".omk") and (exists or kind != "run")) or (exists and run.samefile(output)):
         raise InputError("an export would overwrite a run", "give another name", place=output)
     with RunFile.open(run) as file:
         chunks = resolve_name(f"omk_runtime.{FORMATS[kind]}")(file)

@@ -9,15 +9,16 @@ import click
 import trio
 
 from omk_runtime.cli import NO_VERDICT
+from omk_runtime.core.halt import ARRIVING_S
 from omk_runtime.core.pipeline import Pipeline
+from omk_runtime.core.supervisor import DRAIN_S
 from omk_runtime.report.preview import warnings
 from omk_runtime.report.progress import show_progress
 from omk_runtime.report.terminal import summary
+from omk_runtime.report.view import overruns
 from omk_runtime.runs.launch import Launch
 from omk_runtime.runs.result import Result
 from omk_runtime.text import printable
-
-STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
 def note(lines: Iterable[str]) -> None:
@@ -28,9 +29,11 @@ def note(lines: Iterable[str]) -> None:
 def watch(ready: Launch) -> tuple[Result, int | None]:
     """Run with progress, until the end or a signal. Also return the exit code that a signal calls for."""
     caught: list[int] = []
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    stops = [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
 
     async def main() -> Result:
-        with trio.open_signal_receiver(*STOPS) as signals:
+        with trio.open_signal_receiver(*stops) as signals:
 
             async def listen(pipeline: Pipeline) -> None:
                 if caught:  # before the receiver was open
@@ -38,12 +41,15 @@ def watch(ready: Launch) -> tuple[Result, int | None]:
                 async for number in signals:
                     if not caught:
                         click.echo("\nStopping. Every answer so far is kept.", err=True)
+                    # Whoever presses Ctrl-C is waiting. A job that is being shut down has some seconds.
+                    grace_s = ARRIVING_S if caught or number == signal.SIGINT else DRAIN_S
                     caught.append(number)
-                    pipeline.halt.stop("cancelled", f"it was interrupted by {signal.Signals(number).name}")
+                    why = f"it was interrupted by {signal.Signals(number).name}"
+                    pipeline.halt.stop("cancelled", why, grace_s)
 
             return await ready.go(listen, show_progress)
 
-    for number in STOPS:
+    for number in stops:
         signal.signal(number, lambda number, _: caught.append(number))  # so that none cuts the summary short
     return trio.run(main), 128 + caught[0] if caught else None
 
@@ -52,6 +58,8 @@ def carry_out(ready: Launch, as_json: bool, fail_on: str) -> NoReturn:
     note([*ready.notes, *warnings(ready.file.plan)])
     result, interrupted = watch(ready)
     click.echo(result.json() if as_json else "\n".join(summary(result, ready.file)))
+    for line in overruns(result) if as_json else ():
+        click.echo(line, err=True)
     if as_json and result.message:
         click.echo(printable(f"The run stopped: {result.message}"), err=True)
     sys.exit(interrupted if interrupted and result.status != "completed" else exit_code(result, fail_on))

@@ -21,16 +21,17 @@ class StoredAnswers(NamedTuple):
     own: Lookup = nothing  # what this run has stored already
     borrowed: Lookup = nothing  # what another run stored
     live: bool = True  # whether a miss is called for. If not, a stored failure is final too
+    unversioned: frozenset[str] = frozenset()  # the ports whose answers may have gone stale since another run
 
     def is_final(self, answer: Answer) -> bool:
         return isinstance(answer.outcome, Reply) or not self.live
 
-    def find(self, key: str) -> tuple[Answer | None, bool]:
+    def find(self, key: str, call: Call) -> tuple[Answer | None, bool]:
         """The best stored answer, which may not be final, and whether it is this run's own."""
         own = self.own(key)
         if own and self.is_final(own):
             return own, True
-        borrowed = self.borrowed(key)
+        borrowed = None if call.port in self.unversioned else self.borrowed(key)
         if borrowed and (own is None or self.is_final(borrowed)):
             return borrowed, False
         return own, True

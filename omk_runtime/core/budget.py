@@ -1,12 +1,14 @@
 """A budget is a reservation: an attempt commits its worst case first, and settles once."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import trio
 
 from omk_runtime.core.ports import Failure, Reply, Spend
+from omk_runtime.core.records import Overrun
 from omk_runtime.core.settings import Limits
 
 NOTHING = Spend()
@@ -32,6 +34,7 @@ class Ledger:
         self.reserved = NOTHING
         self.held = NOTHING
         self._attempts = 0
+        self._understated = False  # an attempt cost more than it reserved, so those still open may too
         self._holds: set[Hold] = set()
 
     @property
@@ -45,8 +48,20 @@ class Ledger:
             return "calls"
         if need.tokens and limits.tokens is not None and committed.tokens + need.tokens > limits.tokens:
             return "tokens"
-        if need.usd and limits.usd is not None and committed.usd + need.usd > limits.usd + ROUNDING_USD:
+        if (
+            (need.usd or need.calls)
+            and limits.usd is not None
+            and committed.usd + need.usd > limits.usd + ROUNDING_USD
+        ):
             return "usd"
+        return None
+
+    def overrun(self, need: Spend, charge: Spend) -> Overrun | None:
+        limits = self.limits
+        if limits.usd is not None and charge.usd > need.usd + ROUNDING_USD:
+            return Overrun("usd", limits.usd, need.usd, charge.usd)
+        if limits.tokens is not None and charge.tokens > need.tokens:
+            return Overrun("tokens", limits.tokens, need.tokens, charge.tokens)
         return None
 
     def hold(self, hold: Hold) -> Admission:
@@ -61,6 +76,8 @@ class Ledger:
         self.held = _less(self.held, hold.left) if self._holds else NOTHING
 
     def reserve(self, need: Spend, hold: Hold) -> Admission:
+        if self._understated:
+            return "wait"
         if self.passed(need, self.spent + self.reserved):
             return "refused" if self.passed(need, self.spent) else "wait"
         self._attempts += 1
@@ -74,6 +91,7 @@ class Ledger:
         self._attempts -= 1
         self.reserved = _less(self.reserved, need) if self._attempts else NOTHING
         self.spent += charge
+        self._understated = bool(self._attempts and (self._understated or self.overrun(need, charge)))
 
 
 class Budget:
@@ -110,12 +128,14 @@ class Budget:
         while self.ledger.busy:
             await self._waiting.park()
 
-    async def reserve(self, need: Spend, hold: Hold) -> bool:
-        while (admission := self.ledger.reserve(need, hold)) == "wait":
+    async def reserve(self, worst_case: Callable[[], Spend], hold: Hold) -> Spend | None:
+        """What was reserved, if anything. The worst case is asked for anew, since a bill may raise it."""
+        while (admission := self.ledger.reserve(need := worst_case(), hold)) == "wait":
             await self._waiting.park()
         if admission == "refused":
             self._refuse(need)
-        return admission == "granted"
+            return None
+        return need
 
     def settle(self, need: Spend, charge: Spend) -> None:
         self.ledger.settle(need, charge)

@@ -15,7 +15,10 @@ class CostCeilings:
         self.untried = {name for name, port in ports.items() if not port.runs_code}  # with no reply yet
 
     def worst_case(self, call: Call) -> Spend:
-        need = self._ports[call.port].worst_case(call.request)
+        return self.raised(call, self._ports[call.port].worst_case(call.request))
+
+    def raised(self, call: Call, need: Spend) -> Spend:
+        """`need`, or what a call on this port has been billed, if that is more."""
         if floor := self._floors.get(call.port):
             return Spend(need.calls, max(need.tokens, floor.tokens), max(need.usd, floor.usd))
         return need

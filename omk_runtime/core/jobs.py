@@ -12,14 +12,14 @@ from omk_runtime.core.ports import Call, Failure, Reply
 from omk_runtime.core.records import Answer, Coordinate, Delivery
 from omk_runtime.core.supervisor import UNFINISHED, Block, Supervisor
 from omk_runtime.core.tally import most_of, use_of
-from omk_runtime.core.work import Grading, Output, Producer, Question, Script
+from omk_runtime.core.work import Grading, Output, Producer, Question, Script, SlowCheck
 from omk_runtime.metrics.readings import Fault, Graded, Reading, Unobserved
 from omk_runtime.metrics.side_by_side import planned
 from omk_runtime.plan.design import Design, Scheme
 from omk_runtime.plan.samples import Sample
 from omk_stats.records import fingerprint
 
-ENDED_BADLY: tuple[Fault, ...] = ("refused", "truncated")
+ENDED_BADLY: tuple[Fault, ...] = ("refused", "truncated", "empty", "bad-tool-call")
 
 
 class PlannedCall(NamedTuple):
@@ -64,7 +64,7 @@ class Job:
             theirs = _returned(control._planned_output(stored_answers, guess, CallKeys(control._root)))
             asked += [(each, True) for each in self._grader.compare(self._sample, theirs, output)]
         for question, compares in asked:
-            stored, _ = stored_answers.find(keys.name(question.call, question.repeat))
+            stored, _ = stored_answers.find(keys.name(question.call, question.repeat), question.call)
             replied = stored and isinstance(stored.outcome, Reply)
             yield PlannedCall(question.call, stored if replied else None, evaluates=True, compares=compares)
 
@@ -74,7 +74,7 @@ class Job:
         script = self._produce(self._sample)
         step, key = _advance(script, None), self._root
         while isinstance(step, Call):
-            stored, _ = stored_answers.find(key)
+            stored, _ = stored_answers.find(key, step)
             if stored and isinstance(stored.outcome, Reply):
                 yield PlannedCall(step, stored, evaluates=False)
                 step = _advance(script, stored.outcome)
@@ -136,7 +136,12 @@ class Job:
         self, supervisor: Supervisor, block: Block, keys: CallKeys, output: Output
     ) -> list[Reading]:
         readings = []
-        if checked := self._grader.check(self._sample, output):
+        try:
+            checked = self._grader.check(self._sample, output)
+        except SlowCheck:
+            check = partial(self._grader.check, self._sample, output)
+            checked = await trio.to_thread.run_sync(check, limiter=supervisor.slow_checks)
+        if checked:
             source = fingerprint((output.text, output.stop, output.trace))
             readings = [Reading(each.evaluator, each.result, source=source) for each in checked]
         if questions := self._grader.ask(self._sample, output):

@@ -162,4 +162,6 @@ class Pipeline:
             return "budget-exhausted", f"budget.{limit} ({getattr(self.limits, limit):g}) is spent"
         if missed := self._supervisor.unfinished:
             return "failed", f"no stored answer matches {len(missed):,} of its calls, such as {missed[0].at}"
+        if refusal := self._supervisor.denials.unanswered():
+            return "failed", refusal
         return "completed", ""

@@ -2,10 +2,12 @@
 
 from typing import Any, Literal, Protocol, Self
 
+from msgspec.structs import replace
+
 from omk_runtime.plan.models import ToolCall
 from omk_stats.records import Record
 
-Stop = Literal["finished", "truncated", "refused", "tool-calls"]
+Stop = Literal["finished", "truncated", "refused", "empty", "bad-tool-call", "tool-calls"]
 
 
 class Spend(Record, frozen=True, gc=False):
@@ -73,6 +75,12 @@ class Reply(Record, frozen=True, tag="reply", tag_field="kind"):
     trace: Trace | None = None  # as a code target reports it
     usage: Usage = Usage()
     latency_ms: float | None = None  # set by Core
+    reason: str | None = None  # why it ended, in the server's words, where those are not the usual ones
+
+
+def noting_empty(reply: Reply) -> Reply:
+    """A target that stops normally and says nothing has still gone wrong, and that is counted."""
+    return replace(reply, stop="empty") if reply.stop == "finished" and not reply.text.strip() else reply
 
 
 Cause = Literal[
@@ -83,6 +91,7 @@ Cause = Literal[
     "unreachable",  # retried; stops the run if nothing on the lane gets through meanwhile
     "crashed",  # user code failed: retried, and counted against its arm
     "rejected",  # final for this request alone
+    "denied",  # final for this request; stops the run if the port's other calls are denied too
     "fatal",  # no request can succeed (key, quota, model, parameter, certificate): stops the run
     # From Core:
     "timed-out",
@@ -113,6 +122,7 @@ class Lane(Record, frozen=True):
     name: str
     requests_per_minute: float | None = None
     tokens_per_minute: float | None = None
+    runs_processes: bool = False  # on this machine, each with several open files
 
 
 class Lease(Protocol):

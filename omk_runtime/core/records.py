@@ -1,5 +1,7 @@
 """What a run writes down."""
 
+from typing import Literal
+
 from msgspec import field
 
 from omk_policy.release import Decision
@@ -41,6 +43,16 @@ class Attempt(Record, frozen=True):
     elapsed_s: float  # over all resumes
 
 
+class Overrun(Record, frozen=True):
+    """Calls that were billed more than the budget had reserved for them."""
+
+    limit: Literal["usd", "tokens"]
+    cap: float
+    reserved: float
+    billed: float
+    calls: int = 1
+
+
 class Answer(Record, frozen=True):
     """How one attempt ended, or why none was made. The last answer of a key is the one that counts."""
 
@@ -54,6 +66,7 @@ class Answer(Record, frozen=True):
     overran: str | None = None  # its port, if the charge is above what was reserved
     elapsed_s: float = 0.0
     most: Use | None = None  # the most that the call could have taken, if it failed or did not say
+    overrun: Overrun | None = None
 
     def as_borrowed(self, at: Coordinate, *, reused: bool) -> "Answer":
         """What another run, or a recording, keeps of it: nothing of the attempt that was paid for."""

@@ -5,18 +5,23 @@ import itertools
 
 import trio
 
+from omk_runtime.core.capacity import Capacity
 from omk_runtime.core.pace import Pace
 from omk_runtime.core.ports import Failure, Lane
+from omk_runtime.core.settings import Settings
 
 LONGEST_WAIT_S = 300.0
 OUTAGE = 20
 
 
 class ServerLimiter:
-    def __init__(self, lane: Lane, slots: int) -> None:
+    def __init__(self, lane: Lane, settings: Settings) -> None:
         self.pace = Pace(lane.requests_per_minute, lane.tokens_per_minute)
+        self.capacity = Capacity(settings.concurrency, settings.timeout_s)
+        # Failures come back sooner than replies, so a few rounds of the slots must fail before a run stops.
+        self.most_failures = max(OUTAGE, 2 * settings.concurrency)
         self.replies = 0
-        self._slots = self._free = slots
+        self._taken = 0
         self._queue: list[tuple[int, int, trio.Event]] = []
         self._arrivals = itertools.count()
         self._turnstile = trio.Lock()
@@ -25,8 +30,8 @@ class ServerLimiter:
 
     async def enter(self, priority: int) -> None:
         """Take a slot, lowest `priority` first. If cancelled, hold none."""
-        if self._free:
-            self._free -= 1
+        if self._taken < self.capacity.limit and not self._queue:
+            self._taken += 1
             return
         turn = trio.Event()
         heapq.heappush(self._queue, (priority, next(self._arrivals), turn))
@@ -39,12 +44,12 @@ class ServerLimiter:
             raise
 
     def leave(self) -> None:
-        while self._queue:
+        self._taken -= 1
+        while self._queue and self._taken < self.capacity.limit:
             turn = heapq.heappop(self._queue)[2]
             if not turn.is_set():
                 turn.set()
-                return
-        self._free += 1
+                self._taken += 1
 
     async def turn(self, tokens: int) -> float:
         """Wait until the pace allows a call, and return the time."""
@@ -70,14 +75,9 @@ class ServerLimiter:
             return f"every call was rate-limited for {LONGEST_WAIT_S:g} s: {failure.message}"
         return None
 
-    def lost(self, failure: Failure, replies_before: int) -> str | None:
-        """A coordinate has used up its retries. Return why the run must stop, if it must."""
-        if self.replies > replies_before:
-            return None
-        if failure.cause == "unreachable":
-            return failure.message
+    def lost(self, failure: Failure) -> str | None:
+        """A call has failed for good, or waited out its timeout. Return why the run must stop, if it must."""
         self._lost += 1
-        # Failures come back sooner than replies, so a few rounds of the slots must fail first.
-        if self._lost >= max(OUTAGE, 2 * self._slots):
+        if self._lost >= self.most_failures:
             return f"{self._lost} calls in a row failed with no reply between them: {failure.message}"
         return None

@@ -8,8 +8,8 @@ from omk_stats.records import Record
 
 
 class Settings(Record, frozen=True):
-    concurrency: Annotated[int, Meta(ge=1, le=4096, description="Calls in flight per provider")] = 16
-    timeout_s: Annotated[float, Meta(gt=0, le=604_800, description="Seconds for one attempt")] = 120
+    concurrency: Annotated[int, Meta(ge=1, le=4096, description="Most calls at once to a server")] = 16
+    timeout_s: Annotated[float, Meta(gt=0, le=604_800, description="Seconds for one attempt")] = 600
     retries: Annotated[int, Meta(ge=0, description="Further attempts after infrastructure fails")] = 3
     ray: Annotated[str | None, Meta(description="HOST:PORT of a Ray cluster for the code targets")] = None
 

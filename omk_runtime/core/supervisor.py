@@ -5,6 +5,7 @@ stored answer → slot → pace → reserve → commit → acquire → call (tim
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import trio
@@ -12,7 +13,9 @@ from msgspec.structs import replace
 
 from omk_runtime.core.answers import StoredAnswers
 from omk_runtime.core.budget import NOTHING, Budget, Hold, charge_for
+from omk_runtime.core.capacity import Capacity
 from omk_runtime.core.cost_ceilings import CostCeilings
+from omk_runtime.core.denials import Denials
 from omk_runtime.core.halt import Halt
 from omk_runtime.core.journal import Journal
 from omk_runtime.core.ports import Call, Failure, Lease, Port, Reply, Spend
@@ -20,7 +23,7 @@ from omk_runtime.core.records import Answer, Attempt, Coordinate
 from omk_runtime.core.server_limiter import LONGEST_WAIT_S, ServerLimiter
 from omk_runtime.core.settings import Settings
 from omk_runtime.core.tally import Tally
-from omk_runtime.metrics.readings import Fault, Use
+from omk_runtime.metrics.readings import Use
 
 DRAIN_S = 3.0  # when one call shows that the run must stop, the others in flight are already paid for
 ACQUIRE_S = 120.0  # a worker's imports are not its function's time
@@ -60,17 +63,17 @@ class Supervisor:
         tally: Tally,
     ) -> None:
         self.stored_answers, self.budget, self.journal, self.halt = stored_answers, budget, journal, halt
-        self.limiters = {
-            port.lane.name: ServerLimiter(port.lane, settings.concurrency) for port in ports.values()
-        }
+        self.limiters = {port.lane.name: ServerLimiter(port.lane, settings) for port in ports.values()}
         self.ceilings = CostCeilings(ports, tally.floors)
         self.can_call = bool(ports)
         self.unfinished: list[Answer] = []
+        self.denials = Denials()
+        self.slow_checks = trio.CapacityLimiter(1)
         self._ports, self._settings, self._tally = ports, settings, tally
 
     async def answer(self, at: Coordinate, key: str, call: Call, block: Block) -> Answer:
         """The final answer to one call, recorded. A halt ends it with a `cancelled` outcome."""
-        stored, own = self.stored_answers.find(key)
+        stored, own = self.stored_answers.find(key, call)
         if stored and self.stored_answers.is_final(stored):
             answer = stored
             if not own:
@@ -78,10 +81,12 @@ class Supervisor:
         elif block.hold.refused:
             answer = await self._record(Answer(at, key, self._censored(), stored.faults if stored else ()))
         elif self.stored_answers.live:
-            answer = await self._retry(at, key, call, block, stored.faults if stored else ())
+            answer = await self._retry(at, key, call, block, stored)
         else:
             answer = await self._record(Answer(at, key, Failure("unrecorded", "no stored answer matches")))
-        if isinstance(answer.outcome, Failure) and answer.outcome.cause in UNFINISHED:
+        if isinstance(answer.outcome, Reply):
+            self.denials.answered.add(call.port)
+        elif answer.outcome.cause in UNFINISHED:
             self.unfinished.append(answer)
         return answer
 
@@ -91,9 +96,12 @@ class Supervisor:
         return answer
 
     async def _retry(
-        self, at: Coordinate, key: str, call: Call, block: Block, faults: tuple[Fault, ...]
+        self, at: Coordinate, key: str, call: Call, block: Block, earlier: Answer | None
     ) -> Answer:
+        """`earlier` is how this call failed in another pass. If it fails so again, that stops no run."""
         port = self._ports[call.port]
+        faults = earlier.faults if earlier else ()
+        known = earlier.outcome.cause if earlier and isinstance(earlier.outcome, Failure) else None
         limiter = self.limiters[port.lane.name]
         replies_before, failures = limiter.replies, 0
         delay_s: float | None = 0.0
@@ -102,13 +110,17 @@ class Supervisor:
             outcome = attempt.outcome or self._cut_off()
             if isinstance(outcome, Reply):
                 limiter.replied()
+                self.denials.replied(call.port)
                 self.ceilings.untried.discard(call.port)
                 delay_s = None
             else:
                 if port.runs_code and (outcome.cause == "crashed" or outcome.cause == "timed-out"):
                     faults = tuple(sorted({*faults, outcome.cause}))
                 failures += outcome.cause not in ("rate-limited", "key-expired")
-                delay_s = self._backoff(outcome, limiter, attempt.started, failures, replies_before)
+                alone = limiter.replies == replies_before
+                delay_s = self._backoff(
+                    outcome, call, attempt.started, failures, alone=alone, again=outcome.cause == known
+                )
                 if delay_s:
                     delay_s *= 1 + int(key[:2], 16) / 1024  # spreads out calls that failed together
             answer = Answer(
@@ -121,6 +133,7 @@ class Supervisor:
                 overran=call.port if attempt.overran else None,
                 elapsed_s=self.budget.elapsed_s(),
                 most=self._most(outcome, attempt.need),
+                overrun=self.budget.ledger.overrun(attempt.need, attempt.charge),
             )
             await self._record(answer)
         return answer
@@ -134,12 +147,20 @@ class Supervisor:
         return None
 
     def _backoff(
-        self, failure: Failure, limiter: ServerLimiter, started: float, failures: int, replies_before: int
+        self, failure: Failure, call: Call, started: float, failures: int, *, alone: bool, again: bool
     ) -> float | None:
-        """Seconds until the next attempt, if there is one. Halts the run where every call would fail."""
-        wait_s = failure.wait_s or 0.0
+        """Seconds until the next attempt, if there is one. Halts the run where every call would fail.
+
+        `alone` says that the server has given no reply to any call since this one was first tried.
+        """
+        port, wait_s, stop = self._ports[call.port], failure.wait_s or 0.0, None
+        limiter = self.limiters[port.lane.name]
+        never_reached = failure.cause == "unreachable" and not limiter.replies and failures >= NEVER_REACHED
+        last = failures > self._settings.retries or never_reached
         if failure.cause == "fatal":
-            stop: str | None = failure.message
+            stop = failure.message
+        elif failure.cause == "denied":
+            stop = self.denials.denied(call.port, failure, limiter.most_failures, again=again)
         elif failure.cause == "rejected" or failure.cause in UNFINISHED:
             return None
         elif failure.cause == "key-expired":
@@ -149,12 +170,14 @@ class Supervisor:
         elif failure.cause == "rate-limited":
             if not (stop := limiter.refused(failure, started)):
                 return 0.0
-        elif failures > self._settings.retries or (
-            failure.cause == "unreachable" and not limiter.replies and failures >= NEVER_REACHED
-        ):
-            stop = limiter.lost(failure, replies_before)
+        elif failure.cause == "unreachable" and last and alone:
+            stop = failure.message
         else:
-            return max(wait_s, min(0.25 * 2.0 ** min(failures, 16), 8.0))
+            silent = failure.cause == "timed-out" and not port.runs_code  # too slow to wait for every retry
+            if alone and not again and (last or silent):
+                stop = limiter.lost(failure)
+            if not (last or stop):
+                return max(wait_s, min(0.25 * 2.0 ** min(failures, 16), 8.0))
         if stop is not None:
             self.halt.stop("failed", stop, DRAIN_S)
         return None
@@ -180,24 +203,29 @@ class Supervisor:
     async def _admit(
         self, attempt: _Try, at: Coordinate, call: Call, hold: Hold, limiter: ServerLimiter
     ) -> None:
-        need = attempt.need = self.ceilings.worst_case(call)
-        attempt.started = await limiter.turn(need.tokens)
-        if not await self.budget.reserve(need, hold):
+        paced = attempt.need = self.ceilings.worst_case(call)
+        attempt.started = await limiter.turn(paced.tokens)
+        need = await self.budget.reserve(partial(self.ceilings.raised, call, paced), hold)
+        if need is None:
             attempt.outcome = self._censored()
             return
+        attempt.need = need
         try:
             attempt.number = self._tally.attempts = self._tally.attempts + 1
             committed = trio.Event()
             record = Attempt(attempt.number, at, need, self.budget.elapsed_s())
             await self.journal.write("attempts", at.sample, record, committed)
             await committed.wait()
-            await self._use(attempt, self._ports[call.port], call, need)
+            await self._use(attempt, call, limiter)
         finally:
             attempt.overran = attempt.charge.usd > need.usd or attempt.charge.tokens > need.tokens
-            limiter.pace.refund(need.tokens - attempt.charge.tokens)
+            if attempt.overran:
+                self._tally.raise_floor(call.port, attempt.charge)
+            limiter.pace.refund(paced.tokens - attempt.charge.tokens)
             self.budget.settle(need, attempt.charge)
 
-    async def _use(self, attempt: _Try, port: Port, call: Call, need: Spend) -> None:
+    async def _use(self, attempt: _Try, call: Call, limiter: ServerLimiter) -> None:
+        port, need = self._ports[call.port], attempt.need
         lease = await self._acquire(port, call)
         if isinstance(lease, Failure):
             attempt.outcome = lease
@@ -206,7 +234,7 @@ class Supervisor:
             await trio.lowlevel.checkpoint_if_cancelled()
             self.halt.calling.add(attempt.scope)
             attempt.charge = need
-            attempt.outcome = await self._call(lease)
+            attempt.outcome = await self._call(lease, limiter.capacity, learns=not port.runs_code)
             attempt.charge = charge_for(attempt.outcome, need)
         finally:
             with trio.fail_after(RELEASE_S, shield=True):
@@ -218,13 +246,23 @@ class Supervisor:
             return await port.acquire(call.request)
         return Failure("timed-out", f"not ready to be called within {limit_s:g} s")
 
-    async def _call(self, lease: Lease) -> Reply | Failure:
+    async def _call(self, lease: Lease, capacity: Capacity, *, learns: bool) -> Reply | Failure:
+        """How long the user's code takes is its own doing, so `capacity` learns only from servers."""
         limit_s, began = self._settings.timeout_s, trio.current_time()
-        with trio.move_on_at(began + limit_s):
-            outcome = await lease.call()
-            if isinstance(outcome, Failure):
-                return outcome
-            return replace(outcome, latency_ms=round((trio.current_time() - began) * 1000, 1))
+        call = capacity.start(trio.move_on_at(began + limit_s), began)
+        try:
+            with call.timeout:
+                outcome = await lease.call()
+                if isinstance(outcome, Failure):
+                    return outcome
+                now = trio.current_time()
+                if learns:
+                    capacity.replied(call, now)
+                return replace(outcome, latency_ms=round((now - began) * 1000, 1))
+        finally:
+            capacity.end(call)
+        if learns:
+            capacity.timed_out(call)
         return Failure("timed-out", f"no reply within run.timeout_s ({limit_s:g} s)", billed=True)
 
     def _cut_off(self) -> Failure:

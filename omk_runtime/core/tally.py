@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 import msgspec
 
 from omk_runtime.core.ports import Failure, Reply, Spend
-from omk_runtime.core.records import Answer, Attempt, Coordinate
+from omk_runtime.core.records import Answer, Attempt, Coordinate, Overrun
 from omk_runtime.metrics.readings import Use
 
 Number = TypeVar("Number", int, float)
@@ -55,15 +55,23 @@ class Tally(msgspec.Struct, forbid_unknown_fields=True):
     floors: dict[str, Spend] = {}  # by port: the dearest call that was charged above its reservation
     attempts: int = 0
     elapsed_s: float = 0.0
+    overruns: dict[str, Overrun] = {}  # by limit
 
     def add(self, answer: Answer) -> None:
         self.total.add(answer)
         self._account(answer.at).add(answer)
         self.charged += answer.charge
-        if port := answer.overran:
-            floor, charge = self.floors.get(port, Spend()), answer.charge
-            self.floors[port] = Spend(0, max(floor.tokens, charge.tokens), max(floor.usd, charge.usd))
+        if answer.overran:
+            self.raise_floor(answer.overran, answer.charge)
+        if new := answer.overrun:
+            old = self.overruns.get(new.limit, Overrun(new.limit, new.cap, 0, 0, calls=0))
+            reserved, billed = round(old.reserved + new.reserved, 12), round(old.billed + new.billed, 12)
+            self.overruns[new.limit] = Overrun(new.limit, new.cap, reserved, billed, old.calls + 1)
         self.elapsed_s = max(self.elapsed_s, answer.elapsed_s)
+
+    def raise_floor(self, port: str, charge: Spend) -> None:
+        floor = self.floors.get(port, Spend())
+        self.floors[port] = Spend(0, max(floor.tokens, charge.tokens), max(floor.usd, charge.usd))
 
     def _account(self, at: Coordinate) -> Account:
         accounts = self.targets if at.evaluator is None else self.evaluators

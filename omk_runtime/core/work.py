@@ -13,7 +13,7 @@ class Output(Record, frozen=True):
     """What a target delivered for one sample and trial. None is unknown."""
 
     text: str
-    stop: str = "finished"  # or "truncated", or "refused"
+    stop: str = "finished"  # or another `Stop`
     trace: Trace | None = None
     cost_usd: float | None = None  # Core fills in both. The cost is there only if every call reported it
     latency_ms: float | None = None
@@ -39,11 +39,15 @@ class Question(NamedTuple):
     failure: str  # the reason code if the call fails
 
 
+class SlowCheck(Exception):
+    """A check on the event loop would hold up every call. Core makes it again, in a thread."""
+
+
 class Grading(Protocol):
     """Between them, `check` and `ask` give each reading of the sample's scheme exactly once."""
 
     def check(self, sample: Sample, output: Output) -> Sequence[Reading]:
-        """The readings that take no call. Core fills in their `source`."""
+        """The readings that take no call. Core fills in their `source`. May raise SlowCheck."""
 
     def ask(self, sample: Sample, output: Output) -> Sequence[Question]:
         """The rest, in an order that depends on the sample alone."""

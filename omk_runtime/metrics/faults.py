@@ -1,4 +1,4 @@
-"""How often a target itself goes wrong: it refuses, is cut off, crashes, or gives nothing to read.
+"""How often a target itself goes wrong: it refuses, is cut off, crashes, garbles a tool call or says nothing.
 
 A treatment that crashes on the hard samples would otherwise be judged on the easy ones alone. A provider's or
 a judge's failure says nothing about the target, and is not counted here.
@@ -17,7 +17,7 @@ FAULTS, REFUSALS, UNOBSERVED = RESERVED = ("faults", "refusals", "unobserved")
 
 def declare(design: Design, taken: Mapping[str, Metric | None], ignored: Collection[str]) -> Iterator[Metric]:
     kinds = set(design.kinds.values())
-    possible = {FAULTS: {"model", "code"}, REFUSALS: {"model", "code"}, UNOBSERVED: {"code"}}
+    possible = {FAULTS: {"model", "code", "app"}, REFUSALS: {"model", "code"}, UNOBSERVED: {"code"}}
     for name in (each for each in RESERVED if possible[each] & kinds):
         yield Metric(name, "faults", "%", "lower", (0.0, 1.0), all_units(design), "faults")
 
@@ -29,7 +29,8 @@ def measurer(design: Design, metrics: Mapping[str, Metric]) -> Measure:
             yield from ((name, UNSEEN, 0.0, 1.0) for name in metrics)
             return
         for name, happened in (FAULTS, bool(graded.faults)), (REFUSALS, "refused" in graded.faults):
-            yield name, happened, happened, happened
+            if name in metrics:
+                yield name, happened, happened, happened
         if UNOBSERVED in metrics:
             lost = _lost_by_target(graded)
             yield UNOBSERVED, lost, lost, lost

@@ -7,7 +7,7 @@ from msgspec import field
 from omk_stats.records import Record
 
 Status = Literal["missing", "invalid", "evaluation-failed", "source-unavailable", "not-started"]
-Fault = Literal["refused", "truncated", "crashed", "timed-out"]
+Fault = Literal["refused", "truncated", "empty", "bad-tool-call", "crashed", "timed-out"]
 
 
 class Observed(Record, frozen=True, gc=False, tag="observed", tag_field="kind"):

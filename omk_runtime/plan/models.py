@@ -17,6 +17,8 @@ class Model(Record, frozen=True):
     api_version: str | None = None
     headers: str | None = None  # the fingerprint of the extra headers that may change an answer
     json_mode: bool = False  # the server takes no schema, so a schema goes into the prompt
+    identity: str | None = None  # of the server, if `base_url` hides a part of its path
+    values: str | None = None  # the fingerprint of the settings that are not stored, and are no keys
 
 
 class Tool(Record, frozen=True):

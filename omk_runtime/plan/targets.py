@@ -52,6 +52,8 @@ class CommandTarget(Record, frozen=True, tag="command", tag_field="kind"):
     model: str | None = None  # a name for the command to use
     system: str | None = None
     workspace: Workspace | None = None  # a sample's own replaces it
+    version: str | None = None
+    values: str | None = None  # the fingerprint of the variables in `argv` that are no keys
 
 
 class PythonTarget(Record, frozen=True, tag="python", tag_field="kind"):
@@ -60,6 +62,7 @@ class PythonTarget(Record, frozen=True, tag="python", tag_field="kind"):
     model: str | None = None
     system: str | None = None
     workspace: Workspace | None = None
+    version: str | None = None
 
 
 class AppTarget(Record, frozen=True, tag="app", tag_field="kind"):
@@ -67,6 +70,10 @@ class AppTarget(Record, frozen=True, tag="app", tag_field="kind"):
     pointer: str = ""
     headers: dict[str, str] = {}  # as written, and without credentials
     variables: str | None = None  # the fingerprint of the two once their variables are filled in
+    version: str | None = None
+    identity: str | None = None  # the fingerprint of the fields above, if `url` hides a part of its path
+    values: str | None = None  # the fingerprint of the settings that are not stored, and are no keys
+    whole: bool = False  # the suite asks for the whole response, even if it has an `output`
 
 
 Target = ModelTarget | ColumnTarget | CommandTarget | PythonTarget | AppTarget

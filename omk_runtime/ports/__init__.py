@@ -4,7 +4,6 @@ All of that I/O is here, behind `core.ports.Port`. A port makes one cancellable 
 retry or budget of its own.
 """
 
-import os
 from typing import TYPE_CHECKING
 
 from omk_runtime.core.ports import Port
@@ -26,10 +25,11 @@ def open_ports(suite: "Suite") -> dict[str, Port]:
     """
     # Each kind is imported on use: a run without HTTP does not load httpx, nor a Ray worker the compiler.
     from omk_runtime.ports.targets import open_target_ports
+    from omk_runtime.suite.keys import known_keys
 
     config = suite.config
     functions = {name: each.python for name, each in config.providers.items() if each.python}
-    keys = [os.environ.get(each.api_key_env or "", "") for each in config.providers.values()]
+    secrets = known_keys(suite.source.tree, suite.root)
     remote = {
         name: target
         for name, target in suite.plan.targets.items()
@@ -40,8 +40,8 @@ def open_ports(suite: "Suite") -> dict[str, Port]:
         config.targets,
         suite.functions,
         suite.root,
+        secrets,
         objects=suite.objects,
-        keys=keys,
         models=[
             (model, functions[model.provider], price_of(model, config.prices))
             for model in suite.models
@@ -52,7 +52,7 @@ def open_ports(suite: "Suite") -> dict[str, Port]:
     if http_models:
         from omk_runtime.ports.model import open_model_ports
 
-        ports |= open_model_ports(http_models, config.providers, config.prices, suite.root)
+        ports |= open_model_ports(http_models, config.providers, config.prices, suite.root, secrets)
     if remote:
         from omk_runtime.ports.ray.opening import open_ray_ports
 
@@ -64,7 +64,7 @@ def open_ports(suite: "Suite") -> dict[str, Port]:
                 samples=suite.samples.values(),
                 root=suite.root,
                 settings=config.run,
-                keys=keys,
+                secrets=secrets,
                 key_command_words=key_commands,
             )
     return ports

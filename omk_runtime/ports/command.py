@@ -14,8 +14,10 @@ from omk_runtime.core.ports import Failure, Lease, Reply, Spend
 from omk_runtime.errors import InputError
 from omk_runtime.plan.targets import CommandTarget
 from omk_runtime.ports.command_output import crashed, read_output
+from omk_runtime.ports.edits import WatchedFiles
 from omk_runtime.ports.processes import LOCAL_LANE, MAX_OUTPUT, ChildProcess, ProcessHost
 from omk_runtime.ports.redaction import scrub
+from omk_runtime.ports.variables import filled_words
 from omk_runtime.targets.scripts import CodeRequest
 from omk_runtime.user_code.sources import named_file
 
@@ -24,13 +26,13 @@ class CommandPort:
     lane = LOCAL_LANE
     runs_code = True
 
-    def __init__(self, host: ProcessHost, target: CommandTarget, worst: Spend) -> None:
-        self.host, self.reader, self._worst = host, target.reader, worst
-        program, *words = target.argv
+    def __init__(self, host: ProcessHost, target: CommandTarget, worst: Spend, files: WatchedFiles) -> None:
+        self.host, self.reader, self.files, self._worst = host, target.reader, files, worst
+        program, *words = filled_words(target.argv, host.secrets)
         self.argv = [_find(program, host.root, target), *words]
         # In a copy of a folder, the files that the suite names must still be found.
-        files = [named_file(word, host.root) for word in words]
-        anchored = [f"{file[0]}{file[1]}" if file else word for word, file in zip(words, files, strict=True)]
+        named = [named_file(word, host.root) for word in words]
+        anchored = [f"{file[0]}{file[1]}" if file else word for word, file in zip(words, named, strict=True)]
         self.argv_in_copy = [self.argv[0], *anchored]
 
     def worst_case(self, request: bytes) -> Spend:
@@ -54,7 +56,8 @@ class _CommandLease:
     child: ChildProcess | None = None
 
     async def call(self) -> Reply | Failure:
-        return scrub(await self._run(), self.port.host.secrets)
+        answer = await self._run()
+        return self.port.files.edit() or scrub(answer, self.port.host.secrets)
 
     async def _run(self) -> Reply | Failure:
         port = self.port

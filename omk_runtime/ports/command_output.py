@@ -4,6 +4,8 @@ These functions turn each into a reply: plain text, omk's result object, and the
 and `codex` programs. Unknown fields are ignored, and a count that is missing stays unknown.
 """
 
+import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any
@@ -11,7 +13,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from omk_runtime.core.ports import Failure, Reply, Stop, ToolUse, Trace, Turn, Usage
+from omk_runtime.core.ports import Failure, Reply, Stop, ToolUse, Trace, Turn, Usage, noting_empty
 from omk_runtime.plan.targets import Reader
 from omk_runtime.targets.mocks import as_text
 from omk_runtime.text import load_json
@@ -54,7 +56,8 @@ class _CommandResult(Struct, rename="camel"):
     tool_calls: list[_ToolCall] | None = None
 
 
-_RESULT_KEYS = frozenset(field.encode_name for field in msgspec.structs.fields(_CommandResult))
+_ERROR_KEYS = {"error", "status", "code", "message", "detail", "details", "type"}
+_MOST_TRIES = 200  # of the last lines that open with a brace
 
 
 def crashed(message: str) -> Failure:
@@ -69,19 +72,32 @@ def read_output(reader: Reader, text: str) -> Reply | Failure:
             return crashed(f"these are not the JSON lines of `{reader}`: {error!r}")
     if not (text := text.strip()):
         return crashed("the command printed nothing")
-    # The result may come after lines of logging, which would otherwise be graded along with it.
-    for candidate, whole in (text, True), (text.rpartition("\n")[2], False):
-        value = _object(candidate)
-        if ("ok" in value or "output" in value) if whole else is_result(value):
-            return read_result(value)
-    return Reply(text)
+    whole = _object(text)
+    if "ok" in whole or is_result(whole):
+        return read_result(whole)
+    logged = None if whole or "```" in text else next(filter(is_result, _objects_among_lines(text)), None)
+    return Reply(text) if logged is None else read_result(logged)
 
 
 def is_result(value: Any) -> bool:
-    """Whether it can only be the protocol's object, and not data that has an `output` of its own."""
-    if not isinstance(value, dict) or not value.keys() <= _RESULT_KEYS:
+    """Whether it is the protocol's object, whatever else it holds, and not the output itself."""
+    return isinstance(value, dict) and ("output" in value or reports_failure(value))
+
+
+def reports_failure(value: Any) -> bool:
+    if not isinstance(value, dict) or "error" not in value:
         return False
-    return "output" in value or (value.get("ok") is False and "error" in value)
+    return value.get("ok") is False or (bool(value["error"]) and value.keys() <= _ERROR_KEYS)
+
+
+def _objects_among_lines(text: str) -> Iterator[Any]:
+    """A result may stand between lines of logging, which would otherwise be graded along with it."""
+    decoder = json.JSONDecoder()
+    for start in reversed([found.start() for found in re.finditer(r"(?m)^\{", text)][-_MOST_TRIES:]):
+        with suppress(ValueError, RecursionError):
+            end = decoder.raw_decode(text, start)[1]
+            if text[end : end + 1] in ("", "\n", "\r"):
+                yield load_json(text[start:end])
 
 
 def read_result(value: dict[str, Any]) -> Reply | Failure:
@@ -214,4 +230,4 @@ def _codex_tool(item: dict[str, Any]) -> ToolUse | None:
 
 def _checked(reply: Reply) -> Reply:
     """Constructors check no types, and a reply that is stored must decode again."""
-    return msgspec.convert(msgspec.to_builtins(reply), Reply)
+    return noting_empty(msgspec.convert(msgspec.to_builtins(reply), Reply))

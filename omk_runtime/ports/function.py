@@ -13,9 +13,10 @@ from typing import Any, Literal
 import msgspec
 import trio
 
-from omk_runtime.core.ports import Failure, Lease, Reply, Spend
+from omk_runtime.core.ports import Failure, Lease, Reply, Spend, noting_empty
 from omk_runtime.plan.targets import Code
 from omk_runtime.ports.command_output import crashed, is_result, read_result
+from omk_runtime.ports.edits import WatchedFiles
 from omk_runtime.ports.processes import LOCAL_LANE, MAX_OUTPUT, ChildProcess, ProcessHost
 from omk_runtime.ports.redaction import scrub
 from omk_runtime.targets.mocks import as_text
@@ -33,8 +34,15 @@ class FunctionPort:
     runs_code = True
 
     def __init__(
-        self, host: ProcessHost, code: Code, function: Any, worst: Spend, role: Literal["target", "function"]
+        self,
+        host: ProcessHost,
+        code: Code,
+        function: Any,
+        worst: Spend,
+        role: Literal["target", "function"],
+        files: WatchedFiles,
     ) -> None:
+        self.files = files
         self.host, self.ref, self.role, self._worst = host, code.ref, role, worst
         self.idle: list[ChildProcess] = []
         setup = _setup(code, function, host) | {"fields": _FIELDS if role == "target" else None}
@@ -109,6 +117,8 @@ class _FunctionLease:
         self.reusable = False
         status, value = await _ask(worker, self.line)
         self.reusable = status != "lost"
+        if edit := port.files.edit():
+            return edit
         if status != "ok":
             message = _shorten(port.host.secrets.scrub(f"{port.ref}: {value}"))
             return crashed(message) if port.role == "target" else Failure("rejected", message)
@@ -118,7 +128,7 @@ class _FunctionLease:
         elif value is None:
             answer = crashed(f"{port.ref} returned None; return text or JSON data")
         else:
-            answer = read_result(value) if is_result(value) else Reply(as_text(value))
+            answer = read_result(value) if is_result(value) else noting_empty(Reply(as_text(value)))
         return scrub(answer, port.host.secrets)
 
     async def release(self) -> None:
@@ -135,9 +145,10 @@ async def _ask(child: ChildProcess, line: bytes) -> tuple[str, Any]:
     if len(child.out) > MAX_OUTPUT:
         return "lost", f"it returned more than {MAX_OUTPUT >> 20} MiB"
     try:
-        status, value = load_json(bytes(child.out))
+        status, value, variables = load_json(bytes(child.out))
     except (ValueError, RecursionError):
         return "lost", f"its process {child.describe_exit()}"
+    child.host.secrets.add_environment(variables)
     child.out.clear()
     child.err.clear()
     return status, value

@@ -5,7 +5,6 @@ would a server's response.
 """
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,11 +12,13 @@ from msgspec.structs import replace
 
 from omk_runtime.core.ports import Failure, Lane, Lease, Reply, Spend
 from omk_runtime.plan.models import Model
+from omk_runtime.ports.edits import WatchedFiles
 from omk_runtime.ports.function import FunctionPort
 from omk_runtime.ports.processes import ProcessHost
+from omk_runtime.ports.variables import filler
 from omk_runtime.providers import prices
 from omk_runtime.providers.wire import MALFORMED, chat
-from omk_runtime.providers.wire.common import Unfinished
+from omk_runtime.providers.wire.common import Unbelievable, Unfinished
 from omk_runtime.targets.scripts import job
 from omk_runtime.user_code.sources import seal_code
 
@@ -26,16 +27,19 @@ class FunctionModelPort:
     runs_code = False  # its failures are a provider's: retried, and counted against no target
 
     def __init__(
-        self, host: ProcessHost, model: Model, function: Any, price: prices.Price | None, root: Path
+        self, host: ProcessHost, model: Model, function: Any, price: prices.Price | None, files: WatchedFiles
     ) -> None:
-        self.model, self.price, self.lane = model, price, Lane(model.base_url)
-        self._workers = FunctionPort(host, seal_code(function, root), function, Spend(), role="function")
+        self.model, self.price, self.lane = model, price, Lane(model.base_url, runs_processes=True)
+        self._workers = FunctionPort(
+            host, seal_code(function, host.root), function, Spend(), "function", files
+        )
+        self._fill = filler(model.params, host.secrets, ("providers", model.provider))
 
     def worst_case(self, request: bytes) -> Spend:
         return prices.worst_case(self.model, self.price, request)
 
     async def acquire(self, request: bytes) -> Lease | Failure:
-        worker = await self._workers.acquire(job([msgspec.Raw(request)]))
+        worker = await self._workers.acquire(job([msgspec.Raw(self._fill(request))]))
         return worker if isinstance(worker, Failure) else _FunctionModelLease(self, worker)
 
     async def aclose(self) -> None:
@@ -50,7 +54,9 @@ class _FunctionModelLease:
     async def call(self) -> Reply | Failure:
         returned = await self.worker.call()
         if isinstance(returned, Failure):
-            return Failure("transient", returned.message, billed=True)
+            return (
+                returned if returned.cause == "fatal" else Failure("transient", returned.message, billed=True)
+            )
         body = msgspec.json.decode(returned.text)
         try:
             reply = chat.decode(
@@ -58,6 +64,8 @@ class _FunctionModelLease:
             )
         except Unfinished as unfinished:
             return Failure("transient", str(unfinished.error), billed=True)
+        except Unbelievable as error:
+            return Failure("rejected", str(error), billed=True)
         except MALFORMED:
             name = self.provider.model.provider
             return Failure(

@@ -1,8 +1,8 @@
 """A user's function needs a process where it can print, import and fail without disturbing omk.
 
 This script is that process, and imports nothing of omk's. It reads lines of JSON: first the function to
-load, then one call on each line. It answers each with one line, `[status, value]`, where the status is
-`ok` or `error`.
+load, then one call on each line. It answers each with one line, `[status, value, variables]`. The status
+is `ok` or `error`, and the variables are those that the user's code has set, since they may be keys.
 """
 
 import importlib
@@ -122,11 +122,21 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
 
+    told = dict(os.environ)
+
     def answer(status: str, value: Any) -> None:
+        variables = {}
+        if status != "ok" or value is None or len(os.environ) != len(told):  # comparing them takes long
+            variables = dict(os.environ.items() - told.items())
+            told.update(variables)
         try:
-            line = json.dumps([status, value], ensure_ascii=False, allow_nan=False, default=reject_non_json)
+            line = json.dumps(
+                [status, value, variables], ensure_ascii=False, allow_nan=False, default=reject_non_json
+            )
         except (TypeError, ValueError, RecursionError) as error:
-            line = json.dumps(["error", f"the return value is neither text nor JSON data: {error}"])
+            line = json.dumps(
+                ["error", f"the return value is neither text nor JSON data: {error}", variables]
+            )
         answers.write(line.encode(errors="backslashreplace") + b"\n")
         answers.flush()
 

@@ -11,11 +11,13 @@ call. So each lease takes one of httpcore's connections for itself.
 """
 
 import base64
+import errno
 import ipaddress
 import os
 import re
 import ssl
 import urllib.request
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -28,7 +30,7 @@ from omk_runtime.core.ports import Failure
 from omk_runtime.errors import InputError, Key
 from omk_runtime.providers.config import check_url
 from omk_runtime.providers.failures import by_status
-from omk_runtime.providers.secrets import VARIABLE, Secrets, holds_secret
+from omk_runtime.secrets import VARIABLE, Secrets
 
 MAX_RESPONSE_BYTES = 32 << 20
 CONNECT_TIMEOUT_S = 5
@@ -36,9 +38,10 @@ CONNECT_TIMEOUT_S = 5
 _ONLY_CONNECT = {"timeout": {"connect": CONNECT_TIMEOUT_S}}  # the run's `timeout_s` is the one other limit
 # Many servers drop a connection after 5 idle seconds, and a request that crosses the close is lost.
 _KEEP_ALIVE_S = 4
+_GZIP_OR_ZLIB, _MOST_ENCODINGS = 32 + zlib.MAX_WBITS, 4
 _NETWORK_ERRORS = (
     *(httpcore.NetworkError, httpcore.TimeoutException, httpcore.ProtocolError, httpcore.ProxyError),
-    *(httpx.DecodingError, OSError),
+    *(zlib.error, OSError),
 )
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADERS = {"content-type": "application/json", "accept": "application/json, */*", "user-agent": "omk"}
@@ -84,15 +87,15 @@ class Endpoint:
         *,
         root: Path,
         key: Key,
+        secrets: Secrets,
         method: str = "POST",
         headers: Mapping[str, str] | None = None,
         proxy: str | None = None,
         ca_file: str | None = None,
         url_field: str = "url",
-        secrets: Secrets | None = None,
         pools: ConnectionPools | None = None,
     ) -> None:
-        self.method, self.secrets = method, secrets or Secrets()
+        self.method, self.secrets = method, secrets
         self.setting = ".".join(map(str, key))  # where messages send the user
         address = self._url(url, f"`{url_field}`", (*key, url_field))
         self.url = address.copy_with(username=None, password=None)
@@ -103,10 +106,10 @@ class Endpoint:
             self.headers["authorization"] = f"Basic {_basic(address)}"
         for name, template in (headers or {}).items():
             place = (*key, "headers", name)
-            value = self.secrets.expand(template, place).strip()
+            value = self.secrets.expand(template, place, label=name).strip()
             check_header(name, value, place)
-            if holds_secret(name, value) and not VARIABLE.search(template):
-                self.secrets.add(value, value.rpartition(" ")[2])
+            if not VARIABLE.search(template):
+                self.secrets.add_named(name, value)
             self.headers[name] = value
 
         what = "`proxy`" if proxy else "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY"
@@ -145,6 +148,10 @@ class Endpoint:
         """Classify a response that is not `ok` by its status alone."""
         return by_status(response.status, response.headers, self.secrets.scrub(response.text), self.setting)
 
+    def too_large(self) -> Failure:
+        message = f"{self.origin} sent more than the limit of {MAX_RESPONSE_BYTES >> 20} MiB"
+        return Failure("rejected", message, billed=True)
+
     def network_failure(self, error: Exception) -> Failure:
         """Classify an error that left no response, and say how to fix it."""
         chain: list[BaseException] = [error]
@@ -152,6 +159,9 @@ class Endpoint:
             chain.append(cause)
         tls = next((each for each in chain if isinstance(each, ssl.SSLError)), None)
         detail = self.secrets.scrub(next(filter(None, map(str, chain)), type(error).__name__))
+        if any(isinstance(each, OSError) and each.errno in (errno.EMFILE, errno.ENFILE) for each in chain):
+            fix = "Raise the limit with `ulimit -n`, or lower `run.concurrency`."
+            return Failure("transient", f"this machine allows no more open files. {fix}")
         if isinstance(tls, ssl.SSLCertVerificationError):
             return Failure(
                 "fatal",
@@ -188,15 +198,19 @@ class Connection:
                 await self._connection.aclose()
                 self._connection = endpoint.pool.new()
             response = await self._connection.handle_async_request(request)
-            said, chunks = httpx.Headers(response.headers), response.aiter_stream()
-            if "content-encoding" in said:
-                chunks = httpx.Response(response.status, headers=said, content=chunks).aiter_bytes()
-            async for chunk in chunks:
+            said = httpx.Headers(response.headers)
+            async for chunk in response.aiter_stream():
                 received += chunk
                 if len(received) > MAX_RESPONSE_BYTES:
-                    message = f"{endpoint.origin} sent more than the limit of {MAX_RESPONSE_BYTES >> 20} MiB"
-                    return Failure("rejected", message, billed=True)
+                    return endpoint.too_large()
             await response.aclose()
+            for _ in re.findall("(?i)gzip|deflate", said.get("content-encoding", ""))[:_MOST_ENCODINGS]:
+                unpacker = zlib.decompressobj(_GZIP_OR_ZLIB)
+                received[:] = unpacker.decompress(received, MAX_RESPONSE_BYTES + 1)
+                if len(received) > MAX_RESPONSE_BYTES:
+                    return endpoint.too_large()
+                if not unpacker.eof:
+                    raise zlib.error("the compressed reply is cut short")
         except _NETWORK_ERRORS as error:
             return endpoint.network_failure(error)
         self._reusable = self._connection.is_available()

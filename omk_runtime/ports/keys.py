@@ -19,7 +19,7 @@ from omk_runtime.core.ports import Failure
 from omk_runtime.errors import InputError
 from omk_runtime.ports.http import check_header
 from omk_runtime.providers.config import BEARER, Provider
-from omk_runtime.providers.secrets import Secrets, read_variable
+from omk_runtime.secrets import Secrets, read_variable
 from omk_runtime.text import printable
 
 COMMAND_TIMEOUT_S = 60

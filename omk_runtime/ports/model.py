@@ -17,28 +17,32 @@ from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Model
 from omk_runtime.ports.http import Connection, ConnectionPools, Endpoint, HttpResponse
 from omk_runtime.ports.keys import Credential, ProviderKey
-from omk_runtime.providers import failures, prices
+from omk_runtime.ports.variables import filler
+from omk_runtime.providers import dialects, failures, prices
 from omk_runtime.providers.config import Provider, ProviderConfig, resolve
 from omk_runtime.providers.models import output_cap, port_name
 from omk_runtime.providers.prices import Price
-from omk_runtime.providers.secrets import Secrets, public_url
 from omk_runtime.providers.wire import MALFORMED, PROTOCOLS
-from omk_runtime.providers.wire.common import Unfinished, as_text, dollars
+from omk_runtime.providers.wire.common import Json, Unbelievable, Unfinished, as_text, dollars
+from omk_runtime.secrets import Secrets, stored_url
 from omk_runtime.text import load_json
 
 
 def open_model_ports(
-    models: Iterable[Model], configs: Mapping[str, ProviderConfig], listed: Mapping[str, Price], root: Path
+    models: Iterable[Model],
+    configs: Mapping[str, ProviderConfig],
+    listed: Mapping[str, Price],
+    root: Path,
+    secrets: Secrets,
 ) -> dict[str, Port]:
     """A port for each model, by `Call.port`. Reads keys and certificates, and connects to nothing."""
     ports: dict[str, ModelPort] = {}
     keys: dict[str, ProviderKey] = {}
     pools: ConnectionPools = {}
-    secrets = Secrets()
     for name, model in {port_name(model): model for model in models}.items():
         provider = resolve(model.provider, configs)
         config, key = provider.config, ("providers", provider.name)
-        if (address := public_url(provider.base_url)) != model.base_url:
+        if (address := stored_url(provider.base_url)) != model.base_url:
             cause = f"the plan calls {model.base_url}, but `{provider.name}` is now {address}"
             raise InputError(cause, "restore that address, or start a new run", key=(*key, "base_url"))
         if provider.name not in keys:
@@ -56,7 +60,8 @@ def open_model_ports(
             pools=pools,
         )
         lane = Lane(endpoint.origin, config.requests_per_minute, config.tokens_per_minute)
-        ports[name] = ModelPort(model, prices.price_of(model, listed), lane, endpoint, keys[provider.name])
+        price = prices.price_of(model, listed)
+        ports[name] = ModelPort(model, price, lane, endpoint, keys[provider.name], azure=provider.azure)
     for port in ports.values():  # providers on one server share a lane, and so its tightest limits
         shared = [other.lane for other in ports.values() if other.lane.name == port.lane.name]
         requests = min(filter(None, (lane.requests_per_minute for lane in shared)), default=None)
@@ -85,8 +90,17 @@ class ModelPort:
     runs_code = False
 
     def __init__(
-        self, model: Model, price: Price | None, lane: Lane, endpoint: Endpoint, keys: ProviderKey
+        self,
+        model: Model,
+        price: Price | None,
+        lane: Lane,
+        endpoint: Endpoint,
+        keys: ProviderKey,
+        *,
+        azure: bool,
     ) -> None:
+        self._adapt = dialects.adapter(model, azure=azure)
+        self._fill = filler(model.params, endpoint.secrets, ("providers", model.provider))
         self.lane, self.keys = lane, keys
         self._model, self._price, self._endpoint = model, price, endpoint
         self._decode = PROTOCOLS[model.protocol].decode
@@ -103,6 +117,7 @@ class ModelPort:
         if credential is not self._credential:
             self._credential, self._headers = credential, self._endpoint.headers.copy()
             self._headers.update(credential.headers)
+        request = self._fill(self._adapt(request))
         return ModelLease(self, self._endpoint.connect(), request, credential, self._headers)
 
     async def aclose(self) -> None:
@@ -115,9 +130,11 @@ class ModelPort:
             body = load_json(response.text)
             if body.get("error"):
                 return self._error(response, as_text(body["error"]))
-            return self._complete(self._decode(body), response)
+            return self._complete(self._decode(body), body, response)
         except Unfinished as unfinished:
             return self._error(response, as_text(unfinished.error))
+        except Unbelievable as error:
+            return Failure("rejected", f"{self._model.provider}/{self._model.name}: {error}", billed=True)
         except MALFORMED:
             model, said = self._model, self._endpoint.secrets.scrub(response.text)[:200]
             message = (
@@ -131,17 +148,16 @@ class ModelPort:
         text = self._endpoint.secrets.scrub(text)
         return failures.from_provider(response.status, response.headers, text, self._model, self.keys.fix)
 
-    def _complete(self, reply: Reply, response: HttpResponse) -> Reply:
-        """Add what the body alone does not tell."""
+    def _complete(self, reply: Reply, body: Json, response: HttpResponse) -> Reply:
+        """Add what takes the headers, the price or the model to tell."""
         usage = reply.usage
         if usage.cost_usd is None:
             if (cost := dollars(response.headers.get("x-litellm-response-cost"))) is not None:
                 reply = replace(reply, usage=replace(usage, cost_usd=cost))
             elif self._price:
-                reply = replace(
-                    reply, usage=replace(usage, estimated_usd=prices.estimate(self._price, usage))
-                )
-        if self._model.protocol == "openai-responses" and reply.stop == "finished":
+                usd = prices.estimate(self._price, usage, prices.surcharge(self._model, self._price, body))
+                reply = replace(reply, usage=replace(usage, estimated_usd=usd))
+        if self._model.protocol == "openai-responses" and reply.stop in ("finished", "empty"):
             cap = output_cap(self._model)  # llama.cpp calls a cut response `completed`
             if cap and (usage.output_tokens or 0) >= cap:
                 reply = replace(reply, stop="truncated")

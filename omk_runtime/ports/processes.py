@@ -21,10 +21,11 @@ import trio
 from omk_runtime.core.ports import Failure, Lane
 from omk_runtime.plan.targets import Workspace
 from omk_runtime.ports import cleanup
+from omk_runtime.ports.edits import WatchedFolders
 from omk_runtime.ports.workspaces import copy_workspace
-from omk_runtime.providers.secrets import Secrets
+from omk_runtime.secrets import Secrets
 
-LOCAL_LANE = Lane("local code")
+LOCAL_LANE = Lane("local code", runs_processes=True)
 MAX_OUTPUT = 10 * 2**20
 _GRACE_S = 0.2  # between SIGTERM and SIGKILL
 _PIPE_BYTES = 2**20  # no pipe holds more
@@ -33,8 +34,10 @@ _PIPE_BYTES = 2**20  # no pipe holds more
 class ProcessHost:
     """What the code ports of one run share: a scratch folder, and the process that clears it."""
 
-    def __init__(self, root: Path, secrets: Secrets) -> None:
+    def __init__(self, root: Path, secrets: Secrets, *, watches: bool = False) -> None:
+        """With `watches`, a folder is not copied once it differs from what was sealed."""
         self.root, self.secrets = root, secrets
+        self._folders = WatchedFolders(root) if watches else None
         self.imports: list[str] = []  # searched before sys.path
         self._variable = f"OMK_CHILD_{os.urandom(8).hex()}"
         self._numbers = itertools.count()
@@ -73,6 +76,8 @@ class ProcessHost:
         try:
             copy, folder = self.new_folder(), self.root / workspace.path
             await trio.to_thread.run_sync(copy_workspace, folder, copy, trio.from_thread.check_cancelled)
+            if self._folders and (edit := await trio.to_thread.run_sync(self._folders.edit, workspace)):
+                return edit
             done = True
         except OSError as error:
             return Failure("fatal", f"cannot copy the folder {workspace.path}: {error}")

@@ -1,32 +1,12 @@
-"""A user's code inherits the environment, so it may print a key that would then be stored with the run.
+"""The user's code may put a key anywhere in what it returns, so each text of its answer is scrubbed."""
 
-These functions find the values in the environment that look like keys, and remove them from a reply or a
-failure.
-"""
-
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from omk_runtime.core.ports import Failure, Reply
-from omk_runtime.providers.secrets import Secrets
-
-_KEY_NAME = re.compile(
-    r"(key|token|secret|password|passwd|credential|authorization|cookie)(s|_?\d+)?$|(^|_)(auth|pass|pat)$"
-    r"|(secret|password|api_?key|token)_(?!.*(file|path|dir|id|name|url|model)$)",
-    re.IGNORECASE,
-)
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
-
-
-def environment_secrets(environ: Mapping[str, str], known: Iterable[str]) -> Secrets:
-    found = [value.strip() for name, value in environ.items() if _KEY_NAME.search(name)]
-    found += [password for value in environ.values() for password in _URL_PASSWORD.findall(value)]
-    secrets = Secrets()
-    secrets.add(*known, *(value for value in found if len(value) >= 6))  # shorter ones are flags and counts
-    return secrets
+from omk_runtime.secrets import Secrets
 
 
 def scrub(answer: Reply | Failure, secrets: Secrets) -> Reply | Failure:

@@ -4,20 +4,21 @@ So their ports are opened together here, whether they serve a target, a custom a
 ports of deployed apps are opened with them.
 """
 
-import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from omk_runtime.core.ports import Port, Spend
+from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Model
 from omk_runtime.plan.targets import AppTarget, Code, CommandTarget, PythonTarget, Target
-from omk_runtime.ports.redaction import environment_secrets
+from omk_runtime.ports.edits import WatchedFiles
 from omk_runtime.providers import Price, port_name
+from omk_runtime.secrets import Secrets
 from omk_runtime.suite.targets import TargetConfig
 from omk_runtime.targets.nested import within
 from omk_runtime.targets.scripts import function_port, target_port
-from omk_runtime.user_code.sources import seal_code
+from omk_runtime.user_code.sources import argv_files, code_files, digest_files, listed_files, seal_code
 
 
 def open_target_ports(
@@ -25,15 +26,14 @@ def open_target_ports(
     configs: Mapping[str, TargetConfig],
     functions: Iterable[Code],
     root: Path,
+    secrets: Secrets,
     *,
     objects: Iterable[Callable[..., Any]] = (),
-    keys: Iterable[str] = (),
     models: Iterable[tuple[Model, Any, Price | None]] = (),
 ) -> dict[str, Port]:
     """The ports, by `Call.port`. Nothing starts until a port is first acquired.
 
-    `objects` are the function objects that any of `functions` were sealed from. `keys` are secrets
-    to hide besides the values of variables that are named like keys. `models` are those whose
+    `objects` are the function objects that any of `functions` were sealed from. `models` are those whose
     provider is a function, each with that function and its price.
     """
     from omk_runtime.ports.command import CommandPort
@@ -41,24 +41,43 @@ def open_target_ports(
     from omk_runtime.ports.function_model import FunctionModelPort
     from omk_runtime.ports.processes import ProcessHost
 
-    host = ProcessHost(root.absolute(), environment_secrets(os.environ, keys))
+    root = root.absolute()
+    host = ProcessHost(root, secrets, watches=True)
     ports: dict[str, Port] = {}
     for name, target in targets.items():
         port, config = target_port(name), configs[name]
         worst = Spend(calls=1, usd=config.max_usd or 0.0)
         if isinstance(target, CommandTarget):
             with within("targets", name, "command"):
-                ports[port] = CommandPort(host, target, worst)
+                files = listed_files(config.files, root) + argv_files(target.argv, root)
+                ports[port] = CommandPort(
+                    host, target, worst, WatchedFiles(_sealed(files, target.files, root))
+                )
         elif isinstance(target, PythonTarget):
             with within("targets", name, "python"):
-                ports[port] = FunctionPort(host, target.code, config.python, worst, role="target")
+                files = _sealed(listed_files(config.files, root), target.files, root)
+                watched = WatchedFiles(files + _files_of(target.code, root))
+                ports[port] = FunctionPort(host, target.code, config.python, worst, "target", watched)
         elif isinstance(target, AppTarget):
             from omk_runtime.ports.app import AppPort
 
-            ports[port] = AppPort(name, config, root, worst)
+            ports[port] = AppPort(name, config, root, worst, secrets)
     given = {seal_code(function, root): function for function in objects}
     for code in set(functions):
-        ports[function_port(code)] = FunctionPort(host, code, given.get(code), Spend(), role="function")
+        watched = WatchedFiles(_files_of(code, root))
+        ports[function_port(code)] = FunctionPort(host, code, given.get(code), Spend(), "function", watched)
     for model, function, price in models:
-        ports[port_name(model)] = FunctionModelPort(host, model, function, price, root)
+        watched = WatchedFiles(_files_of(seal_code(function, root), root))
+        ports[port_name(model)] = FunctionModelPort(host, model, function, price, watched)
     return ports
+
+
+def _files_of(code: Code, root: Path) -> list[Path]:
+    """A function object is sent to its workers as it was when the run began."""
+    return [] if code.ref.startswith("<") else _sealed(code_files(code.ref, root), code.digest, root)
+
+
+def _sealed(files: list[Path], digest: str | None, root: Path) -> list[Path]:
+    if digest is not None and digest_files(files, root) != digest:
+        raise InputError("its files have changed since the suite was loaded", "load the suite again")
+    return files

@@ -7,7 +7,6 @@ These modules know those differences and make no call, so a plan can be sealed a
 from omk_runtime.providers.config import BUILT_IN, ProviderConfig
 from omk_runtime.providers.models import caller, has_tools, output_cap, port_name, reports_cost, seal_model
 from omk_runtime.providers.prices import Price, price_of, worst_case
-from omk_runtime.providers.secrets import is_secret
 
 __all__ = [
     "BUILT_IN",
@@ -15,7 +14,6 @@ __all__ = [
     "ProviderConfig",
     "caller",
     "has_tools",
-    "is_secret",
     "output_cap",
     "port_name",
     "price_of",

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from omk_runtime.errors import InputError, Key, suggest
 from omk_runtime.plan.models import Protocol
-from omk_runtime.providers.secrets import VARIABLE, read_variable
+from omk_runtime.secrets import filled
 from omk_stats.records import Record
 
 CapParam = Literal["max_tokens", "max_completion_tokens"]
@@ -25,6 +25,9 @@ class ProviderConfig(Record, frozen=True):
     protocol: Annotated[Protocol | None, Meta(description="The wire protocol; openai by default")] = None
     base_url: Annotated[str | None, Meta(description="The server's address; may hold ${VARIABLE}")] = None
     python: Annotated[Any, Meta(description="`file.py:function`, to call in place of a server")] = None
+    version: Annotated[
+        str | None, Meta(description="Of the function; its answers are reused only with one")
+    ] = None
     api_key_env: Annotated[str | None, Meta(description="The variable that holds the key")] = None
     api_key_command: Annotated[
         Annotated[tuple[str, ...], Meta(min_length=1)] | None,
@@ -101,7 +104,12 @@ class Provider(NamedTuple):
 
 def known_server(url: str) -> str | None:
     """The hosted built-in that lives at this URL, whatever the suite calls it."""
-    host = urlsplit(url).hostname or ""
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    if host.endswith(".api.openai.com"):  # a region's
+        return "openai"
+    if host.endswith(".services.ai.azure.com"):  # which also serves other makers' protocols
+        return "azure" if parts.path in ("", "/") or "/openai" in parts.path else None
     if host.endswith((".openai.azure.com", ".cognitiveservices.azure.com")):
         return "azure"
     return next((n for n, b in BUILT_IN.items() if not b.local and f"//{host}/" in f"{b.base_url}/"), None)
@@ -124,11 +132,15 @@ def resolve(name: str, configs: Mapping[str, ProviderConfig]) -> Provider:
         raise InputError(cause, suggest(name, {*BUILT_IN, *configs}))
     config, key = configs.get(name, ProviderConfig()), ("providers", name)
     if config.python is not None:
-        if config != ProviderConfig(python=config.python):
-            raise InputError("a `python` provider takes no other key", "remove the others", key=key)
+        if config != ProviderConfig(python=config.python, version=config.version):
+            raise InputError(
+                "a `python` provider takes no other key but `version`", "remove the others", key=key
+            )
         return Provider(
             name, "openai", "python:", replace(config, cap_param="max_tokens"), BuiltIn(), False, True
         )
+    if config.version is not None:
+        raise InputError("`version` goes with `python`", "remove it", key=(*key, "version"))
     if config.extends is not None and config.extends not in BUILT_IN:
         cause = f"`{config.extends}` is not a built-in provider"
         raise InputError(cause, suggest(config.extends, BUILT_IN), key=(*key, "extends"))
@@ -160,4 +172,4 @@ def _with_host(url: str, key: Key) -> str:
     """Fill in the variables that say which server this is. The others are keys, and wait for the port."""
     found = re.fullmatch(r"(?s)(\w+://(?:[^/?]*@)?|)([^/?]*)(.*)", url.strip())
     assert found  # every part may be empty
-    return found[1] + VARIABLE.sub(lambda name: read_variable(name[1], key), found[2]) + found[3]
+    return found[1] + filled(found[2], key) + found[3]

@@ -1,51 +1,91 @@
-"""What a server's error means for the run: wait, try again, give up this request, or stop."""
+"""An error may be the model's answer, one sample's failure, a passing fault, a rate limit or the run's end.
+
+Servers disagree about which status means which, so `_RULES` sorts an error by what it says as well. The first
+rule that fits decides, and the status alone decides the rest.
+"""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from omk_runtime.core.ports import Cause, Failure, Reply
 from omk_runtime.plan.models import Model
 from omk_runtime.text import load_json, printable
 
 _QUOTED = 400  # characters of a server's message
-
 _GAVE_UP = (502, 504, 524)  # a gateway that stopped waiting has not stopped the model, or its bill
-_FIXES = {
-    **dict.fromkeys((401, 403), "Check the key of `{}`, and what it may use."),
-    402: "The account's credit or quota is spent: add credit, or raise its limit.",
-    **dict.fromkeys((404, 405), "Check the URL of `{}`."),
-    407: "Check the user and password in HTTP_PROXY or `{}.proxy`.",
-}
 
-# A 429 is matched by its codes alone, since Gemini words a passing limit as OpenAI words a spent quota.
-_NO_MONEY = re.compile(
-    r"insufficient_quota|billing_|credit.balance|spend.limit|budget_exceeded|reached your .{0,30}usage limit"
+_ANY, _INVALID = range(600), (400, 413, 422)
+_ADD_CREDIT = "The account's credit or quota is spent: add credit, or raise its limit."
+_SHORTEN = "Shorten this input, or lower `max_tokens`."
+_CHECK_MODEL = "Check the model's name, and that {url} is the right `base_url`."
+_NO_MONEY = r"insufficient_quota|billing_|credit.balance|spend.limit|budget_exceeded|payment_required"
+
+
+class _Sorting(NamedTuple):
+    statuses: Collection[int]
+    pattern: str  # for the error's codes and its message, in lower case
+    result: Cause | Literal["refused", "truncated", "bad-tool-call"]  # those three are the model's answer
+    fix: str = ""
+    codes_only: bool = False
+
+
+_RULES = (
+    _Sorting((402,), "in_flight_budget", "rate-limited"),  # OpenRouter's limit on calls that are open
+    # A 429 is matched by its codes alone, since Gemini words a passing limit as OpenAI words a spent quota.
+    _Sorting(_ANY, _NO_MONEY, "fatal", _ADD_CREDIT, codes_only=True),
+    _Sorting(_INVALID, _NO_MONEY + "|reached your .{0,30}usage limit", "fatal", _ADD_CREDIT),
+    _Sorting((429,), "request too large", "rejected", _SHORTEN),
+    _Sorting((429,), r"per.?day|\bdaily\b", "fatal", "The day's quota is spent: go on when it is renewed."),
+    _Sorting(
+        (400, 403, 422, 451, 500, 502),
+        r"content_filter|content.policy|(bio|cyber)_policy|policy_violation|content filtering policy"
+        r"|invalid_prompt|requires moderation|content exists risk",
+        "refused",
+    ),
+    _Sorting(_ANY, r"\brefusal\b", "refused", codes_only=True),
+    _Sorting((400, 500, 502), "tool_use_failed|error parsing tool call", "bad-tool-call"),
+    _Sorting((400, 502), "output limit was reached|max_tokens_exceeded", "truncated"),
+    _Sorting(
+        _ANY,
+        "context_length_exceeded|token_limit_exceeded|string_too_long|payload_too_large",
+        "rejected",
+        _SHORTEN,
+        codes_only=True,
+    ),
+    _Sorting(
+        _INVALID,
+        r"context.(length|size|window|limit)|prompt is too long|input.{0,30}(too long|exceeds)"
+        r"|string_above_max|maximum model length|request too large",
+        "rejected",
+        _SHORTEN,
+    ),
+    _Sorting((401,), "", "fatal", "{key}"),
+    _Sorting(
+        (*_INVALID, 403),
+        r"api.key.{0,12}(not valid|invalid|expired)|(invalid|incorrect|a valid).api.key",
+        "fatal",
+        "{key}",
+    ),
+    _Sorting((404,), "", "fatal", _CHECK_MODEL),
+    _Sorting(
+        (*_INVALID, 403),
+        r"model.{0,80}(not.found|not.exist)|(invalid|unknown|not a valid|no such) model|deploymentnotfound",
+        "fatal",
+        _CHECK_MODEL,
+    ),
+    _Sorting((503,), "routing requirements", "fatal", "Loosen `provider` in the model's `params`."),
 )
-_MODERATED = re.compile(
-    r"content_filter|content_policy|invalid_prompt|requires moderation|content exists risk"
-)
-_TOO_LONG = re.compile(
-    r"context.(length|size|window|limit)|prompt is too long|input.{0,30}(too long|exceeds)|string_above_max"
-    r"|maximum model length|request too large"
-)
-_BAD_KEY = re.compile(r"api.key.{0,12}(not valid|invalid|expired)|(invalid|incorrect|a valid).api.key")
-_NO_MODEL = re.compile(
-    r"model.{0,80}(not.found|not.exist)|(invalid|unknown|not a valid|no such) model|deploymentnotfound"
-)
+
 # What an error inside a 200 would have had as its status. Any other is taken for the server's fault.
 _STATUS_OF = {
-    "rate_limit_exceeded": 429,
-    "rate_limit_error": 429,
-    "invalid_api_key": 401,
-    "authentication_error": 401,
-    "invalid_request_error": 400,
-    "invalid_prompt": 400,
-    "content_filter": 400,
-    "context_length_exceeded": 400,
+    **dict.fromkeys(("rate_limit_exceeded", "rate_limit_error"), 429),
+    **dict.fromkeys(("invalid_api_key", "authentication_error", "authentication"), 401),
+    **dict.fromkeys(("invalid_request_error", "invalid_request", "unprocessable", "invalid_image"), 400),
+    "permission_denied": 403,
     "model_not_found": 404,
 }
 
@@ -64,27 +104,6 @@ def wait_hint(headers: Mapping[str, str], body: str = "") -> float | None:
     return None
 
 
-def _meaning(status: int, headers: Mapping[str, str], setting: str) -> tuple[Cause, str]:
-    retry = headers.get("x-should-retry")
-    if status == 429:
-        return ("fatal", "The server says not to try again.") if retry == "false" else ("rate-limited", "")
-    if retry == "true" or (retry != "false" and (status in (408, 409) or status >= 500)):
-        return "transient", ""
-    if status < 400:
-        return (
-            "fatal",
-            f"omk follows no redirect, since the key would go along: correct the URL of `{setting}`.",
-        )
-    if status in _FIXES:
-        return "fatal", _FIXES[status].format(setting)
-    return "rejected", ""
-
-
-def _message(status: int, said: str, fix: str) -> str:
-    said = printable(" ".join(said[:_QUOTED].split())).rstrip(".") or "no message"
-    return f"HTTP {status}: {said}. {fix}".rstrip()
-
-
 def by_status(status: int, headers: Mapping[str, str], text: str, setting: str) -> Failure:
     """Sort any server's error. `text` must be scrubbed; `setting` names the server in the suite."""
     cause, fix = _meaning(status, headers, setting)
@@ -94,36 +113,55 @@ def by_status(status: int, headers: Mapping[str, str], text: str, setting: str) 
 def from_provider(
     status: int, headers: Mapping[str, str], text: str, model: Model, key_fix: str
 ) -> Failure | Reply:
-    """Sort a model provider's error, which says more than its status. `text` must be scrubbed.
-
-    Moderation of one input is a Reply: a refusal of that case.
-    """
+    """Sort a model provider's error, which says more than its status. `text` must be scrubbed."""
     error = _error(text)
-    said, code, details = str(error.get("message") or text), str(error.get("code")), error.get("details")
-    codes = f"{code} {error.get('type')} {details.get('error_code') if isinstance(details, dict) else ''}"
-    clues = f"{codes} {said[:_QUOTED]}".lower()
-    meant = status
-    if status < 300:
-        named = _STATUS_OF.get(code) or _STATUS_OF.get(str(error.get("type")), 500)
-        meant = int(code) if re.fullmatch(r"[45]\d\d", code) else named
+    said, codes = _said(error, text), _codes(error)
+    named, clues = " ".join(codes).lower(), " ".join([*codes, said[:_QUOTED]]).lower()
+    meant = status if status >= 300 else _meant_status(codes)
     cause, fix = _meaning(meant, headers, f"providers.{model.provider}")
-    invalid = cause == "rejected" and meant < 500
-    if _NO_MONEY.search(clues if invalid else codes):
-        cause, fix = "fatal", _FIXES[402]
-    elif meant in (400, 403) and _MODERATED.search(clues):
-        return Reply("", "refused")
-    elif (invalid and _TOO_LONG.search(clues)) or (meant == 429 and "request too large" in clues):
-        cause, fix = "rejected", "Shorten this input, or lower `max_tokens`."
-    elif (cause == "fatal" and meant in (401, 403)) or (invalid and _BAD_KEY.search(clues)):
-        cause, fix = "fatal", key_fix
-    elif meant == 404 or (invalid and _NO_MODEL.search(clues)):
-        cause, fix = "fatal", f"Check the model's name, and that {model.base_url} is the right `base_url`."
-    elif invalid and (advice := _about_parameter(error, clues, model)):
-        cause, fix = "fatal", advice
-    elif meant == 503 and "routing requirements" in clues:
-        cause, fix = "fatal", "Loosen `provider` in the model's `params`."
+    for rule in _RULES:
+        if meant in rule.statuses and re.search(rule.pattern, named if rule.codes_only else clues):
+            if rule.result == "refused" or rule.result == "truncated" or rule.result == "bad-tool-call":
+                written = error.get("failed_generation")
+                reason = " ".join([*codes, *said[:_QUOTED].split()])
+                return Reply(written if isinstance(written, str) else "", rule.result, reason=reason)
+            cause, fix = rule.result, rule.fix.format(key=key_fix, url=model.base_url)
+            break
+    else:
+        if cause == "rejected" and meant < 500:
+            cause, fix = _about_parameter(error, clues, model)
+        elif meant == 403 and cause == "denied":
+            fix = f"A firewall or a filter may block this input. If all are refused: {key_fix}"
     message = f"{model.provider}/{model.name}: {_message(status, said, fix)}"
     return Failure(cause, message, wait_hint(headers, text), status < 300 or status in _GAVE_UP)
+
+
+def _meaning(status: int, headers: Mapping[str, str], setting: str) -> tuple[Cause, str]:
+    retry = headers.get("x-should-retry")
+    if status == 429:
+        return ("fatal", "The server says not to try again.") if retry == "false" else ("rate-limited", "")
+    if retry == "true" or (retry != "false" and (status in (408, 409) or status >= 500)):
+        return "transient", ""
+    if status < 400:
+        fix = f"omk follows no redirect, since the key would go along: correct the URL of `{setting}`."
+        return "fatal", fix
+    known: dict[int, tuple[Cause, str]] = {
+        401: ("fatal", f"Check the key of `{setting}`, and what it may use."),
+        402: ("fatal", _ADD_CREDIT),
+        403: (
+            "denied",
+            f"A firewall may block this input. If all are refused, check the key of `{setting}`.",
+        ),
+        404: ("denied", f"Check the URL of `{setting}`."),
+        405: ("fatal", f"Check the URL of `{setting}`."),
+        407: ("fatal", f"Check the user and password in HTTP_PROXY or `{setting}.proxy`."),
+    }
+    return known.get(status, ("rejected", ""))
+
+
+def _message(status: int, said: str, fix: str) -> str:
+    said = printable(" ".join(said[:_QUOTED].split())).rstrip(".") or "no message"
+    return f"HTTP {status}: {said}. {fix}".rstrip()
 
 
 def _error(text: str) -> dict[str, Any]:
@@ -138,24 +176,55 @@ def _error(text: str) -> dict[str, Any]:
     return body if isinstance(body, dict) else {"message": body}
 
 
-def _about_parameter(error: dict[str, Any], clues: str, model: Model) -> str | None:
-    """The fix, if the error blames a part of the request that is the same for every input."""
+def _metadata(error: dict[str, Any]) -> dict[str, Any]:
+    """Where OpenRouter says what its own message, "Provider returned error", does not."""
+    metadata = error.get("metadata")
+    return metadata if isinstance(metadata, dict) else {}
+
+
+def _said(error: dict[str, Any], text: str) -> str:
+    metadata = _metadata(error)
+    parts = (error.get("message") or text, metadata.get("error_type"), metadata.get("raw"))
+    return ": ".join(str(part)[:_QUOTED] for part in parts if part)
+
+
+def _codes(error: dict[str, Any]) -> list[str]:
+    metadata, details = _metadata(error), error.get("details")
+    found = [error.get("code"), error.get("type"), metadata.get("error_type"), metadata.get("reason")]
+    if isinstance(details, dict):
+        found.append(details.get("error_code"))
+    found += re.findall(r"'quotaId': '([\w-]+)'", str(details))  # Gemini
+    return [str(code)[:100] for code in found if code]
+
+
+def _meant_status(codes: list[str]) -> int:
+    numbers = (int(code) for code in codes if re.fullmatch(r"[45]\d\d", code))
+    return next(numbers, None) or next(filter(None, map(_STATUS_OF.get, codes)), 500)
+
+
+def _about_parameter(error: dict[str, Any], clues: str, model: Model) -> tuple[Cause, str]:
+    """An error may blame a part of the request that is the same for every input.
+
+    The output cap and the tools may be wrong for one input alone, so there the run stops only if all fail.
+    """
     param = str(error.get("param") or "")
     if re.match(r"(messages|input)\b", param) or re.search(r"\bmessages[.\[]\d", clues):
-        return None
+        return "rejected", ""
+    unsupported = re.search("unsupported|unrecognized|not supported|extra", clues)
     # Names such as `stop` and `n` are words too, and count only where they are set off as names.
     for name in () if param else (*model.params, "tools", "response_format", "output_config"):
         word = re.escape(name)
         if re.search(rf"\b{word}\b" if len(name) > 4 else rf"[`'\"]{word}[`'\"]|\s{word}:", clues):
             param = name
             break
-    if param in ("max_tokens", "max_completion_tokens") and re.search(
-        "unsupported|unrecognized|extra", clues
-    ):
+    cause: Cause = "denied" if param.startswith(("max_", "tools")) and not unsupported else "fatal"
+    if param in ("max_tokens", "max_completion_tokens") and unsupported:
         other = "max_tokens" if param != "max_tokens" else "max_completion_tokens"
-        return f"The server refuses `{param}`: set `providers.{model.provider}.cap_param: {other}`."
+        return cause, f"The server refuses `{param}`: set `providers.{model.provider}.cap_param: {other}`."
     if param.startswith("max_") and model.default_cap:
-        return f"The server refuses the default `{param}`: set `max_tokens` in the model's `params`."
+        return cause, f"The server refuses the default `{param}`: set `max_tokens` in the model's `params`."
     if param:
-        return f"The server refuses `{printable(param[:80])}`: change or remove it in the suite."
-    return "Change or remove it in the suite." if re.search("unsupported_(parameter|value)", clues) else None
+        return cause, f"The server refuses `{printable(param[:80])}`: change or remove it in the suite."
+    if re.search("unsupported_(parameter|value)", clues):
+        return cause, "Change or remove it in the suite."
+    return "rejected", ""

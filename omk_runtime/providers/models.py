@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from omk_runtime import secrets
 from omk_runtime.core.ports import Call
 from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Message, Model, Tool
-from omk_runtime.providers.config import BUILT_IN, ProviderConfig, known_server, resolve
-from omk_runtime.providers.secrets import holds_secret, public_url
+from omk_runtime.providers.config import BUILT_IN, Provider, ProviderConfig, known_server, resolve
 from omk_runtime.providers.wire import PROTOCOLS
 from omk_runtime.providers.wire.common import canonical
 from omk_stats.records import fingerprint
@@ -53,19 +54,45 @@ def seal_model(
     headers = {
         header.lower(): value
         for header, value in provider.config.headers.items()
-        if not holds_secret(header, value) and header.lower() not in _LABELS
+        if not secrets.may_be_key(header, value) and header.lower() not in _LABELS
     }
-    return Model(
+    model = Model(
         provider_name,
         name,
         provider.protocol,
-        public_url(provider.base_url),
+        secrets.public_url(provider.base_url),
         sealed,
         default_cap,
         provider.config.api_version,
         fingerprint(headers) if headers else None,
         bool(provider.config.json_mode),
+        values=_unstored_values(provider, params),
     )
+    stored = secrets.stored_url(provider.base_url)
+    return model if stored == model.base_url else replace(model, base_url=stored, identity=_server(model))
+
+
+def _unstored_values(provider: Provider, params: Mapping[str, Any]) -> str | None:
+    """The fingerprint of what may change an answer, and cannot be read from the plan."""
+    config, key = provider.config, ("providers", provider.name)
+    headers = [
+        (name.lower(), value)
+        for name, value in sorted(config.headers.items())
+        if name.lower() not in _LABELS and (secrets.VARIABLE.search(value) or secrets.may_be_key(name, value))
+    ]
+    asked = [(secrets.label_of(at, params), text) for at, text in secrets.variable_values(params)]
+    values = [
+        *secrets.identifying_values(secrets.url_values(provider.base_url), (*key, "base_url")),
+        *secrets.identifying_values(headers, (*key, "headers")),
+        *secrets.identifying_values(asked, ("params",)),
+    ]
+    if config.version is not None:
+        values.append(("version", secrets.filled(config.version, (*key, "version"))))
+    return fingerprint(values) if values else None
+
+
+def _server(model: Model) -> str:
+    return model.identity or fingerprint([model.protocol, model.base_url, model.api_version, model.headers])
 
 
 def _positive(params: Mapping[str, Any], name: str) -> int | None:
@@ -102,7 +129,7 @@ def port_name(model: Model) -> str:
 def caller(model: Model) -> Callable[..., Call]:
     """The function `(messages, tools=(), schema=None) -> Call` for this model."""
     port = port_name(model)
-    identity = fingerprint([model.protocol, model.base_url, model.api_version, model.headers])
+    identity = fingerprint([_server(model), model.values]) if model.values else _server(model)
     head = {"model": model.name, **canonical(model.params)}
     encode = PROTOCOLS[model.protocol].encode
 

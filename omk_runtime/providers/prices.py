@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any
+from functools import cache
+from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from omk_runtime.core.ports import Spend, Usage
 from omk_runtime.plan.models import Model
@@ -16,6 +18,12 @@ Usd = Annotated[float, Meta(ge=0, le=1e9)]
 
 # Tokens that a server adds to a request: its chat template, and its instructions for tools or a schema.
 TEMPLATE_TOKENS, TOOL_TOKENS = 64, 768
+REGIONAL = 1.1  # times the list price, where OpenAI or Anthropic keeps a call within one region
+# These bring in input that the server holds or fetches, or have it make further calls.
+_UNBOUNDED = (
+    *("previous_response_id", "conversation", "prompt", "thread", "context_management", "fallbacks"),
+    *("web_search_options", "mcp_servers", "best_of"),
+)
 
 
 class Rates(Record, frozen=True):
@@ -24,6 +32,9 @@ class Rates(Record, frozen=True):
     cache_read: Annotated[Usd | None, Meta(description="For cached input; `input` by default")] = None
     cache_write: Annotated[Usd | None, Meta(description="For caching input; `input` by default")] = None
     reasoning: Annotated[Usd | None, Meta(description="For reasoning; `output` by default")] = None
+
+
+SomeRates = TypeVar("SomeRates", bound=Rates)
 
 
 class Tier(Rates, frozen=True, kw_only=True):
@@ -35,14 +46,37 @@ class Price(Rates, frozen=True):
 
     per_call: Annotated[Usd, Meta(description="USD for each call, besides its tokens")] = 0.0
     tiers: Annotated[tuple[Tier, ...], Meta(description="Other rates for long inputs")] = ()
+    priority: Annotated[
+        float, Meta(ge=1, le=100, description="Times dearer, if a project's setting picks the priority tier")
+    ] = 2.5
 
 
 def price_of(model: Model, prices: Mapping[str, Price]) -> Price | None:
     """The suite's price, or else the one in genai-prices if that is installed."""
-    return prices.get(f"{model.provider}/{model.name}") or _listed(model)
+    price = prices.get(f"{model.provider}/{model.name}") or _listed(model)
+    options = (model.params.get(name) for name in ("cache_control", "prompt_cache_options"))
+    if price and any(isinstance(each, dict) and str(each.get("ttl")).endswith("h") for each in options):
+        return replace(_with_long_cache(price), tiers=tuple(map(_with_long_cache, price.tiers)))
+    return price
 
 
-def estimate(price: Price, usage: Usage) -> float | None:
+def unbounded_parameter(model: Model) -> str | None:
+    """A parameter under which a call's cost has no bound that omk can know."""
+    own_tools = [each for each in model.params.get("tools") or () if isinstance(each, dict)]
+    if any(each.get("type") not in (None, "function", "custom") for each in own_tools):
+        return "tools"
+    return next((name for name in _UNBOUNDED if model.params.get(name)), None)
+
+
+def surcharge(model: Model, price: Price, body: Mapping[str, Any]) -> float:
+    """How many times dearer a reply was, by a setting of the account that the request does not show."""
+    usage = body.get("usage")
+    region = usage.get("inference_geo") if isinstance(usage, dict) else None
+    dearer = price.priority if body.get("service_tier") == "priority" and _leaves_tier_open(model) else 1
+    return dearer * (1 if region in (None, "", "global", "not_available") else REGIONAL)
+
+
+def estimate(price: Price, usage: Usage, times: float = 1) -> float | None:
     if usage.input_tokens is None or usage.output_tokens is None:
         return None
     passed = [tier for tier in price.tiers if usage.input_tokens > tier.above]
@@ -55,14 +89,15 @@ def estimate(price: Price, usage: Usage) -> float | None:
     ):
         if tokens and rate is not None:
             total += tokens * (rate - counted_at)
-    return max(total, 0) / 1e6 + price.per_call
+    return max(total, 0) * times / 1e6 + price.per_call
 
 
 def worst_case(model: Model, price: Price | None, request: bytes) -> Spend:
     """No token is shorter than a byte. A model with no cap has no worst case: it counts the default cap."""
     instructed = has_tools(request) or b'"json_schema"' in request
-    sent = len(request) + TEMPLATE_TOKENS + TOOL_TOKENS * instructed
-    received = (output_cap(model) or DEFAULT_CAP) * (model.params.get("n") or 1)
+    choices = model.params.get("n") or 1  # some servers bill the input again for each
+    sent = (len(request) + TEMPLATE_TOKENS + TOOL_TOKENS * instructed) * choices
+    received = (output_cap(model) or DEFAULT_CAP) * choices
     if price is None:
         return Spend(1, sent + received)
     dearest = max(
@@ -70,13 +105,31 @@ def worst_case(model: Model, price: Price | None, request: bytes) -> Spend:
         + received * max(rates.output, rates.reasoning or 0)
         for rates in (price, *(tier for tier in price.tiers if sent > tier.above))
     )
+    if _leaves_tier_open(model) and _seller(model.provider, model.base_url) in ("openai", "azure"):
+        dearest *= price.priority
+    region = model.params.get("inference_geo")
+    if region != "global" and (region or _seller(model.provider, model.base_url) == "anthropic"):
+        dearest *= REGIONAL
     return Spend(1, sent + received, dearest / 1e6 + price.per_call)
+
+
+def _leaves_tier_open(model: Model) -> bool:
+    return model.params.get("service_tier") in (None, "auto")
+
+
+@cache
+def _seller(provider: str, url: str) -> str | None:
+    return known_server(url) or (provider if provider in BUILT_IN and not BUILT_IN[provider].local else None)
+
+
+def _with_long_cache(rates: SomeRates) -> SomeRates:
+    """Writing to a cache that lasts for hours costs twice the input."""
+    return replace(rates, cache_write=max(rates.cache_write or 0, 2 * rates.input))
 
 
 def _listed(model: Model) -> Price | None:
     """From the data that ships inside genai-prices: nothing is fetched."""
-    hosted = model.provider in BUILT_IN and not BUILT_IN[model.provider].local
-    seller = known_server(model.base_url) or (model.provider if hosted else None)
+    seller = _seller(model.provider, model.base_url)
     if seller is None and not model.base_url.startswith("https:"):
         return None  # a local server: spare it the import
     try:
@@ -87,27 +140,35 @@ def _listed(model: Model) -> Price | None:
     except (ImportError, LookupError):
         return None
     context = {name: str(value) for name, value in model.params.items() if name in ("service_tier", "speed")}
+    if seller == "azure" and context.get("service_tier") == "flex":  # the list has only OpenAI's discount
+        del context["service_tier"]
+    regional = seller == "openai" and ".api.openai.com" in model.base_url
     # Some prices depend on the hour, and a run may last all day.
     hours = [datetime.now(UTC) + timedelta(hours=hour) for hour in range(24)]
-    found = [_from_listing(listing.get_prices(hour, context), model) for hour in hours]
-    return max(filter(None, found), key=lambda price: price.input + price.output, default=None)
+
+    def dearest(context: dict[str, str]) -> Price | None:
+        found = (_from_listing(listing.get_prices(at, context), REGIONAL if regional else 1) for at in hours)
+        return max(filter(None, found), key=lambda price: price.input + price.output, default=None)
+
+    price, urgent = dearest(context), dearest(context | {"service_tier": "priority"})
+    if price and urgent and price.input and price.output and urgent != price:
+        return replace(price, priority=max(urgent.input / price.input, urgent.output / price.output))
+    return price
 
 
-def _from_listing(listed: Any, model: Model) -> Price | None:
-    cache = model.params.get("cache_control")
-    for_an_hour = isinstance(cache, dict) and cache.get("ttl") == "1h"
+def _from_listing(listed: Any, times: float) -> Price | None:
     columns = {
         "input": listed.input_mtok,
         "output": listed.output_mtok,
         "cache_read": listed.cache_read_mtok,
-        "cache_write": (for_an_hour and listed.cache_write_1h_mtok) or listed.cache_write_mtok,
+        "cache_write": listed.cache_write_mtok,
         "reasoning": listed.output_reasoning_mtok,
     }
     if columns["input"] is None or columns["output"] is None:
         return None
 
     def rates(tokens: int) -> dict[str, Any]:
-        return {name: _rate(column, tokens) for name, column in columns.items() if column is not None}
+        return {name: times * _rate(column, tokens) for name, column in columns.items() if column is not None}
 
     starts = sorted({tier.start for column in columns.values() for tier in getattr(column, "tiers", ())})
     tiers = tuple(Tier(**rates(start), above=start) for start in starts)

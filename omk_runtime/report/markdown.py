@@ -100,7 +100,7 @@ def markdown(run: RunFile) -> Iterator[bytes]:
     leading = 2 if len(result.comparisons) > 1 else 1  # the treatments, and then the one that decided
     blocks = [
         f"{MARKER}\n### omk: {view.label}",
-        f"**{prose(view.headline)}**",
+        *(f"**{prose(line)}**" for line in (*view.alerts, view.headline)),
         *map(_table, view.tables[:leading]),
         "\n".join(f"- {prose(line)}" for line in view.remarks),
         f"**Next:** {prose(view.next_step)}" if view.next_step else "",

@@ -43,6 +43,7 @@ def summary(result: Result, run: RunFile) -> Iterator[str]:
 
 
 def lines(view: View, *, titled: bool = False) -> Iterator[str]:
+    yield from (click.style(_sentence(line), fg="red", bold=True) for line in view.alerts)
     yield f"{click.style(view.label, fg=COLOURS.get(view.label), bold=True)}  {_sentence(view.headline)}"
     for each in view.tables:
         yield f"\n{click.style(one_line(each.title), bold=True)}" if titled else ""

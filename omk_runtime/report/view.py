@@ -30,6 +30,7 @@ class View(msgspec.Struct, frozen=True):
     primary: Metric
     side_by_side: bool
     label: str  # the verdict, or NO VERDICT
+    alerts: list[str]  # what comes even before the verdict
     headline: str
     tables: list[Table]
     remarks: list[str]
@@ -55,6 +56,7 @@ def view_of(result: Result, run: RunFile, depth: Depth = Depth.FULL) -> View:
         primary=policy.primary,
         side_by_side=run.plan.design.side_by_side,
         label=result.verdict or "NO VERDICT",
+        alerts=[*overruns(result)],
         headline=first,
         tables=[table for table in tables if table and table.rows],
         remarks=[*stopped(result, run), *said],
@@ -76,6 +78,17 @@ def _words_of_format_1(result: Result, run: RunFile) -> tuple[str, list[str], st
     again = suite_command("run", result, run.origin, "--reuse", run_word(result))
     step = "To decide by today's rule, reuse its answers" + (f": `{again}`" if again else ".")
     return first, [*said, f"Its reasons: {', '.join(result.decision.reasons)}."], step
+
+
+def overruns(result: Result) -> Iterator[str]:
+    for each in result.usage.overruns:
+        amount = figures.usd if each.limit == "usd" else lambda tokens: figures.count(round(tokens), "token")
+        total = result.usage.charged[each.limit]
+        billed = f"{amount(each.billed)} for {figures.count(each.calls, 'call')}"
+        said = f"The provider billed {billed}, where {amount(each.reserved)} was reserved."
+        if total > each.cap:
+            said = f"Over budget: this run took {amount(total)}, and its cap is {amount(each.cap)}. {said}"
+        yield said + (" Check `prices` and `max_usd`." if each.limit == "usd" else "")
 
 
 def _troubles(result: Result) -> Iterator[str]:

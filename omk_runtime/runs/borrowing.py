@@ -13,10 +13,13 @@ from omk_runtime.core.ports import Reply
 from omk_runtime.core.records import Answer
 from omk_runtime.errors import InputError
 from omk_runtime.plan import Plan
+from omk_runtime.plan.targets import AppTarget, ColumnTarget, CommandTarget, ModelTarget, PythonTarget, Target
+from omk_runtime.providers import port_name
 from omk_runtime.runs.binding import bind
 from omk_runtime.store.recording import Recording
 from omk_runtime.store.runfile import RunFile
 from omk_runtime.suite import Suite
+from omk_runtime.targets.scripts import function_port, target_port
 
 
 class AnswerSource(NamedTuple):
@@ -24,6 +27,7 @@ class AnswerSource(NamedTuple):
 
     answer: Lookup
     epoch: Registration | None  # that its answers were given in
+    format: int
 
 
 def plan_and_answers(
@@ -33,7 +37,56 @@ def plan_and_answers(
         return suite.plan, StoredAnswers()
     sources = open_sources(path, closing)
     epoch = next((source.epoch for source in sources if source.epoch), None)
-    return with_answers_of(epoch, suite.plan), StoredAnswers(borrowed=first_answer(sources), live=live)
+    plan = with_answers_of(epoch, suite.plan)
+    if live:
+        return plan, StoredAnswers(borrowed=first_answer(sources), unversioned=unversioned(suite))
+    plan = _as_format_1_named_it(plan) if sources[0].format == 1 else plan
+    return plan, StoredAnswers(borrowed=first_answer(sources), live=False)
+
+
+def unversioned(suite: Suite) -> frozenset[str]:
+    """The ports that take no answer from another run, since omk cannot see all that their answers depend on.
+
+    A bridge sets out to score an earlier run's outputs again, so it takes them all.
+    """
+    epoch = suite.plan.policy.epoch
+    if epoch and epoch.role == "bridge":
+        return frozenset()
+    return frozenset({*_without_version(suite), *map(function_port, suite.functions)})
+
+
+def _without_version(suite: Suite) -> dict[str, str]:
+    """By port, where in the suite its `version` would go."""
+    found = {
+        target_port(name): f"targets.{name}"
+        for name, target in suite.plan.targets.items()
+        if not isinstance(target, ModelTarget | ColumnTarget) and target.version is None
+    }
+    for model in suite.models:
+        config = suite.config.providers.get(model.provider)
+        if config and config.python and config.version is None:
+            found[port_name(model)] = f"providers.{model.provider}"
+    return found
+
+
+def _as_format_1_named_it(plan: Plan) -> Plan:
+    """omk 0.1.0 told targets apart by less, and its answers are stored under those names."""
+
+    def renamed(target: Target) -> Target:
+        match target:
+            case ModelTarget():
+                return replace(target, model=replace(target.model, values=None))
+            case CommandTarget():
+                return replace(target, version=None, values=None)
+            case AppTarget():
+                return replace(target, version=None, values=None, whole=False)
+            case PythonTarget():
+                return replace(target, version=None)
+        return target
+
+    targets = {name: renamed(target) for name, target in plan.targets.items()}
+    judges = {name: replace(model, values=None) for name, model in plan.judging.judges.items()}
+    return replace(plan, targets=targets, judging=replace(plan.judging, judges=judges))
 
 
 def with_answers_of(epoch: Registration | None, plan: Plan) -> Plan:
@@ -53,13 +106,13 @@ def open_sources(path: Path, closing: ExitStack) -> list[AnswerSource]:
         if path.suffix != ".omk" and not _is_sqlite(path):
             recording = Recording(path)
             closing.callback(recording.close)
-            return [AnswerSource(recording.answer, recording.header.epoch)]
+            return [AnswerSource(recording.answer, recording.header.epoch, recording.header.version)]
     except OSError as error:
         fix = "check its permissions"
         raise InputError(f"cannot be read: {error.strerror}", fix, place=str(path)) from None
     run = closing.enter_context(RunFile.open(path))
     run.answer("")  # reads every answer, so that damage shows before any call
-    source, end = AnswerSource(run.answer, run.plan.policy.epoch), run.conclusion()
+    source, end = AnswerSource(run.answer, run.plan.policy.epoch, run.format), run.conclusion()
     earlier = path.parent / (run.origin.borrowed or "")
     if (end and end.decision.verdict) or not earlier.is_file() or earlier.samefile(path):
         return [source]
@@ -81,7 +134,14 @@ def first_answer(sources: Sequence[AnswerSource]) -> Lookup:
 
 
 def unmatched(suite: Suite, stored_answers: StoredAnswers) -> Iterator[str]:
-    """A note, if there are calls to make and not one of them has a stored answer."""
+    """Notes on why a run that reuses answers makes calls that its user may not expect."""
+    again = dict.fromkeys(
+        key for port, key in _without_version(suite).items() if port in stored_answers.unversioned
+    )
+    for key in again:
+        yield f"`{key}` is called again: omk cannot see all that it depends on, and it has no `version`"
+    if again:
+        return
     jobs = (job for _, jobs in bind(suite.plan, suite.samples).blocks() for job in jobs)
     stored = (each.stored is not None for job in jobs for each in job.planned_calls(stored_answers))
     if next(stored, True) or any(stored):

@@ -20,6 +20,7 @@ from omk_runtime.core.ports import Port
 from omk_runtime.core.tally import Tally
 from omk_runtime.errors import InputError
 from omk_runtime.plan import Plan
+from omk_runtime.ports.open_files import fitting_concurrency
 from omk_runtime.providers import output_cap
 from omk_runtime.runs.binding import bind, connect
 from omk_runtime.runs.borrowing import (
@@ -27,6 +28,7 @@ from omk_runtime.runs.borrowing import (
     open_sources,
     plan_and_answers,
     unmatched,
+    unversioned,
     with_answers_of,
 )
 from omk_runtime.runs.differences import first_difference
@@ -53,6 +55,15 @@ class Launch:
     notes: Sequence[str] = ()
     finished: bool = False  # so there is nothing to call or to write
 
+    def __post_init__(self) -> None:
+        wanted = self.suite.config.run
+        self._settings = replace(
+            wanted, concurrency=fitting_concurrency(self.ports.values(), wanted.concurrency)
+        )
+        if self._settings != wanted:
+            fewer = f"the limit on open files allows {self._settings.concurrency} calls at once"
+            self.notes = [*self.notes, f"{fewer}, not {wanted.concurrency}; `ulimit -n` raises it"]
+
     async def go(self, *watchers: Watcher) -> Result:
         """Run to a stored conclusion. If cancelled, the run is stored as cancelled and can be resumed."""
         file, config = self.file, self.suite.config
@@ -60,7 +71,7 @@ class Launch:
             return read_result(file)
         work = bind(file.plan, self.suite.samples)
         pipeline = Pipeline(
-            work, file, self.stored_answers, self.ports, config.run, config.budget, self.tally
+            work, file, self.stored_answers, self.ports, self._settings, config.budget, self.tally
         )
         async with pipeline.halt.on_cancel(), trio.open_nursery() as nursery:
             for watch in watchers:
@@ -135,7 +146,7 @@ def resume(path: Path, overrides: Sequence[str] = (), suite: Suite | None = None
             sources = open_sources(source, closing)
         elif origin.borrowed:
             notes.append(f"{Path(origin.borrowed).name} is gone, so no further answer is reused from it")
-        stored_answers = StoredAnswers(file.answer, first_answer(sources))
+        stored_answers = StoredAnswers(file.answer, first_answer(sources), unversioned=unversioned(suite))
         yield Launch(file, origin, suite, stored_answers, connect(suite), tally, notes)
 
 
@@ -156,7 +167,7 @@ def check_resumable(path: Path, overrides: Sequence[str] = ()) -> None:
             # Any other override could change a request, or hold a key. So could a budget that adds a cap.
             kept = ("run.", "budget.calls", "budget.seconds") if _uncapped(run.plan) else ("run.", "budget")
             again = command_to_run_again(run, "reuse", [each for each in overrides if each.startswith(kept)])
-            fix = f"keep its answers, and pay only for the rest: {again}"
+            fix = f"keep its models' answers, and pay only for the rest: {again}"
     raise InputError(cause, fix, place=str(path))
 
 

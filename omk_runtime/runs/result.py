@@ -10,7 +10,7 @@ from omk_policy.release import Cause, Decision, Reason, Verdict, decide
 from omk_policy.release.results import Arm, Comparison, Ending, Stop
 from omk_runtime.analysis.analyser import Analyser
 from omk_runtime.analysis.digest import result_digest
-from omk_runtime.core.records import Conclusion
+from omk_runtime.core.records import Conclusion, Overrun
 from omk_runtime.core.tally import Account, Tally
 from omk_runtime.plan import Plan
 from omk_runtime.store.format1 import Format1File
@@ -30,6 +30,7 @@ class Used(Account, kw_only=True):
     targets: dict[str, Account]
     evaluators: dict[str, Account]  # by the target whose output they read
     charged: dict[str, float]  # against the budget: calls, tokens, usd and seconds
+    overruns: tuple[Overrun, ...] = ()
 
 
 class Result(Record, frozen=True):
@@ -89,6 +90,7 @@ def result_of(path: Path, origin: Origin, plan: Plan, conclusion: Conclusion, ta
             targets=dict(sorted(tally.targets.items())),
             evaluators=dict(sorted(tally.evaluators.items())),
             charged=asdict(charged) | {"usd": round(charged.usd, 9), "seconds": tally.elapsed_s},
+            overruns=tuple(tally.overruns[limit] for limit in sorted(tally.overruns)),
         ),
         analysis.stop,
     )

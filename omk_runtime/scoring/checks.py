@@ -94,7 +94,7 @@ def _find(assertion: a.Assertion, subject: Subject) -> Finding:
             return _within(assertion, len(text.split()), "words")
         case a.Regex():
             pattern = compiled.pattern(assertion.pattern, assertion.flags)
-            found = pattern.search(text, timeout=compiled.TIMEOUT_S)
+            found = compiled.timed(pattern.search, text)
             return found is not None, f"matched {clip(found[0], 80)}" if found else ""
         case a.JsonValid() | a.JsonSchema():
             return _json(assertion, text)

@@ -1,17 +1,24 @@
 """Users' patterns and JSON Schemas, each compiled once. What does not compile raises InputError."""
 
 import json
+import threading
 from collections.abc import Callable
 from functools import lru_cache, partial
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+import trio
+
+from omk_runtime.core.work import SlowCheck
 from omk_runtime.errors import InputError, Key, suggest
 
 if TYPE_CHECKING:
     import regex
 
+T = TypeVar("T")
+
 TIMEOUT_S = 1.0  # of one search
+QUICK_S = 0.005  # of one on the event loop
 
 # The keywords of drafts 4 to 2020-12, by where they hold further schemas, and a few of OpenAPI's.
 _NESTED = """additionalItems additionalProperties allOf anyOf contains contentSchema else if items not oneOf
@@ -40,6 +47,16 @@ def pattern(source: str, flags: str) -> "regex.Pattern[str]":
         raise InputError(f"the pattern does not compile: {error}", fix, key=("pattern",)) from error
 
 
+def timed(find: Callable[..., T], text: str) -> T:
+    """Call a pattern's method under the timeout. Raises TimeoutError, or SlowCheck on the event loop."""
+    if not trio.lowlevel.in_trio_task():
+        return find(text, timeout=TIMEOUT_S)
+    try:
+        return find(text, timeout=QUICK_S)
+    except TimeoutError:
+        raise SlowCheck from None
+
+
 def schema(source: dict[str, Any]) -> "Schema":
     return _schema(json.dumps(source))
 
@@ -56,7 +73,7 @@ class Schema:
         import jsonschema_rs
 
         _prepare(source, ("schema",))
-        self._stalled = False
+        self._local = threading.local()  # `stalled` is what stopped a pattern in this thread
         try:
             # Draft 7 is for a schema that names no draft and has a form that 2020-12 dropped.
             older = "$schema" not in source and not jsonschema_rs.meta.is_valid(source)
@@ -83,27 +100,33 @@ class Schema:
 
         def validate(value: object) -> None:
             try:
-                if isinstance(value, str) and not self._stalled and not search(value, timeout=TIMEOUT_S):
+                if isinstance(value, str) and not self._local.stalled and not timed(search, value):
                     raise ValueError("no match")
-            except (TimeoutError, MemoryError):
-                self._stalled = True  # the validator would take any exception for a mismatch
+            except (TimeoutError, MemoryError, SlowCheck) as error:
+                self._local.stalled = error  # the validator would take any exception for a mismatch
 
         return SimpleNamespace(validate=validate)
 
     def accepts(self, value: Any) -> bool:
-        """Raises TimeoutError."""
-        self._stalled = False
+        """Raises what `timed` does."""
+        self._local.stalled = None
         valid = self._validator.is_valid(value)
-        if self._stalled:
-            raise TimeoutError
+        self._raise_if_stalled()
         return valid
 
     def breach(self, value: Any) -> str:
         """The first rule that the value breaks, in words of our own: a stored note outlives a library's."""
+        self._local.stalled = None
         for error in self._validator.iter_errors(value):
             rule, place = ("/".join(map(str, path)) for path in (error.schema_path, error.instance_path))
+            self._raise_if_stalled()
             return f"breaks `{rule}` at /{place}"
+        self._raise_if_stalled()
         return ""
+
+    def _raise_if_stalled(self) -> None:
+        if self._local.stalled:
+            raise self._local.stalled
 
 
 def _prepare(node: Any, key: Key) -> None:

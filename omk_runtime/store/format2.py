@@ -24,15 +24,17 @@ FIELDS = {
     "Dimension": "id weight",
     "Slice": "column value named units",
     "ModelTarget": "model system tools mocks allowed_tools max_turns output_schema",
-    "Model": "provider name protocol base_url params default_cap api_version headers json_mode",
+    "Model": (
+        "provider name protocol base_url params default_cap api_version headers json_mode identity values"
+    ),
     "Tool": "name description parameters",
     "Mock": "tool match sequence result",
     "ColumnTarget": "column",
-    "CommandTarget": "argv files reader model system workspace",
+    "CommandTarget": "argv files reader model system workspace version values",
     "Workspace": "path digest",
-    "PythonTarget": "code files model system workspace",
+    "PythonTarget": "code files model system workspace version",
     "Code": "ref digest",
-    "AppTarget": "url pointer headers variables",
+    "AppTarget": "url pointer headers variables version identity values whole",
     "Judging": "judges length_debias trace",
     "Policy": (
         "standard metrics rules slices gates treatments samples units judges design alpha missing clusters "
@@ -94,8 +96,9 @@ FIELDS = {
     "Attempt": "number at reserved elapsed_s",
     "Coordinate": "target sample trial step evaluator member replicate",
     "Spend": "calls tokens usd",
-    "Answer": "at key outcome faults attempt charge reused overran elapsed_s most",
-    "Reply": "text stop reasoning raw tool_calls native trace usage latency_ms",
+    "Answer": "at key outcome faults attempt charge reused overran elapsed_s most overrun",
+    "Overrun": "limit cap reserved billed calls",
+    "Reply": "text stop reasoning raw tool_calls native trace usage latency_ms reason",
     "Trace": "num_turns turns tool_calls mock_hits",
     "Turn": "role content",
     "ToolUse": "tool input output success",
@@ -146,7 +149,7 @@ FIELDS = {
     "Decision": "status verdict reasons treatments passed primary best deciding causes epoch",
     "Finding": "verdict reasons causes",
     "Cause": "reason metric slice",
-    "Tally": "total targets evaluators charged floors attempts elapsed_s",
+    "Tally": "total targets evaluators charged floors attempts elapsed_s overruns",
     "Account": "calls reused input_tokens output_tokens cost_usd cost_basis unanswered failures",
     "Header": "format version models epoch",
 }

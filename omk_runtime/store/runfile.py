@@ -181,6 +181,10 @@ class RunFile:
         if state != "ok":
             raise damaged(self.path, " ".join(state.split()))
 
+    def back_up(self, copy: sqlite3.Connection) -> None:
+        with _reading(self.path):
+            self._db.backup(copy)
+
     def inventory(self) -> dict[str, str]:
         """For each table, a digest of which rows it has."""
         digests = {}

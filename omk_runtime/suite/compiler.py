@@ -17,9 +17,11 @@ from omk_runtime.plan.models import Model
 from omk_runtime.plan.samples import Sample
 from omk_runtime.plan.targets import AppTarget, Code, ColumnTarget, ModelTarget, Target
 from omk_runtime.providers import ProviderConfig, price_of, reports_cost, seal_model
+from omk_runtime.providers.prices import unbounded_parameter
 from omk_runtime.scoring import Label, fingerprints, scheme_of
 from omk_runtime.suite.config import Config, JudgeConfig
 from omk_runtime.suite.dataset import FIELDS, Dataset, in_row
+from omk_runtime.suite.keys import known_keys, refuse_known_keys, refuse_written_keys
 from omk_runtime.suite.readers.rows import Row
 from omk_runtime.suite.readers.upstream import FLAT, PREAMBLE
 from omk_runtime.suite.sample_index import Indexed, SampleIndex
@@ -91,6 +93,9 @@ class _Compiler:
         self.source, self.root, self.capped = source, root, capped
         self.notes: dict[str, None] = {}
         source.read_prompts(root)
+        self.keys = known_keys(source.tree, root)
+        inline = {"dataset": source.rows} if source.rows and not source.in_memory else {}
+        refuse_written_keys(source.tree | inline, self.keys)
         self.config: Config = build(source.tree, Config)
         self.targets = {name: self.target(name) for name in self.config.targets}
         self.judges = self.judge_models()
@@ -158,6 +163,7 @@ class _Compiler:
             try:
                 row.fields["id"] = _label(row, "id") or str(position)
                 sample, labels = self.sample(row)
+                refuse_known_keys(sample, self.keys)
                 index.add(sample, self.scheme(sample, labels), _label(row, "cluster"), row.place)
                 self.slices.add(sample.id, row.fields, [*sample.columns, "expected"])
             except InputError as error:
@@ -217,6 +223,7 @@ class _Compiler:
                 raise InputError("a target's name is blank", "give it a name")
             target = seal_target(self.config.targets[name], self.root.absolute(), partial(self.model, key))
             _check_digest(target)
+            refuse_known_keys(target, self.keys)
         return ColumnTarget(column_name(target.column)) if isinstance(target, ColumnTarget) else target
 
     def judge_models(self) -> dict[str, Model]:
@@ -262,6 +269,9 @@ class _Compiler:
                 )
         for key, model in priced.items():
             _check_price(self.config, model, "`budget.usd` cannot be kept", key)
+            if param := unbounded_parameter(model):
+                cause = f"`budget.usd` cannot be kept, since with `{param}` a call could cost any amount"
+                raise InputError(cause, "remove it, or limit the run with `budget.calls`", key=key)
 
     def candidates(self) -> tuple[str, ...]:
         tree, names = self.source.tree, list(self.targets)[1:]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from omk_runtime.errors import InputError, Key
-from omk_runtime.providers import is_secret
+from omk_runtime.suite.keys import may_hold_key
 from omk_runtime.suite.readers.files import MAX_DEPTH, read_text
 from omk_runtime.suite.typed import dotted
 from omk_runtime.suite.values import Bare, spelled
@@ -131,7 +131,7 @@ class Source:
             node[name] = node[name].copy() if node[name] else {}  # a YAML alias may share it
             node = node[name]
         node[name] = _parse(spelled(text), place)
-        if not is_secret(key, node[name]):
+        if not may_hold_key(key, node[name]):
             self.overrides.append(override)
         self._places = {old: at for old, at in self._places.items() if old[: len(key)] != key} | {key: place}
 

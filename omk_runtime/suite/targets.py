@@ -10,7 +10,9 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
+from omk_runtime import secrets
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan.models import Model, Tool
 from omk_runtime.plan.targets import (
@@ -22,9 +24,9 @@ from omk_runtime.plan.targets import (
     Reader,
     Target,
 )
-from omk_runtime.providers import is_secret, reports_cost
+from omk_runtime.providers import reports_cost
 from omk_runtime.providers.config import check_url
-from omk_runtime.providers.secrets import Secrets, holds_secret, public_url
+from omk_runtime.providers.dialects import check_schema
 from omk_runtime.suite.mocks import MockConfig, seal_mock
 from omk_runtime.suite.readers.files import read_target_text
 from omk_runtime.suite.skills import read_skill
@@ -64,20 +66,23 @@ class TargetConfig(Record, frozen=True):
     cwd: Annotated[str | None, _doc("A folder of which each attempt gets a fresh copy")] = None
     files: Annotated[list[str], _doc("Further files, folders or globs that decide the answers")] = []
     max_usd: Annotated[float, Meta(ge=0, description="The most that one attempt can cost")] | None = None
+    version: Annotated[
+        str | None, _doc("Of all that decides the answers, which are reused only with one")
+    ] = None
 
     body: Annotated[Any, _doc("The app's request; its text values are templates")] = None
-    pointer: Annotated[str, _doc("A JSON pointer to the output in the app's response")] = ""
+    pointer: Annotated[str | None, _doc("A JSON pointer to the output in the app's response")] = None
     headers: Annotated[dict[str, str], _doc("Sent to the app; ${NAME} is an environment variable")] = {}
     proxy: Annotated[str | None, _doc("The proxy for the app, in place of HTTPS_PROXY")] = None
     ca_file: Annotated[str | None, _doc("A PEM file of further certificate authorities")] = None
 
 
 _SYSTEM = ("system", "system_file", "skill")
-_CODE = ("model", "prompt", *_SYSTEM, "cwd", "files", "max_usd")
+_CODE = ("model", "prompt", *_SYSTEM, "cwd", "files", "max_usd", "version")
 _KEYS = {  # `model` is last, since it names the kind only where nothing else does
     "command": (*_CODE, "reader"),
     "python": _CODE,
-    "url": ("prompt", "body", "pointer", "headers", "proxy", "ca_file", "max_usd"),
+    "url": ("prompt", "body", "pointer", "headers", "proxy", "ca_file", "max_usd", "version"),
     "column": (),
     "model": ("prompt", *_SYSTEM, "params", "tools", "mocks", "allowed_tools", "max_turns", "output_schema"),
 }
@@ -91,8 +96,9 @@ def seal_target(
     kind = _kind(config)
     if config.column is not None:
         return ColumnTarget(config.column)
+    version = None if config.version is None else secrets.filled(config.version, ("version",))
     if config.url is not None:
-        return _seal_app(config, config.url)
+        return _seal_app(config, config.url, version)
     system = _system(config, root)
     if kind == "model":
         try:
@@ -109,10 +115,12 @@ def seal_target(
         reader = _reader(config, config.command)
         with within("command"):
             digest = digest_files(files + argv_files(config.command, root), root)
-        return CommandTarget(tuple(config.command), digest, reader, config.model, system, workspace)
+        argv, values = tuple(config.command), _digest_of(_variables(config.command, "command"))
+        return CommandTarget(argv, digest, reader, config.model, system, workspace, version, values)
     with within("python"):
         code = seal_code(config.python, root)
-    return PythonTarget(code, digest_files(files, root) if files else None, config.model, system, workspace)
+    listed = digest_files(files, root) if files else None
+    return PythonTarget(code, listed, config.model, system, workspace, version)
 
 
 def provides(target: Target) -> frozenset[str]:
@@ -169,6 +177,9 @@ def _seal_chat(config: TargetConfig, model: Model, system: str | None, root: Pat
     for key, name in used.items():
         if names and name not in (*names, "*"):
             raise InputError(f"no tool is named `{name}`", suggest(name, names), key=key)
+    if config.output_schema is not None:
+        with within("output_schema"):
+            check_schema(config.output_schema, model)
     mocks = []
     for index, mock in enumerate(config.mocks):
         with within("mocks", index):
@@ -193,23 +204,37 @@ def _reader(config: TargetConfig, argv: list[str]) -> Reader:
     return reader
 
 
-def _seal_app(config: TargetConfig, url: str) -> AppTarget:
-    """Credentials stay out of the plan. Other variables decide who answers, so their digest goes in."""
-    if config.pointer[:1] not in ("", "/"):
-        fix = f"write it as /{config.pointer.lstrip('$.').replace('.', '/')}"
+def _seal_app(config: TargetConfig, url: str, version: str | None) -> AppTarget:
+    """Keys stay out of the plan. Every other value may decide who answers, so its digest goes in."""
+    pointer = config.pointer or ""
+    if pointer[:1] not in ("", "/"):
+        fix = f"write it as /{pointer.lstrip('$.').replace('.', '/')}"
         raise InputError("a JSON pointer starts with a slash", fix, key=("pointer",))
-    for name, value in config.headers.items():
-        if is_secret(("headers", name), value):
-            fix = "put it in an environment variable, and write ${NAME} in its place"
-            raise InputError(f"a suite holds no keys, and `{name}` is one", fix, key=("headers", name))
-    expand = Secrets().expand
     try:
-        written = public_url(url)
-        address = public_url(expand(written, ("url",)))
+        written = secrets.public_url(url)
+        address = secrets.public_url(secrets.filled(written, ("url",)))
     except ValueError:
         written = address = ""
     check_url(address, "`url`", ("url",))
-    headers = {name: value for name, value in config.headers.items() if not holds_secret(name, value)}
-    values = {name: expand(value, ("headers", name)) for name, value in headers.items()}
+    headers = {name: value for name, value in config.headers.items() if not secrets.may_be_key(name, value)}
+    values = {name: secrets.filled(value, ("headers", name)) for name, value in headers.items()}
     variables = None if (address, values) == (written, headers) else fingerprint([address, values])
-    return AppTarget(written, config.pointer, headers, variables)
+    app = AppTarget(written, pointer, headers, variables)
+    if (stored := secrets.stored_url(url)) != written:
+        app = replace(app, url=stored, identity=fingerprint(app))
+    whole_url = secrets.filled(url, ("url",)) if secrets.VARIABLE.fullmatch(url) else url
+    unstored = [
+        *secrets.identifying_values(secrets.url_values(whole_url), ("url",)),
+        *secrets.identifying_values(sorted(config.headers.items() - headers.items()), ("headers",)),
+        *_variables(config.body, "body"),
+    ]
+    return replace(app, version=version, values=_digest_of(unstored), whole=config.pointer == "")
+
+
+def _variables(written: Any, field: str) -> list[tuple[str, str]]:
+    named = [(secrets.label_of(at, written), text) for at, text in secrets.variable_values(written)]
+    return secrets.identifying_values(named, (field,))
+
+
+def _digest_of(values: list[tuple[str, str]]) -> str | None:
+    return fingerprint(values) if values else None

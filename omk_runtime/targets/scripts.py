@@ -53,13 +53,20 @@ def producer(name: str, target: Target) -> Producer:
 
     if isinstance(target, ColumnTarget):
         return recorded
-    port, identity = target_port(name), fingerprint(target)
+    port, identity = target_port(name), _identity(target)
 
     def called(sample: Sample) -> Script:
         reply = yield Call(port, identity, _request(target, sample.task_for(name)))
         return Output(reply.text, reply.stop, reply.trace)
 
     return called
+
+
+def _identity(target: CommandTarget | PythonTarget | AppTarget) -> str:
+    if isinstance(target, AppTarget) and target.identity:
+        more = [target.version, target.values, target.whole]
+        return fingerprint([target.identity, *more]) if any(more) else target.identity
+    return fingerprint(target)
 
 
 def job(payload: Any, workspace: Workspace | None = None) -> bytes:

@@ -82,6 +82,11 @@ def seal_code(ref: str | Callable[..., Any], root: Path) -> Code:
         from omk_runtime.user_code.function_objects import seal_object
 
         return seal_object(ref, root)
+    return Code(ref, digest_files(code_files(ref, root), root))
+
+
+def code_files(ref: str, root: Path) -> list[Path]:
+    """The function's file, and the local modules that it imports."""
     where, _, name = ref.rpartition(":") if isinstance(ref, str) else ("", "", "")
     if not where or not all(part.isidentifier() for part in name.split(".")):
         raise InputError(f"`{ref}` names no Python function", "write it as file.py:function")
@@ -95,7 +100,7 @@ def seal_code(ref: str | Callable[..., Any], root: Path) -> Code:
             fix = "install it beside omk, or name its file, as in app.py:answer"
             raise InputError(f"there is no Python module `{where}`", fix)
     _check_defined(files[-1], name.partition(".")[0])
-    return Code(ref, digest_files([each for file in files for each in with_imports(file, root)], root))
+    return [each for file in files for each in with_imports(file, root)]
 
 
 def module_files(module: str, folders: Sequence[Path]) -> list[Path]:

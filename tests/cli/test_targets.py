@@ -137,7 +137,8 @@ def test_an_edited_file_refuses_a_resume_and_misses_a_reuse(omk, edited):
     write(omk, "new.sh", "cat answer.txt\n")
     write(omk, "answer.txt", "RIGHT\n")
     targets = {"old": {"command": ["echo", "WRONG"]}, "new": {"command": ["sh", "new.sh"]}}
-    targets["new"]["files"] = ["answer.txt"]
+    targets["new"] |= {"files": ["answer.txt"], "version": "1"}
+    targets["old"] |= {"version": "1"}
     omk.write({"targets": targets, "assertions": RIGHT}, questions(10))
     stopped = omk.json("run", "--set", "budget.calls=8", exits=3)["run_id"]
     write(omk, edited, (omk.folder / edited).read_text() + "# edited\n")

@@ -48,9 +48,9 @@ def test_a_slow_reply_arrives_and_a_timeout_names_its_setting():
     world = World(work(samples=1, judges=0), lambda port: (600, None))
     assert world.run(Settings(timeout_s=900)).analysis.evidence == "complete"
     assert {answer.outcome.latency_ms for answer in world.tables["answers"]} == {600_000}
-    world = World(work(samples=1, judges=0), lambda port: (600, None))
+    world = World(work(samples=1, judges=0), lambda port: (601, None))
     world.run(Settings(retries=0))
-    assert "run.timeout_s (120 s)" in world.tables["answers"][0].outcome.message
+    assert "run.timeout_s (600 s)" in world.tables["answers"][0].outcome.message
 
 
 @pytest.mark.parametrize(("runs_code", "faults"), [(True, {"timed-out": 1}), (False, {})])

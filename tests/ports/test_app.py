@@ -13,7 +13,7 @@ async def test_posts_the_body_and_follows_the_pointer(bench, server, monkeypatch
         assert (await bench.ask(body={"q": 'a "b"'})).text == "Paris"
         assert (await bench.ask()).text == '{"n":1}'
         failure = await bench.ask()
-    assert (server.requests[0], server.requests[1]["input"]) == ({"q": 'a "b"'}, "hi")
+    assert (server.bodies[0], server.bodies[1]["input"]) == ({"q": 'a "b"'}, "hi")
     assert (server.path, server.headers["authorization"]) == (f"/ask?key={KEY}", f"Bearer {KEY}")
     assert failure.cause == "fatal"
     assert KEY not in failure.message + repr(bench.target)
@@ -23,7 +23,9 @@ async def test_posts_the_body_and_follows_the_pointer(bench, server, monkeypatch
     ("reply", "cause"),
     [
         ({"other": 1}, "rejected"),
-        ("<html>", "rejected"),
+        ("<html>", "denied"),
+        ("<!DOCTYPE html>\n<title>Sign in</title>", "denied"),
+        ({"ok": False, "error": "", "text": "sorry"}, "transient"),
         ({"text": "", "error": "overloaded"}, "transient"),
         ((503, ""), "transient"),
         ((429, ""), "rate-limited"),

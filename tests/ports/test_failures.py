@@ -1,3 +1,4 @@
+import gzip
 import json
 import socket
 from datetime import UTC, datetime, timedelta
@@ -6,7 +7,6 @@ from email.utils import format_datetime
 import pytest
 import trio
 
-from omk_runtime.core.ports import Reply
 from omk_runtime.ports import http
 from tests.providers.conftest import requests
 
@@ -28,7 +28,7 @@ CASES = [
     (422, error(type="budget_exceeded"), "fatal", "add credit"),
     (402, "", "fatal", "add credit"),
     (401, error("Who?"), "fatal", "providers.p.api_key_env"),
-    (403, "<html>Forbidden</html>", "fatal", "Forbidden"),
+    (403, "<html>Forbidden</html>", "denied", "Forbidden"),
     (400, [error("API key not valid. Please pass a valid API key.")], "fatal", "api_key_env"),
     (404, error(code="model_not_found"), "fatal", "model's name"),
     (400, error("foo/bar is not a valid model ID", code=400), "fatal", "model's name"),
@@ -45,6 +45,32 @@ CASES = [
     (400, error("prompt is too long: 210000 tokens"), "rejected", "Shorten"),
     (400, error("Empty", param="messages[0].content"), "rejected", "Empty"),
     (400, error("messages.1: do not stop with an assistant turn"), "rejected", ""),
+    (403, error("Incorrect API key"), "fatal", "api_key_env"),
+    (400, error("max_tokens is too large for this input", param="max_tokens"), "denied", "`max_tokens`"),
+    (402, error("Wait", metadata={"reason": "in_flight_budget_exhausted"}), "rate-limited", "Wait"),
+    (
+        429,
+        [error("Spent", details=[{"violations": [{"quotaId": "RequestsPerDayPerModel"}]}])],
+        "fatal",
+        "day",
+    ),
+    (429, error("Limit reached on requests per day (RPD)"), "fatal", "day's quota"),
+    (429, [error("Slow", details=[{"violations": [{"quotaId": "RequestsPerMinute"}]}])], "rate-limited", ""),
+    (400, error("Provider error", metadata={"raw": "prompt is too long"}), "rejected", "prompt is too long"),
+    (502, error("Provider error", metadata={"error_type": "context_length_exceeded"}), "rejected", "Shorten"),
+    (
+        200,
+        error("Provider error", metadata={"error_type": "rate_limit_exceeded"}),
+        "rate-limited",
+        "exceeded",
+    ),
+    (
+        200,
+        {"choices": [{"finish_reason": "network_error", "message": {"content": "part"}}]},
+        "transient",
+        "net",
+    ),
+    (200, {"choices": [{"message": {"content": "a"}}], "usage": {"cost": 1e308}}, "rejected", "1e+308"),
     (413, "", "rejected", "413"),
     (407, "", "fatal", "proxy"),
     (503, error("No provider meets your routing requirements"), "fatal", "`provider`"),
@@ -68,16 +94,53 @@ async def test_each_error_is_sorted_and_says_what_to_do(scripted, client):
     ask = client(params={"temperature": 0, "max_tokens": 9, "stop": ["."]}, base_url=server.url)
     for status, body, cause, says in CASES:
         failure = await ask()
-        assert (failure.cause, failure.billed) == (cause, status in (200, 504)), (body, failure)
+        assert (failure.cause, failure.billed) == (cause, status in (200, 502, 504)), (body, failure)
         assert says in failure.message
     assert server.stats()["requests"] == len(CASES)
 
 
-async def test_moderation_of_one_input_is_a_refusal(scripted, client):
-    azure = {"status": 400, "body": error("Filtered", code="content_filter", param="prompt")}
-    openrouter = {"status": 403, "body": error("gpt-5 requires moderation. Your input was flagged", code=403)}
-    ask = client(base_url=scripted(azure, openrouter).url)
-    assert [await ask(), await ask()] == [Reply("", "refused")] * 2
+def ending(reason, content="", **more):
+    return {"choices": [{"finish_reason": reason, "message": {"content": content}, **more}]}
+
+
+ANSWERS = [
+    (400, error("Filtered", code="content_filter", param="prompt"), "refused", "", "content_filter"),
+    (403, error("gpt-5 requires moderation. Your input was flagged", code=403), "refused", "", "flagged"),
+    (400, error("No", code="cyber_policy"), "refused", "", "cyber_policy"),
+    (200, {"status": "failed", "error": {"code": "bio_policy"}}, "refused", "", "bio_policy"),
+    (400, error("Output blocked by content filtering policy"), "refused", "", "blocked"),
+    (400, error("Could not finish: max_tokens or model output limit was reached"), "truncated", "", "limit"),
+    (
+        400,
+        error("Bad tools", code="tool_use_failed", failed_generation="<f=x"),
+        "bad-tool-call",
+        "<f=x",
+        "Bad",
+    ),
+    (500, error("error parsing tool call: raw='{'"), "bad-tool-call", "", "parsing"),
+    (200, ending("MALFORMED_FUNCTION_CALL"), "bad-tool-call", "", "MALFORMED_FUNCTION_CALL"),
+    (200, ending("error", native_finish_reason="MALFORMED_FUNCTION_CALL"), "bad-tool-call", "", "MALFORMED"),
+    (200, ending("sensitive", "Half"), "refused", "Half", "sensitive"),
+    (200, ending("eos_token", "Whole"), "finished", "Whole", "eos_token"),
+    (200, ending("stop", None), "empty", "", ""),
+    (200, ending("stop", " "), "empty", " ", ""),
+]
+
+
+async def test_what_the_model_itself_did_is_an_answer_with_the_servers_reason(scripted, client):
+    ask = client(base_url=scripted(*({"status": status, "body": body} for status, body, *_ in ANSWERS)).url)
+    for _, body, stop, text, reason in ANSWERS:
+        reply = await ask()
+        assert (reply.stop, reply.text) == (stop, text), body
+        assert reason in (reply.reason or "")
+
+
+@pytest.mark.parametrize(("size", "says"), [(10, None), (200 << 20, "32 MiB")])
+async def test_a_reply_is_unpacked_only_up_to_the_limit(serve, client, size, says):
+    packed = gzip.compress(gzip.compress(b" " * size + json.dumps(ending("stop", "hi")).encode(), 1))
+    server = serve(lambda request: (200, packed, {"content-encoding": "gzip, gzip"}))
+    outcome = await client(base_url=server.url)()
+    assert says in outcome.message if says else outcome.text == "hi"
 
 
 async def test_the_server_may_say_whether_to_retry(scripted, client):

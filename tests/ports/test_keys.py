@@ -9,6 +9,7 @@ import trio
 from omk_runtime.errors import InputError
 from omk_runtime.ports.model import open_model_ports
 from omk_runtime.providers import seal_model
+from omk_runtime.secrets import Secrets
 from tests.providers.conftest import KEY, requests
 
 
@@ -71,7 +72,7 @@ def test_a_stored_plan_cannot_choose_where_the_key_goes(monkeypatch):
     model = seal_model("openai/m", {}, {}, capped=False)
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:2")
     with pytest.raises(InputError, match="the plan calls"):
-        open_model_ports([model], {}, {}, Path())
+        open_model_ports([model], {}, {}, Path(), Secrets())
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from omk_runtime.core.ports import Lane
 from omk_runtime.ports.http import Endpoint
 from omk_runtime.ports.model import open_model_ports
 from omk_runtime.providers import ProviderConfig, seal_model
+from omk_runtime.secrets import Secrets
 from tests.ports.test_keys import all_of
 from tests.providers.conftest import KEY, requests
 
@@ -146,7 +147,7 @@ def test_providers_on_one_server_share_a_lane_and_its_tightest_limits():
         "b": ProviderConfig(base_url="http://127.0.0.1:1", protocol="anthropic", requests_per_minute=30),
     }
     ports = open_model_ports(
-        [seal_model(f"{p}/m", {}, configs, capped=False) for p in "ab"], configs, {}, Path()
+        [seal_model(f"{p}/m", {}, configs, capped=False) for p in "ab"], configs, {}, Path(), Secrets()
     )
     assert [port.lane for port in ports.values()] == [Lane("http://127.0.0.1:1", 30, 9)] * 2
 
@@ -154,7 +155,7 @@ def test_providers_on_one_server_share_a_lane_and_its_tightest_limits():
 async def test_an_endpoint_serves_any_url(scripted):
     server = scripted({"status": 503, "body": f"bad {KEY}"}, {"body": "fine"})
     url, headers = f"{server.url}/responses", {"X-Api-Key": KEY}
-    endpoint = Endpoint(url, headers=headers, root=Path(), key=("targets", "app"))
+    endpoint = Endpoint(url, headers=headers, root=Path(), key=("targets", "app"), secrets=Secrets())
     answers = []
     for _ in range(2):
         connection = endpoint.connect()

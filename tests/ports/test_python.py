@@ -10,6 +10,7 @@ import trio
 from omk_runtime.core.ports import Spend
 from omk_runtime.errors import InputError
 from omk_runtime.ports.targets import open_target_ports
+from omk_runtime.secrets import Secrets
 from omk_runtime.targets import function_call
 from omk_runtime.user_code.sources import seal_code
 
@@ -28,6 +29,7 @@ DRIVER = """
     import pathlib, trio
     from omk_runtime.plan.samples import Sample, Task
     from omk_runtime.ports.targets import open_target_ports
+    from omk_runtime.secrets import Secrets
     from omk_runtime.suite.targets import TargetConfig, seal_target
     from omk_runtime.targets import producer
     from omk_runtime.user_code.sources import seal_code
@@ -35,7 +37,7 @@ DRIVER = """
         config, root = TargetConfig(**keys), pathlib.Path.cwd()
         target = seal_target(config, root, None)
         async def main():
-            (port,) = open_target_ports({"t": target}, {"t": config}, (), root).values()
+            (port,) = open_target_ports({"t": target}, {"t": config}, (), root, Secrets()).values()
             lease = await port.acquire(next(producer("t", target)(Sample("s", Task("hi", ())))).request)
             reply = await lease.call()
             await lease.release()
@@ -74,7 +76,8 @@ async def test_async_functions(bench, library):
 async def test_return_values(bench):
     bench.write("src/my-app.py", "import os\ndef answer(input): return eval(input)")
     async with bench.open(python="src/my-app.py:answer"):
-        assert (await bench.ask("{'output': 'é', 'score': 1}")).text == '{"output":"é","score":1}'
+        assert (await bench.ask("{'output': 'é', 'score': 1}")).text == "é"
+        assert (await bench.ask("{'output': {'output': 1}}")).text == '{"output":1}'
         assert (await bench.ask("'a\\ud800\\0'")).text == "a\ufffd\0"
         output = await bench.ask("{'output': 'x', 'costUSD': 0.5, 'numTurns': 3}")
         assert (output.text, bench.reply.usage.cost_usd, output.trace.num_turns) == ("x", 0.5, 3)
@@ -165,7 +168,7 @@ async def test_concurrent_calls_each_work_in_their_own_copy(bench):
 async def test_custom_assertions(bench):
     bench.write("check.py", "def check(source, n): return eval(source)")
     code = seal_code("check.py:check", bench.root)
-    bench.ports = open_target_ports({}, {}, [code, code], bench.root)
+    bench.ports = open_target_ports({}, {}, [code, code], bench.root, Secrets())
     (port,) = bench.ports.values()
     assert port.worst_case(b"") == Spend()
     for source, text in {"n > 1": "true", "'no'": '"no"', "{'output': n}": '{"output":2}'}.items():

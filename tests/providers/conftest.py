@@ -10,6 +10,7 @@ from omk_runtime.core.ports import Failure
 from omk_runtime.plan.models import Message
 from omk_runtime.ports.model import open_model_ports
 from omk_runtime.providers import BUILT_IN, ProviderConfig, caller, seal_model
+from omk_runtime.secrets import Secrets
 
 PROTOCOLS = ["openai", "anthropic", "openai-responses"]
 KEY = "sk-proj-Zx9/4fQ+w81LmN0pTTa7"
@@ -32,7 +33,7 @@ class Client:
     def __init__(self, root, ref, params, prices, config):
         configs = {ref.partition("/")[0]: msgspec.convert(config, ProviderConfig)} if config else {}
         self.model = seal_model(ref, params or {}, configs, capped=False)
-        (self.port,) = open_model_ports([self.model], configs, prices or {}, root).values()
+        (self.port,) = open_model_ports([self.model], configs, prices or {}, root, Secrets()).values()
 
     async def __call__(self, prompt="hi", **options):
         messages = [Message("user", prompt)] if isinstance(prompt, str) else prompt

@@ -7,7 +7,8 @@ import pytest
 
 from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Message, Model, Tool
-from omk_runtime.providers import ProviderConfig, caller, is_secret, output_cap, reports_cost, seal_model
+from omk_runtime.providers import ProviderConfig, caller, output_cap, reports_cost, seal_model
+from omk_runtime.suite.keys import may_hold_key
 from tests.providers.conftest import KEY
 
 HI = [Message("user", "hi")]
@@ -151,5 +152,5 @@ def test_who_reports_cost():
         ("budget.tokens", 1000, False),
     ],
 )
-def test_is_secret(path, value, secret):
-    assert is_secret(tuple(path.split(".")), value) is secret
+def test_an_override_that_may_hold_a_key_is_not_stored(path, value, secret):
+    assert may_hold_key(tuple(path.split(".")), value) is secret

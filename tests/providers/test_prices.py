@@ -74,7 +74,7 @@ def test_no_list_price_for_a_local_or_unknown_model_or_without_the_package(monke
 
 def test_worst_case_counts_bytes_and_each_choice():
     model = seal_model("openai/m", {"max_tokens": 100, "n": 3}, {}, capped=True)
-    assert worst_case(model, None, "é".encode() * 18) == Spend(1, 36 + 64 + 300, 0)
+    assert worst_case(model, None, "é".encode() * 18) == Spend(1, 3 * (36 + 64 + 100), 0)
 
 
 @given(

@@ -81,7 +81,7 @@ def test_the_assistant_turn_goes_back_unchanged():
 def test_broken_arguments_stay_text_and_a_cut_call_does_not_run():
     calls = [{"id": "1", "function": {"name": "f", "arguments": '{"a": '}}]
     assert said(tool_calls=calls).tool_calls == (ToolCall("1", "f", '{"a": '),)
-    assert said(tool_calls=calls, reason="length") == Reply("", "truncated")
+    assert said(tool_calls=calls, reason="length") == Reply("", "truncated", reason="length")
 
 
 @pytest.mark.parametrize(
@@ -92,6 +92,12 @@ def test_broken_arguments_stay_text_and_a_cut_call_does_not_run():
         ("maybe Lyon\n</think>\n\nParis", "Paris", "maybe Lyon"),
         ('{"score": 5}</think>{"score": 2}', '{"score": 2}', '{"score": 5}'),
         ('{"score": 1, "reason": "it has a </think> tag"}', None, ""),
+        ("<thought>yes?</thought>no", "no", "yes?"),
+        ("Models end their thinking with </think> and then answer.", None, ""),
+        ("</think> is the tag that ends it.", None, ""),
+        ("The tag is </think>\n\nIt ends the thinking.", None, ""),
+        ("Like this:\n```\nhmm\n</think>\n\nYes\n```", None, ""),
+        ("\u4f7f\u7528</think>\u6807\u7b7e", None, ""),
         ("Close it with `</think>`.", None, ""),
         ("Models write <think>a</think> first.", None, ""),
     ],

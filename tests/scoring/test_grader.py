@@ -16,6 +16,7 @@ from omk_runtime.plan.targets import Code
 from omk_runtime.ports.model import open_model_ports
 from omk_runtime.ports.targets import open_target_ports
 from omk_runtime.scoring import Grader, check_fingerprints, fingerprints
+from omk_runtime.secrets import Secrets
 from omk_runtime.user_code.sources import seal_code
 from tests.scoring.support import QUESTION, TASK, group, sample, scheme, seal
 
@@ -63,7 +64,7 @@ def judged(provider, tmp_path):
 
     async def grade(row, text, judge="judge", **options):
         plan = plan_for(judge, url=url, **options)
-        ports = open_model_ports(plan.judging.judges.values(), configs(url), {}, tmp_path)
+        ports = open_model_ports(plan.judging.judges.values(), configs(url), {}, tmp_path, Secrets())
         return await answer(Grader(plan).ask(row, Output(text)), ports)
 
     return grade
@@ -202,7 +203,7 @@ async def test_custom_functions(tmp_path):
         for value in [False, "read", "raise", "nan", *malformed]
     ]
     questions = Grader(plan_for()).ask(replace(sample(), assertions=tuple(assertions)), Output("Paris"))
-    results = await answer(questions, open_target_ports({}, {}, [code], tmp_path))
+    results = await answer(questions, open_target_ports({}, {}, [code], tmp_path, Secrets()))
     assert results[:2] == [Observed(True, raw_passed=False), Observed(False, raw_passed=True, note="s")]
     assert results[2:4] == ["custom-function-failure"] * 2
     assert {(each.status, each.reason) for each in results[4:]} == {

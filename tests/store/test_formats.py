@@ -131,7 +131,10 @@ def test_a_run_lends_its_answers(omk, server, version, name):
 
     reused = omk.json("run", "--reuse", run)
     failed = 1 if name == "worst-case" else 0  # which `--reuse` calls for again
-    assert reused["usage"]["calls"] == server.stats()["requests"] == failed
+    assert server.stats()["requests"] == failed
+    assert (reused["usage"]["calls"] > failed) == (name in ("python", "first", "protocols")), (
+        "code runs again"
+    )
     assert failed or reused["result_digest"] == replayed["result_digest"]
     assert untouched(omk, version, run)
 

@@ -121,7 +121,7 @@ def test_stored_epochs_compare_over_their_bridge(old):
 
 def test_diff_names_the_rule_once_and_then_what_else_changed(old):
     lines = old("epoch", "diff", "looked", exits=1).stdout.splitlines()
-    assert lines[0].startswith("policy: omk 0.1.0's rule") and "harness.omk: '0.1.0'" in lines[-1]
+    assert lines[0].startswith("policy: omk 0.1.0's rule") and "harness.omk: '0.1.0'" in lines[-2]
     assert not [line for line in lines[1:] if line.startswith(("policy", "targets", "dataset"))]
     old.edit("omk.yaml", "accuracy=0.9", "accuracy=1")
     assert "targets.new.system" in old("epoch", "diff", "looked", exits=1).stdout

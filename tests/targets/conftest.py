@@ -1,9 +1,6 @@
-import json
 import os
 import textwrap
-import threading
 from contextlib import asynccontextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import msgspec
 import pytest
@@ -15,6 +12,7 @@ from omk_runtime.plan.models import Message
 from omk_runtime.plan.samples import Sample, Task
 from omk_runtime.ports.model import open_model_ports
 from omk_runtime.ports.targets import open_target_ports
+from omk_runtime.secrets import Secrets
 from omk_runtime.suite.targets import TargetConfig, seal_target
 from omk_runtime.targets import producer
 from tests.processes import ended
@@ -42,10 +40,10 @@ class Bench:
     async def open(self, **keys):
         self.target = target = self.seal(**keys)
         self.ports = open_target_ports(
-            {"t": target}, {"t": msgspec.convert(keys, TargetConfig)}, (), self.root
+            {"t": target}, {"t": msgspec.convert(keys, TargetConfig)}, (), self.root, Secrets(os.environ)
         )
         if isinstance(getattr(target, "model", None), msgspec.Struct):
-            self.ports |= open_model_ports([target.model], self.providers, {}, self.root)
+            self.ports |= open_model_ports([target.model], self.providers, {}, self.root, Secrets())
         try:
             yield self
         finally:
@@ -99,28 +97,17 @@ def bench(tmp_path):
 
 
 @pytest.fixture
-def server(monkeypatch):
-    """A loopback server that gives its scripted `replies` in turn, and keeps its `requests`."""
+def server(serve, monkeypatch):
+    """A loopback server that gives its scripted `replies` in turn, and keeps the `bodies` that it is sent."""
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            http.requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-            http.path, http.headers = self.path, self.headers
-            reply = http.replies.pop(0)
-            status, body = reply if isinstance(reply, tuple) else (200, reply)
-            body = (body if isinstance(body, str) else json.dumps(body)).encode()
-            self.send_response(status)
-            self.send_header("content-length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
+    def answer(request):
+        http.bodies.append(request.body)
+        http.path, http.headers = request.path, request.headers
+        reply = http.replies.pop(0)
+        return (*reply, {}) if isinstance(reply, tuple) else reply
 
-        def log_message(self, *args):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
-        http.url, http.replies, http.requests = f"http://127.0.0.1:{http.server_port}", [], []
-        threading.Thread(target=http.serve_forever, args=(0.01,)).start()
-        yield http
-        http.shutdown()
+    http = serve(answer)
+    http.replies, http.bodies = [], []
+    return http

@@ -37,8 +37,8 @@ async def test_one_call_with_a_schema(bench, server):
     serve(bench, server, "openai", scripted("openai", "{}"))
     output = await bench.once(model="p/m", system="S", output_schema={"type": "object"})
     assert (output.text, output.trace, bench.reply.usage.cost_usd) == ("{}", Trace(num_turns=1), 0.25)
-    assert [message["content"] for message in server.requests[0]["messages"]] == ["S", "hi"]
-    assert server.requests[0]["response_format"]["json_schema"]["schema"] == {"type": "object"}
+    assert [message["content"] for message in server.bodies[0]["messages"]] == ["S", "hi"]
+    assert server.bodies[0]["response_format"]["json_schema"]["schema"] == {"type": "object"}
 
 
 @pytest.mark.parametrize("protocol", ["openai", "anthropic", "openai-responses"])
@@ -53,8 +53,8 @@ async def test_the_loop_answers_from_mocks_and_denies_the_rest(bench, server, pr
     assert [use.success for use in output.trace.tool_calls] == [True, False, False]
     assert output.trace.mock_hits == {"Read:1": 1}
     assert bench.reply.usage.cost_usd == (0.25 if protocol == "openai" else None)
-    assert [tool.get("function", tool)["name"] for tool in server.requests[0]["tools"]] == ["Read", "Grep"]
-    second = json.dumps(server.requests[1])
+    assert [tool.get("function", tool)["name"] for tool in server.bodies[0]["tools"]] == ["Read", "Grep"]
+    second = json.dumps(server.bodies[1])
     assert "Payments" in second and second.count("id-Bash") == 2
 
 

@@ -44,7 +44,6 @@ MODEL = "openai/m"
         ({"python": "bad.py:f"}, ("python",), "bad.py:2"),
         ({"url": "localhost:80"}, ("url",), "http"),
         ({"url": "http://a", "pointer": "a.b"}, ("pointer",), "/a/b"),
-        ({"url": "http://a", "headers": {"X-Api-Key": "abc"}}, ("headers", "X-Api-Key"), "no keys"),
     ],
 )
 def test_bad_targets_name_the_key_and_the_fix(bench, keys, key, words):

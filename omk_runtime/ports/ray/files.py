@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from omk_runtime.errors import InputError
-from omk_runtime.providers.secrets import Secrets
+from omk_runtime.secrets import Secrets
 from omk_runtime.user_code.sources import GENERATED
 
 Files = dict[Path, tuple[int, bytes]]  # by absolute path: the mode, and the contents or a link's text
@@ -62,7 +62,7 @@ def pack(
 
 
 def refuse_keys(data: bytes, source: object, secrets: Secrets) -> bytes:
-    if secrets.scrub_reply(text := data.decode("latin-1")) != text:
+    if secrets.found_in(data.decode("latin-1")):
         raise InputError(f"{source} holds a key, and would be sent to the workers", "move the key out of it")
     return data
 

@@ -21,7 +21,7 @@ from omk_runtime.plan.targets import CommandTarget, PythonTarget
 from omk_runtime.ports.ray.files import pack, refuse_keys
 from omk_runtime.ports.ray.port import RayCluster, RayPort
 from omk_runtime.ports.ray.slot import WorkerSetup
-from omk_runtime.ports.redaction import environment_secrets
+from omk_runtime.secrets import Secrets
 from omk_runtime.suite.targets import TargetConfig
 from omk_runtime.targets.scripts import target_port
 from omk_runtime.user_code import sources
@@ -35,7 +35,7 @@ def open_ray_ports(
     samples: Iterable[Sample],
     root: Path,
     settings: Settings,
-    keys: Iterable[str],
+    secrets: Secrets,
     key_command_words: Iterable[str],
 ) -> dict[str, Port]:
     """Join the cluster, and start nothing on it yet. A file that `key_command_words` name is never sent."""
@@ -43,7 +43,7 @@ def open_ray_ports(
         raise InputError(
             "Ray is not installed", "install omk with its `ray` extra, as in: pip install '.[ray]'"
         )
-    root, secrets = root.resolve(), environment_secrets(os.environ, keys)
+    root = root.resolve()
     folders = {row.task_for(name).workspace or targets[name].workspace for row in samples for name in targets}
     cwds = [(root / each.path).resolve() for each in folders if each]
     needed, sent, pickles = [], dict(targets), {}

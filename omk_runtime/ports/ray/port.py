@@ -27,7 +27,7 @@ from omk_runtime.errors import InputError
 from omk_runtime.ports.ray.driver import LOST
 from omk_runtime.ports.ray.slot import WorkerSetup
 from omk_runtime.ports.redaction import scrub
-from omk_runtime.providers.secrets import Secrets
+from omk_runtime.secrets import Secrets
 
 JOIN_S, CONFIRM_S = 20.0, 5.0
 LOAD_S = 60.0  # of Core's limit on `acquire`, what queueing must leave

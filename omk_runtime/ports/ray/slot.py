@@ -15,10 +15,11 @@ from anyio.from_thread import start_blocking_portal
 from omk_runtime.core.ports import Failure, Lease, Port, Reply, Spend
 from omk_runtime.plan.targets import CommandTarget, PythonTarget
 from omk_runtime.ports.command import CommandPort
+from omk_runtime.ports.edits import WatchedFiles
 from omk_runtime.ports.function import FunctionPort
 from omk_runtime.ports.processes import ProcessHost
 from omk_runtime.ports.ray.files import Files, unpack
-from omk_runtime.ports.redaction import environment_secrets
+from omk_runtime.secrets import Secrets
 from omk_stats.records import Record
 
 
@@ -35,7 +36,7 @@ class Slot:
     def __init__(self, setup: WorkerSetup) -> None:
         self._setup, self._loop = setup, start_blocking_portal("trio")
         self._portal, self._turn, self._scope = self._loop.__enter__(), trio.Lock(), trio.CancelScope()
-        self._host = ProcessHost(Path(), environment_secrets(os.environ, ()))
+        self._host = ProcessHost(Path(), Secrets(os.environ))
         self._ports: dict[str, Port] = {}
         self._lease: Lease | None = None
 
@@ -64,9 +65,11 @@ class Slot:
     async def _acquire(self, name: str, request: bytes) -> Failure | None:
         target, pickled = self._setup.targets[name], self._setup.pickles.get(name)
         if name not in self._ports and isinstance(target, CommandTarget):
-            self._ports[name] = CommandPort(self._host, target, Spend())
+            self._ports[name] = CommandPort(self._host, target, Spend(), WatchedFiles())
         elif name not in self._ports and isinstance(target, PythonTarget):
-            self._ports[name] = FunctionPort(self._host, target.code, pickled, Spend(), role="target")
+            self._ports[name] = FunctionPort(
+                self._host, target.code, pickled, Spend(), "target", WatchedFiles()
+            )
         lease = await self._ports[name].acquire(request)
         self._lease, failure = (None, lease) if isinstance(lease, Failure) else (lease, None)
         return failure

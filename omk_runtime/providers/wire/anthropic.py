@@ -3,17 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from omk_runtime.core.ports import Reply, Stop, Usage
+from omk_runtime.core.ports import Reply, Usage
 from omk_runtime.plan.models import Message, Tool
-from omk_runtime.providers.wire import common
+from omk_runtime.providers.wire import common, endings
 from omk_runtime.providers.wire.common import Json, Unfinished, count
 
-_STOPS: dict[str, Stop] = {
-    "max_tokens": "truncated",
-    "model_context_window_exceeded": "truncated",
-    "pause_turn": "truncated",
-    "refusal": "refused",
-}
 _UNENFORCED = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
     *("minLength", "maxLength", "minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties"),
@@ -83,22 +77,31 @@ def decode(body: Json) -> Reply:
     reason, blocks = body.get("stop_reason") or "", body["content"]
     if reason == "schema_enforcement_failed":
         raise Unfinished("the server could not hold the reply to its schema")
-    stop = _STOPS.get(reason, "finished")
+    stop = endings.stop_of(reason)
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
     reasoning = "".join(block.get("thinking") or "" for block in blocks if block["type"] == "thinking")
     calls = [
-        common.tool_call(block.get("id"), block["name"], block.get("input"), at)
+        common.tool_call(block, "id", block["name"], block.get("input"), at)
         for at, block in enumerate(blocks)
         if block["type"] == "tool_use"
     ]
-    return common.reply(text, reasoning, stop, calls, blocks, _usage(body.get("usage")))
+    return common.reply(
+        text, reasoning, stop, calls, blocks, _usage(body.get("usage")), endings.unusual(reason)
+    )
 
 
 def _usage(usage: Any) -> Usage:
     if not isinstance(usage, dict):
         return Usage()
-    fresh = count(usage, "input_tokens")
-    read, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
+    # The tokens of a compaction are billed, and are left out of the totals.
+    steps = [each for each in usage.get("iterations") or () if each.get("type") == "compaction"]
+
+    def total(name: str) -> int | None:
+        own = count(usage, name)
+        return None if own is None and not steps else (own or 0) + sum(count(s, name) or 0 for s in steps)
+
+    fresh, read = total("input_tokens"), total("cache_read_input_tokens")
+    written = total("cache_creation_input_tokens")
     inputs = None if fresh is None else fresh + (read or 0) + (written or 0)
     thinking = count(usage, "output_tokens_details", "thinking_tokens")
-    return Usage(inputs, count(usage, "output_tokens"), read, written, thinking, common.reported_cost(usage))
+    return Usage(inputs, total("output_tokens"), read, written, thinking, common.reported_cost(usage))

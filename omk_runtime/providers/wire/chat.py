@@ -3,13 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from omk_runtime.core.ports import Reply, Stop
+from omk_runtime.core.ports import Reply
 from omk_runtime.plan.models import Message, Tool
-from omk_runtime.providers.wire import common
+from omk_runtime.providers.wire import common, endings
 from omk_runtime.providers.wire.common import Json, Unfinished
-
-_STOPS: dict[str, Stop] = {"length": "truncated", "model_length": "truncated", "content_filter": "refused"}
-_BROKEN = ("error", "insufficient_system_resource", "aborted", "abort")
 
 
 def encode(
@@ -47,21 +44,22 @@ def _turn(message: Message) -> Any:
 
 def decode(body: Json) -> Reply:
     choice = body["choices"][0]
-    reason = choice.get("finish_reason") or ""
-    if choice.get("error") or reason in _BROKEN:
-        raise Unfinished(choice.get("error") or f"the reply ended with `{reason}`")
-    stop = _STOPS.get(reason.partition(":")[0], "finished")
+    if choice.get("error"):
+        raise Unfinished(choice["error"])
+    # OpenRouter passes on the model's own reason, which says more than `error` or `stop`.
+    reasons = [choice.get("native_finish_reason") or "", choice.get("finish_reason") or ""]
+    stop = endings.stop_of(*reasons)
     message = choice["message"] if stop == "finished" else choice.get("message") or {}
     text = _text(message.get("content"))
     if refusal := _text(message.get("refusal")):
         text, stop = text or refusal, "refused"
     calls = [
-        common.tool_call(call.get("id"), call["function"]["name"], call["function"].get("arguments"), at)
+        common.tool_call(call, "id", call["function"]["name"], call["function"].get("arguments"), at)
         for at, call in enumerate(message.get("tool_calls") or ())
     ]
     reasoning = _text(message.get("reasoning") or message.get("reasoning_content"))
     usage = common.openai_usage(body.get("usage"), "prompt_tokens", "completion_tokens")
-    return common.reply(text, reasoning, stop, calls, message, usage)
+    return common.reply(text, reasoning, stop, calls, message, usage, endings.unusual(*reasons))
 
 
 def _text(content: Any) -> str:

@@ -7,14 +7,26 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from omk_runtime.core.ports import Reply, Stop, Usage
+from omk_runtime.core.ports import Reply, Stop, Usage, noting_empty
 from omk_runtime.plan.models import Message, Tool, ToolCall
 from omk_runtime.text import load_json
 
 Json = dict[str, Any]
 
-_OPENING = re.compile(r"\s*<(think|thinking)>")
+# Where a chat template supplied the opening tag, the closing one ends a line of thought. In prose that only
+# mentions it, a space, a quote or a bracket comes first, or a space and more words follow.
+_CLOSING = re.compile(
+    r"(?m)(?:^ *|(?<=[!-~\u3002\uff01\uff1f])(?<![\"'`(\[/]))</think>(?! +[a-z])|(?<=\w)</think>(?=\n\n)"
+)
+_OPENING = re.compile(r"\s*<(think|thinking|thought)>")
+
+MOST_USD = 1e6
+
+
+class Unbelievable(Exception):
+    """A figure in the reply cannot be right, and no total could hold it."""
 
 
 class Unfinished(Exception):
@@ -77,11 +89,13 @@ def as_text(data: Any) -> str:
     return data if isinstance(data, str) else msgspec.json.encode(canonical(data)).decode()
 
 
-def tool_call(call_id: object, name: object, arguments: Any, position: int) -> ToolCall:
+def tool_call(call: Json, id_field: str, name: object, arguments: Any, position: int) -> ToolCall:
+    """If the server gave the call no id, `call` gets one too, since it goes back beside its result."""
+    call[id_field] = call.get(id_field) or f"call_{position}"
     if isinstance(arguments, str):
         with suppress(ValueError):  # the model's own mistake, and so part of its answer
             arguments = load_json(arguments.strip() or "{}")
-    return ToolCall(str(call_id or f"call_{position}"), str(name), {} if arguments is None else arguments)
+    return ToolCall(str(call[id_field]), str(name), {} if arguments is None else arguments)
 
 
 def count(data: Any, *path: str) -> int | None:
@@ -96,6 +110,8 @@ def dollars(value: Any) -> float | None:
         usd = float(value)
     except (TypeError, ValueError, OverflowError):
         return None
+    if MOST_USD < usd < math.inf:
+        raise Unbelievable(f"the server reports a cost of ${usd:g} for one call")
     return usd if 0 <= usd < math.inf else None
 
 
@@ -129,11 +145,13 @@ def split_thinking(text: str) -> tuple[str, str] | None:
     if opening := _OPENING.match(text):
         thinking, _, answer = text[opening.end() :].partition(f"</{opening[1]}>")
         return thinking.strip(), answer.lstrip()
-    # The chat template may have supplied the opening tag. JSON or code that only quotes a tag is left whole.
-    thinking, closed, answer = text.partition("</think>")
-    if not closed or "<think>" in thinking or thinking.endswith(("`", '"', "'")):
+    closing = _CLOSING.search(text) if "</think>" in text else None
+    if closing is None:
         return None
-    return None if _inside_json_string(thinking) else (thinking.strip(), answer.lstrip())
+    thinking = text[: closing.start()]
+    if "<think>" in thinking or thinking.count("```") % 2 or _inside_json_string(thinking):
+        return None
+    return thinking.strip(), text[closing.end() :].lstrip()
 
 
 def _inside_json_string(text: str) -> bool:
@@ -142,11 +160,20 @@ def _inside_json_string(text: str) -> bool:
 
 
 def reply(
-    text: str, reasoning: str, stop: Stop, calls: Sequence[ToolCall], native: Any, usage: Usage
+    text: str,
+    reasoning: str,
+    stop: Stop,
+    calls: Sequence[ToolCall],
+    native: Any,
+    usage: Usage,
+    reason: str | None,
 ) -> Reply:
-    raw = None
+    raw = text
     if (not reasoning or _OPENING.match(text)) and (parts := split_thinking(text)):
-        raw, reasoning, text = text, reasoning or parts[0], parts[1]
+        reasoning, text = reasoning or parts[0], parts[1]
+    elif reasoning:  # the server split the thinking off, and left the blank line after it
+        text = text.lstrip()
+    found = Reply(text, stop, reasoning, None if raw == text else raw, usage=usage, reason=reason)
     if calls and stop == "finished":  # a call in a cut or refused turn must not run
-        return Reply(text, "tool-calls", reasoning, raw, tuple(calls), native, usage=usage)
-    return Reply(text, stop, reasoning, raw, usage=usage)
+        return replace(found, stop="tool-calls", tool_calls=tuple(calls), native=native)
+    return noting_empty(found)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from omk_runtime.core.ports import Reply, Stop
+from omk_runtime.core.ports import Reply
 from omk_runtime.plan.models import Message, Tool
-from omk_runtime.providers.wire import common
+from omk_runtime.providers.wire import common, endings
 from omk_runtime.providers.wire.common import Json, Unfinished
 
 
@@ -49,8 +49,9 @@ def decode(body: Json) -> Reply:
     parts = [part for item in final for part in item["content"]]
     text = "".join(part["text"] for part in parts if part["type"] == "output_text")
     refusals = [part["refusal"] for part in parts if part["type"] == "refusal"]
-    stop: Stop = "truncated" if status == "incomplete" else "finished"
-    if refusals or (body.get("incomplete_details") or {}).get("reason") == "content_filter":
+    reasons = [(body.get("incomplete_details") or {}).get("reason") or "", status]
+    stop = endings.stop_of(*reasons)
+    if refusals:
         text, stop = text or "".join(refusals), "refused"
     reasoning = "\n\n".join(
         part["text"]
@@ -59,9 +60,9 @@ def decode(body: Json) -> Reply:
         for part in item.get("content") or item.get("summary") or ()
     )
     calls = [
-        common.tool_call(item.get("call_id"), item["name"], item.get("arguments"), at)
+        common.tool_call(item, "call_id", item["name"], item.get("arguments"), at)
         for at, item in enumerate(items)
         if item["type"] == "function_call"
     ]
     usage = common.openai_usage(body.get("usage"), "input_tokens", "output_tokens")
-    return common.reply(text, reasoning, stop, calls, items, usage)
+    return common.reply(text, reasoning, stop, calls, items, usage, endings.unusual(*reasons))

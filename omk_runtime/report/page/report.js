@@ -6,6 +6,7 @@ function drawVerdict(view) {
   return el(
     "header.verdict",
     el(`h1.${TONES[view.label] ?? "plain"}`, view.label),
+    view.alerts.map((line) => el("p.meaning", sentence(line))),
     el("p.meaning", view.headline),
     el(
       "div.parts",
