@@ -123,14 +123,16 @@ class ModelPort:
     async def aclose(self) -> None:
         await self._endpoint.aclose()
 
-    def read(self, response: HttpResponse) -> Reply | Failure:
+    def read(self, request: bytes, response: HttpResponse) -> Reply | Failure:
         if not response.ok:
             return self._error(response, response.text)
         try:
             body = load_json(response.text)
             if body.get("error"):
                 return self._error(response, as_text(body["error"]))
-            return self._complete(self._decode(body), body, response)
+            reply = self._complete(self._decode(body), body, response)
+            dropped = dialects.dropped_input(self._model, request, reply.usage.input_tokens)
+            return Failure("rejected", dropped, billed=True) if dropped else reply
         except Unfinished as unfinished:
             return self._error(response, as_text(unfinished.error))
         except Unbelievable as error:
@@ -176,7 +178,7 @@ class ModelLease:
         response = await self.connection.send(self.request, self.headers)
         if isinstance(response, Failure):
             return response
-        outcome = self.port.read(response)
+        outcome = self.port.read(self.request, response)
         if response.ok:
             self.credential.unproven = False
         elif (

@@ -58,7 +58,7 @@ class BuiltIn(NamedTuple):
     headers: tuple[tuple[str, str], ...] = ()  # variable and header; each is sent if set
 
 
-BEARER = "authorization"
+BEARER, OLLAMA_PORT = "authorization", 11434
 BUILT_IN = {
     "openai": BuiltIn(
         "https://api.openai.com/v1",
@@ -156,7 +156,7 @@ def resolve(name: str, configs: Mapping[str, ProviderConfig]) -> Provider:
     check_url(url, "`base_url`" if config.base_url else built_in.url_env, (*key, "base_url"))
     server = known_server(url)
     # Ollama and DeepSeek ignore the newer name for the cap in silence, so the address outranks the name.
-    dialect = BUILT_IN.get("ollama" if urlsplit(url).port == 11434 else server or kind, built_in)
+    dialect = BUILT_IN.get("ollama" if urlsplit(url).port == OLLAMA_PORT else server or kind, built_in)
     protocol, azure = config.protocol or dialect.protocol, "azure" in (kind, server)
     version = os.environ.get("OPENAI_API_VERSION", "").strip() if kind == "azure" else ""
     config = replace(

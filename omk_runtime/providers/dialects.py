@@ -4,16 +4,20 @@ What a particular server needs besides is therefore added here, as the request i
 cannot follow at all is refused when the suite is sealed.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
 from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Model
-from omk_runtime.providers.config import known_server
+from omk_runtime.providers.config import OLLAMA_PORT, known_server
 from omk_runtime.providers.models import has_tools
 from omk_runtime.providers.wire.common import Json, as_text
+
+_LEAST_KEPT, _MOST_CHARACTERS = 1000, 7  # tokens; characters in an average token
 
 _ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
 _MANY = ("anyOf", "oneOf", "allOf", "prefixItems")
@@ -47,6 +51,19 @@ def adapter(model: Model, *, azure: bool) -> Callable[[bytes], bytes]:
         return msgspec.json.encode(body)
 
     return adapt
+
+
+def dropped_input(model: Model, request: bytes, input_tokens: int | None) -> str | None:
+    """Ollama cuts a prompt that is too long to half its window, and only its count of tokens tells."""
+    if not input_tokens or input_tokens < _LEAST_KEPT or len(request) < _MOST_CHARACTERS * input_tokens:
+        return None
+    if model.provider != "ollama" and urlsplit(model.base_url).port != OLLAMA_PORT:
+        return None
+    characters = len(re.sub(r"(\\.|\W)+", " ", request.decode()))  # a token may hold a whole run of these
+    if characters < _MOST_CHARACTERS * input_tokens:
+        return None
+    cause = f"Ollama read only {input_tokens:,} tokens of this input, and dropped the rest"
+    return f"{cause}. Shorten it, or raise OLLAMA_CONTEXT_LENGTH on the server."
 
 
 def check_schema(schema: Json, model: Model) -> None:

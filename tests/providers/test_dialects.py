@@ -126,3 +126,9 @@ def test_list_prices_know_regions_and_azure():
 def test_a_tier_that_the_suite_sets_is_not_reserved_at_the_dearest():
     open_, pinned = (seal_model("openai/m", p, {}, capped=True) for p in ({}, {"service_tier": "default"}))
     assert worst_case(open_, Price(2, 10), b"").usd == 2.5 * worst_case(pinned, Price(2, 10), b"").usd
+
+
+async def test_an_answer_to_an_input_that_ollama_cut_is_no_answer(serve, client):
+    ask = client("ollama/m", base_url=serve(lambda request: completion("a", prompt_tokens=2050)).url)
+    assert "OLLAMA_CONTEXT_LENGTH" in (await ask("some word " * 2100)).message
+    assert (await ask("some word " * 1000 + " -\n" * 9000)).text == "a"
