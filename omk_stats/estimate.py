@@ -8,6 +8,9 @@ from omk_stats.records import Record
 
 SMALLEST_P = 1e-300
 
+Figure = Literal["macro_f1", "precision", "recall", "f1"]  # of a classifier
+NO_CLASS = -1  # the prediction of an output that picks none. It is wrong, and costs no class its precision
+
 
 class Estimate(Record, frozen=True):
     """A value and its interval. None is unknown or, for an end of the interval, unbounded."""

@@ -87,15 +87,32 @@ def ratio_of_quantiles(control: Floats, treatment: Floats, clusters: Clusters, q
     return _relative(_quantile(control, q), _quantile(treatment, q), int(units.max()) + 1, z)
 
 
-def corpus_change(change: float, without_each: Floats) -> ScoreTest:
-    """The change in a figure from 0 to 1 that is no mean, such as macro-F1, by its jackknife pseudo-values.
+def corpus(value: float, without_each: Floats) -> ScoreTest:
+    """A figure from 0 to 1 that is no mean, such as macro-F1, by its jackknife pseudo-values (Tukey 1958).
 
-    `without_each` holds the same change with each unit left out in turn.
+    `without_each` holds the same figure with each unit left out in turn.
     """
-    n = len(without_each)
-    values = change + (n - 1) * (without_each.mean() - without_each)
-    swing = max(1.0, float(np.abs(values).max()))
-    return mean(values, np.arange(n), (-swing, swing))._replace(least=-1.0, most=1.0)
+    values = _pseudo_values(value, without_each)
+    limits = min(0.0, float(values.min())), max(1.0, float(values.max()))
+    return mean(values, np.arange(len(values)), limits)._replace(estimate=value, least=0.0, most=1.0)
+
+
+def corpus_change(change: float, without_each: Floats, swing: float = 1.0) -> ScoreTest:
+    """The change in such a figure. `without_each` holds the same change with each unit left out in turn.
+
+    An unseen unit may move by `swing`, or by as much as any that was seen.
+    """
+    values = _pseudo_values(change, without_each)
+    swing = max(swing, float(np.abs(values).max()))
+    return mean(values, np.arange(len(values)), (-swing, swing))._replace(
+        estimate=change, least=-1.0, most=1.0
+    )
+
+
+def _pseudo_values(value: float, without_each: Floats) -> Floats:
+    """Rounded, so that units which are alike are counted together."""
+    values: Floats = value + (len(without_each) - 1) * (without_each.mean() - without_each)
+    return values.round(9)
 
 
 class Unpaired(NamedTuple):
