@@ -17,7 +17,10 @@ def _doc(text: str, **limits: Any) -> Meta:
 
 
 class Conflict(ValueError):
-    """A choice that the metrics or the other choices rule out. `key` is its path within the block."""
+    """A choice that the metrics or the other choices rule out.
+
+    `key` is its path within the block or, if it starts with `metrics`, within the suite.
+    """
 
     def __init__(self, key: tuple[str | int, ...], cause: str, fix: str) -> None:
         super().__init__(f"decision.{'.'.join(map(str, key))}: {cause}; {fix}")

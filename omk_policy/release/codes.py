@@ -53,6 +53,7 @@ Reason = Literal[
     "prohibition-broken",
     "watched-metric-fell",
     "slice-fell",
+    "class-recall-fell",
     # What holds a gain back
     "guardrail-not-shown",
     "unnamed-slice-fell",

@@ -1,54 +1,26 @@
 """From each output's value to a metric's figures: a target's own, and a treatment's change.
 
-A reading that is missing is never guessed. Each value comes with the least and the most that it could be,
-and a figure that must be shown is taken at whichever is worse for the claim.
+Where readings are missing, a figure that must be shown takes them at whichever end is worse for the claim.
 """
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
+from omk_policy.release import classes
 from omk_policy.release.metrics import Metric
 from omk_policy.release.policy import Policy
 from omk_policy.release.results import Change, Measured, Stop
 from omk_policy.release.rules import Rule
+from omk_policy.release.values import Values
 from omk_stats import estimators, spending
 from omk_stats.estimate import Test, critical_value, finite, p_value
-from omk_stats.estimators import Clusters
 from omk_stats.score_test import Floats
 
 SMALL_FALL = 0.05  # of a metric's range
 NOISE = 9  # decimals past which two means of the same values may differ
-
-
-class Values(NamedTuple):
-    """One target's values of one metric. Each row is a sample or, for a quantile, an output."""
-
-    rows: NDArray[np.intp]  # their numbers, rising
-    samples: NDArray[np.intp]  # the position of each row's sample
-    clusters: Clusters
-    seen: Floats  # NaN where it was not observed
-    least: Floats
-    most: Floats
-
-    def only(self, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> "Values":
-        return Values(*(each[chosen] for each in self))  # type: ignore[arg-type]
-
-    def observed(self) -> "Values":
-        return self.only(~np.isnan(self.seen))
-
-    def is_complete(self) -> bool:
-        return bool((self.least == self.most).all() and not np.isnan(self.seen).any())
-
-    def failed(self, metric: Metric, *, possibly: bool = False) -> NDArray[np.intp]:
-        """The samples that fall short of a full pass: for certain, or if all that is missing failed."""
-        if metric.sign > 0:
-            return self.samples[(self.least if possibly else self.most) < 1]
-        return self.samples[(self.most if possibly else self.least) > 0]
 
 
 def critical(policy: Policy, level: float, stop: Stop | None) -> float:
@@ -60,23 +32,25 @@ def critical(policy: Policy, level: float, stop: Stop | None) -> float:
 
 def value_of(metric: Metric, values: Values) -> float | None:
     seen = values.observed()
-    return finite(_own_test(metric, seen.seen, seen.clusters).estimate) if len(seen.rows) else None
+    return finite(_own_test(metric, seen, seen.seen).estimate) if len(seen.rows) else None
 
 
 def measure(metric: Metric, values: Values, z: float) -> Measured:
     seen = values.observed()
     found = Measured(None, None, None, 0)
     if len(seen.rows):
-        test = _own_test(metric, seen.seen, seen.clusters)
+        test = _own_test(metric, seen, seen.seen)
         found = Measured(finite(test.estimate), *_interval(test, z), test.units)
-    if metric.unit == "%" and metric.even is None:
+    if metric.has_failures:
         found = replace(found, failures=len(values.failed(metric)))
+    if metric.figure and metric.source == metric.name:
+        found = replace(found, confusion=classes.confusion(metric, values))
     if values.is_complete():
         return found
     unknown = np.isnan(values.seen)
     if metric.range:
         unknown = (values.most - values.least) / (metric.range[1] - metric.range[0])
-    least, most = (_own_test(metric, end, values.clusters).estimate for end in (values.least, values.most))
+    least, most = (_own_test(metric, values, end).estimate for end in (values.least, values.most))
     return replace(
         found,
         missing=round(float(unknown.mean()), 6),
@@ -89,11 +63,9 @@ def compare(
     policy: Policy, rule: Rule, control: Values, treatment: Values, stop: Stop | None, *, worst_case: bool
 ) -> Change:
     """With `worst_case`, each end of the interval takes the missing readings at their worst for that end."""
-    metric, z = policy.metrics[rule.metric], critical(policy, rule.level, stop)
+    metric, z = policy.metric_of(rule), critical(policy, rule.level, stop)
     whole = control.is_complete() and treatment.is_complete()
-    tested = _change_test(
-        metric, paired=policy.design == "paired", whole_range=bool(rule.margin) or not whole
-    )
+    tested = change_test(metric, paired=policy.design == "paired", whole_range=bool(rule.margin) or not whole)
     old, new = _lined_up(control.observed(), treatment.observed(), policy)
     if not (len(old.rows) and len(new.rows)):
         return Change(rule.role, None, None, None, 0, 2 * rule.level, relative=metric.relative)
@@ -106,7 +78,7 @@ def compare(
         at_margin, at_small = (metric.sign * test.z(-metric.sign * x) for x in (margin, max(margin, small)))
         found = replace(found, z=_bounded(at_margin), z_small_fall=_bounded(at_small))
     found = _with_counts(found, metric, *_paired(old, new))
-    if metric.quantile is not None and found.low is not None and found.high is not None:
+    if (metric.figure or metric.quantile is not None) and found.low is not None and found.high is not None:
         found = replace(found, sd=finite((found.high - found.low) / (2 * z) * math.sqrt(found.units)))
     if whole or not worst_case:
         return found
@@ -140,20 +112,24 @@ def swing_of(metric: Metric, changes: Floats, *, whole_range: bool) -> float | N
     )
 
 
-def _own_test(metric: Metric, values: Floats, clusters: Clusters) -> Test:
+def _own_test(metric: Metric, arm: Values, values: Floats) -> Test:
+    if metric.figure:
+        return classes.own_test(metric, arm, values)
     if metric.quantile is not None:
-        return estimators.quantile(values, clusters, metric.quantile)
-    test = estimators.mean(values, clusters, metric.range)
+        return estimators.quantile(values, arm.clusters, metric.quantile)
+    test = estimators.mean(values, arm.clusters, metric.range)
     return test._replace(least=0.0) if metric.relative else test
 
 
-def _change_test(
+def change_test(
     metric: Metric, *, paired: bool, whole_range: bool
 ) -> Callable[[Values, Floats, Values, Floats], Test]:
     def test(control: Values, old: Floats, treatment: Values, new: Floats) -> Test:
         if not paired:
-            arms = _own_test(metric, old, control.clusters), _own_test(metric, new, treatment.clusters)
+            arms = _own_test(metric, control, old), _own_test(metric, treatment, new)
             return estimators.Unpaired(*arms, metric.relative)
+        if metric.figure:
+            return classes.change_test(metric, control, old, treatment, new)
         if metric.quantile is not None:
             return estimators.ratio_of_quantiles(old, new, control.clusters, metric.quantile)
         if metric.relative:
@@ -179,6 +155,8 @@ def _paired(control: Values, treatment: Values) -> tuple[Values, Values]:
 def _with_counts(change: Change, metric: Metric, control: Values, treatment: Values) -> Change:
     if not len(control.rows):
         return change
+    if metric.figure:
+        control, treatment = classes.rows_concerned(metric, control, treatment)
     changes = treatment.seen - control.seen
     units = np.unique(control.clusters, return_inverse=True)[1]
     gains = metric.sign * np.round(np.bincount(units, changes), NOISE)

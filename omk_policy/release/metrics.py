@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from omk_stats.estimate import Figure
 from omk_stats.records import Record
 
 
@@ -25,6 +26,12 @@ class Metric(Record, frozen=True):
     even: float | None = None  # it compares two outputs, and this is the control's value against itself
     prohibition: bool = False  # it passes where something is absent
     pooled: bool = False  # samples bring their own checks to it, so one failure says nothing of another
+    passes: tuple[Literal["all", "any"], int] | None = None  # it is the chance that so many trials pass
+    # Of a classifier. `source` is then the first metric that reads the same predictions.
+    figure: Figure | None = None
+    classes: tuple[str, ...] = ()
+    class_units: tuple[int, ...] = ()  # the units that each class has
+    label: str | None = None  # the class that the figure is about
 
     @property
     def sign(self) -> int:
@@ -40,6 +47,11 @@ class Metric(Record, frozen=True):
         return most - least if self.even is None else max(most - self.even, self.even - least)
 
     @property
+    def has_failures(self) -> bool:
+        """Whether each sample either passes it in full or falls short."""
+        return self.unit == "%" and self.even is None and self.figure is None
+
+    @property
     def leaves(self) -> frozenset[str]:
         """The metrics whose readings it rests on."""
         return frozenset(self.parts or (self.name,))
@@ -52,6 +64,9 @@ class Slice(Record, frozen=True):
     value: str
     named: bool  # by the suite. Any other column might only record how the control did
     units: int = 0
+    is_class: bool = (
+        False  # `column` is a classification metric, and the recall of `value` is what is watched
+    )
 
     def __str__(self) -> str:
         return f"{self.column}={self.value or '(empty)'}"

@@ -101,6 +101,13 @@ class Policy(Record, frozen=True):
     def primary(self) -> Metric:
         return self.metrics[self.primary_rule.metric]
 
+    def metric_of(self, rule: Rule) -> Metric:
+        """What the rule reads. For a classifier's class, that is its recall."""
+        metric = self.metrics[rule.metric]
+        if rule.slice and rule.slice.is_class:
+            return replace(metric, figure="recall", label=rule.slice.value)
+        return metric
+
     @property
     def primary_rule(self) -> Rule:
         return next(rule for rule in self.rules.values() if rule.role == "primary")
@@ -112,7 +119,7 @@ def seal(choices: Choices, experiment: Experiment) -> Policy:
     guarded, written = choices.standard == "guarded", choices.gates
     metrics = {each.name: each for each in experiment.metrics}
     rules = _rules(choices, metrics, experiment) if guarded else _reference_rules(choices, metrics)
-    slices = experiment.slices if guarded and experiment.treatments else ()
+    slices = roles.of_slices(rules, metrics, experiment.slices) if guarded and experiment.treatments else []
     rules, sliced = roles.with_levels(rules, slices, choices.alpha / 2, experiment.treatments)
     primary, power = next(iter(rules.values())), None
     fewest = written.minimum_comparison_units or FEWEST_UNITS

@@ -22,6 +22,8 @@ class Measured(Record, frozen=True):
     missing: float = 0.0  # their share
     bounds: tuple[float, float] | None = None  # the least and the most that `value` could be with them
     possible_failures: int | None = None
+    # Of a classifier, under its first metric: outputs by their sample's class, and then by what they picked.
+    confusion: dict[str, dict[str, int]] | None = None
 
 
 class Change(Record, frozen=True):
@@ -48,7 +50,7 @@ class Change(Record, frozen=True):
 
 
 class SliceChange(Record, frozen=True):
-    """The primary, on the samples that have one value in one column."""
+    """The primary, on the samples that have one value in one column; or the recall of one class."""
 
     column: str
     value: str

@@ -5,7 +5,7 @@ shown to fall. A shown metric decides nothing.
 """
 
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from msgspec.structs import replace
@@ -113,28 +113,52 @@ def with_default_limits(rules: dict[str, Rule], metrics: Metrics) -> dict[str, R
     return {name: held(rule, metrics[name]) for name, rule in rules.items()}
 
 
+def of_slices(rules: dict[str, Rule], metrics: Metrics, slices: Sequence[Slice]) -> list[Rule]:
+    """The primary is watched in each slice, and then each classifier's recall of each class."""
+    primary = next(iter(rules.values()))
+    found = [Rule(primary.metric, "watched", margin=primary.margin, slice=each) for each in slices]
+    classifiers: dict[str, list[tuple[Metric, Rule]]] = {}
+    for name, rule in rules.items():
+        if metrics[name].figure:
+            classifiers.setdefault(metrics[name].source, []).append((metrics[name], rule))
+    for own in classifiers.values():
+        if any(rule.role != "shown" for _, rule in own):
+            found += _of_classes(own)
+    return [
+        replace(rule, role="shown", margin=None) if rule.slice and rule.slice.units < FEWEST_TESTED else rule
+        for rule in found
+    ]
+
+
+def _of_classes(own: Sequence[tuple[Metric, Rule]]) -> Iterator[Rule]:
+    """A class inherits the margins that cover it. If its recall is a metric, that has the rule."""
+    first = own[0][0]
+    for label, units in zip(first.classes, first.class_units, strict=True):
+        if units and not any((metric.figure, metric.label) == ("recall", label) for metric, _ in own):
+            margins = [rule.margin for metric, rule in own if rule.margin and metric.label in (None, label)]
+            where = Slice(first.name, label, named=True, units=units, is_class=True)
+            yield Rule(first.name, "watched", margin=max(margins, default=None), slice=where)
+
+
 def with_levels(
-    rules: dict[str, Rule], slices: Sequence[Slice], level: float, treatments: int
+    rules: dict[str, Rule], slices: Sequence[Rule], level: float, treatments: int
 ) -> tuple[dict[str, Rule], tuple[Rule, ...]]:
-    """Share the one-sided error rate among the rules, and watch the primary in each slice.
+    """Share the one-sided error rate among the rules of the metrics and those of the slices.
 
     The primary and the guardrails must all pass, so only the treatments share their level (Berger,
     Technometrics 24, 1982). Any one alarm stops a treatment, so the watched metrics share theirs. If there
     are slices too, each of the two groups gets half.
     """
-    primary = next(iter(rules.values()))
     watched = sum(rule.role == "watched" for rule in rules.values())
-    tested = sum(each.units >= FEWEST_TESTED for each in slices)
+    tested = sum(rule.role == "watched" for rule in slices)
     share = level / 2 if watched and tested else level
 
     def leveled(rule: Rule) -> Rule:
         sharing = {"watched": watched * level / share, "shown": 1}.get(rule.role, max(treatments, 1))
         return replace(rule, level=level / sharing)
 
-    def sliced(each: Slice) -> Rule:
-        if each.units < FEWEST_TESTED:
-            return Rule(primary.metric, "shown", level, slice=each)
-        return Rule(primary.metric, "watched", share / tested, primary.margin, slice=each)
+    def sliced(rule: Rule) -> Rule:
+        return replace(rule, level=share / tested if rule.role == "watched" else level)
 
     return {name: leveled(rule) for name, rule in rules.items()}, tuple(map(sliced, slices))
 
@@ -169,7 +193,7 @@ def _guardrail_rule(guardrail: Guardrail, metric: Metric) -> Rule:
         raise Conflict(
             key, "this asks for nothing", "give it `margin`, `at_least`, `at_most` or `max_failures`"
         )
-    if guardrail.max_failures is not None and (metric.unit != "%" or metric.even is not None):
+    if guardrail.max_failures is not None and not metric.has_failures:
         cause = f"`{metric.name}` is not passed or failed"
         raise Conflict((*key, "max_failures"), cause, "write `at_least` or `at_most`")
     margin = None if guardrail.margin is None else read_change(guardrail.margin, metric, (*key, "margin"))
@@ -212,9 +236,9 @@ def _watched_rule(metric: Metric, written: Sequence[tuple[Metric, Rule]]) -> Rul
 
 
 def _alone(metric: Metric) -> bool:
-    return len(metric.leaves) == 1
+    return len(metric.leaves) == 1 and not metric.passes
 
 
-def _readings(metric: Metric) -> tuple[frozenset[str], str]:
+def _readings(metric: Metric) -> tuple[frozenset[str], str, object]:
     """Equal for two names of the same readings, as for `assertions` in a suite that has only one."""
-    return metric.leaves, "" if _alone(metric) else metric.kind
+    return metric.leaves, "" if _alone(metric) else metric.kind, metric.passes

@@ -169,9 +169,11 @@ def _harms(
                 yield Cause("guardrail-broken", name)
         elif checks.alarms(rule, metric, change):
             yield Cause("watched-metric-fell", name)
-    yield from (
-        Cause("slice-fell", policy.primary.name, at) for at in _fallen(policy, comparison, named=True)
-    )
+    for at in _fallen(policy, comparison, named=True):
+        rule = policy.slices[at]
+        yield Cause(
+            "class-recall-fell" if rule.slice and rule.slice.is_class else "slice-fell", rule.metric, at
+        )
 
 
 def is_guarded(policy: Policy, rule: Rule) -> bool:
@@ -194,7 +196,11 @@ def _newly_broken(metric: Metric, control: Measured, change: Change) -> bool:
 
 def _fallen(policy: Policy, comparison: Comparison, *, named: bool) -> Iterator[int]:
     for at, (rule, each) in enumerate(zip(policy.slices, comparison.slices, strict=True)):
-        if rule.slice and rule.slice.named == named and checks.alarms(rule, policy.primary, each.change):
+        if (
+            rule.slice
+            and rule.slice.named == named
+            and checks.alarms(rule, policy.metric_of(rule), each.change)
+        ):
             yield at
 
 

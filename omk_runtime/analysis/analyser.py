@@ -4,14 +4,13 @@ So each output is measured alone as it comes, and its values are kept under its 
 are then worked out from those, in that order.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 import numpy as np
 from msgspec.structs import replace
 
 from omk_policy.release import Metric, Policy, estimates
-from omk_policy.release.estimates import Values
 from omk_policy.release.policy import SIDE_BY_SIDE
 from omk_policy.release.results import (
     Analysis,
@@ -24,6 +23,7 @@ from omk_policy.release.results import (
     Stop,
 )
 from omk_policy.release.rules import FEWEST_TESTED
+from omk_policy.release.values import Values
 from omk_runtime.analysis import judges, ratings, reference
 from omk_runtime.analysis.coverage import ReadingCounts, planned_readings
 from omk_runtime.analysis.metric_values import MetricValues, fingerprint_of
@@ -77,7 +77,7 @@ class Analyser:
                 }
                 scored = scored._replace(scores=scored.scores._replace(errors=errors))
         self._scores[target][output] = scored.scores
-        self._columns.add(target, output, self._measurer.values(scored))
+        self._columns.add(target, output, self._measurer.values(scored), self._measurer.predictions(scored))
         for table, error in scored.scores.errors.items():
             message = f"{_name(graded)}: {error}"
             self._errors[table] = min(message, self._errors.get(table, message))  # the same in any order
@@ -243,27 +243,37 @@ class Analyser:
             ties=counts.ties,
             p_value=found.p_value,
             metrics=changes,
-            slices=self._slices(primary[design.targets[0]], primary[treatment], stop),
+            slices=tuple(self._slices(treatment, primary, stop)),
             tail=tail,
             ratings=correction,
             side_by_side=beside,
         )
 
-    def _slices(self, control: Values, treatment: Values, stop: Stop | None) -> tuple[SliceChange, ...]:
-        policy, samples, found = self._policy, self._design.samples, []
+    def _slices(
+        self, treatment: str, primary: Mapping[str, Values], stop: Stop | None
+    ) -> Iterator[SliceChange]:
+        policy, design = self._policy, self._design
         positions: list[list[int]] = [[] for _ in policy.slices]
-        for position, sample in enumerate(samples if positions else ()):
+        for position, sample in enumerate(design.samples if positions else ()):
             for at in sample.slices:
                 positions[at].append(position)
+        values = {policy.primary.name: primary}
         for rule, chosen in zip(policy.slices, positions, strict=True):
             assert rule.slice
-            old, new = (each.only(np.isin(each.samples, chosen)) for each in (control, treatment))
+            metric = policy.metric_of(rule)
+            if metric.name not in values:
+                values[metric.name] = self._columns.of(metric)
+            arms = values[metric.name][design.targets[0]], values[metric.name][treatment]
+            if rule.slice.is_class:
+                place = metric.classes.index(rule.slice.value)
+                old, new = (each.only(np.flatnonzero(each.truth == place)) for each in arms)
+            else:
+                old, new = (each.only(np.isin(each.samples, chosen)) for each in arms)
             change = estimates.compare(policy, rule, old, new, stop, worst_case=False)
             if change.units < FEWEST_TESTED:
                 change = replace(change, role="shown")
-            values = (estimates.value_of(policy.primary, each) for each in (old, new))
-            found.append(SliceChange(rule.slice.column, rule.slice.value, next(values), next(values), change))
-        return tuple(found)
+            own = estimates.value_of(metric, old), estimates.value_of(metric, new)
+            yield SliceChange(rule.slice.column, rule.slice.value, *own, change)
 
     def _evidence(
         self, ending: Ending, arms: Mapping[str, Arm]

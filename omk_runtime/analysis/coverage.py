@@ -57,4 +57,7 @@ def planned_readings(design: Design, target: str, schemes: Iterable[Scheme]) -> 
     """Of one output for each of `schemes`."""
     by_judges = len(design.judges) * design.repeats
     preferences = 2 * by_judges if design.side_by_side and target != design.targets[0] else 0
-    return sum(len(each.criteria) + len(each.dimensions) * by_judges + preferences for each in schemes)
+    return sum(
+        len(each.criteria) + len(each.measurements) + len(each.dimensions) * by_judges + preferences
+        for each in schemes
+    )

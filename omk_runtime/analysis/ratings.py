@@ -11,9 +11,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from omk_policy.release import Policy, Rule
-from omk_policy.release.estimates import Values, change_of, critical, swing_of
+from omk_policy.release.estimates import change_of, critical, swing_of
 from omk_policy.release.policy import RUBRIC, rated_metrics
 from omk_policy.release.results import Change, Correction
+from omk_policy.release.values import Values
 from omk_runtime.analysis.metric_values import MetricValues
 from omk_runtime.metrics.scores import HIGHEST, LOWEST
 from omk_runtime.plan.design import Design, SampleEntry

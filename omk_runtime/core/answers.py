@@ -26,6 +26,9 @@ class StoredAnswers(NamedTuple):
     def is_final(self, answer: Answer) -> bool:
         return isinstance(answer.outcome, Reply) or not self.live
 
+    def holds(self, key: str, call: Call) -> bool:
+        return self.find(key, call)[0] is not None
+
     def find(self, key: str, call: Call) -> tuple[Answer | None, bool]:
         """The best stored answer, which may not be final, and whether it is this run's own."""
         own = self.own(key)

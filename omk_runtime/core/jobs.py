@@ -12,8 +12,8 @@ from omk_runtime.core.ports import Call, Failure, Reply
 from omk_runtime.core.records import Answer, Coordinate, Delivery
 from omk_runtime.core.supervisor import UNFINISHED, Block, Supervisor
 from omk_runtime.core.tally import most_of, use_of
-from omk_runtime.core.work import Grading, Output, Producer, Question, Script, SlowCheck
-from omk_runtime.metrics.readings import Fault, Graded, Reading, Unobserved
+from omk_runtime.core.work import STAND_IN, Grading, Output, Producer, Question, Script, SlowCheck
+from omk_runtime.metrics.readings import Fault, Graded, Observed, Reading, Unobserved
 from omk_runtime.metrics.side_by_side import planned
 from omk_runtime.plan.design import Design, Scheme
 from omk_runtime.plan.samples import Sample
@@ -59,12 +59,16 @@ class Job:
         """Each call that can be known now, with its stored reply. `guess` stands in for an output."""
         keys = CallKeys(self._root)
         output = yield from self._planned_output(stored_answers, guess, keys)
-        asked = [(each, False) for each in self._grader.ask(self._sample, output)]
+        try:
+            found = self._grader.ask(self._sample, output)
+        except SlowCheck:
+            found = self._grader.ask(self._sample, replace(output, stop=STAND_IN))
+        asked = [(each, False) for each in found if isinstance(each, Question)]
         if control := self._control:
             theirs = _returned(control._planned_output(stored_answers, guess, CallKeys(control._root)))
             asked += [(each, True) for each in self._grader.compare(self._sample, theirs, output)]
         for question, compares in asked:
-            stored, _ = stored_answers.find(keys.name(question.call, question.repeat), question.call)
+            stored, _ = stored_answers.find(_key_of(question, keys, stored_answers), question.call)
             replied = stored and isinstance(stored.outcome, Reply)
             yield PlannedCall(question.call, stored if replied else None, evaluates=True, compares=compares)
 
@@ -81,7 +85,7 @@ class Job:
                 key = keys.name(step) if isinstance(step, Call) else key
             else:
                 yield PlannedCall(step, None, evaluates=False)
-                step = guess(step)
+                step = replace(guess(step), stop=STAND_IN)
         return step
 
     def was_opened(self, stored_answers: StoredAnswers) -> bool:
@@ -135,16 +139,18 @@ class Job:
     async def _grade(
         self, supervisor: Supervisor, block: Block, keys: CallKeys, output: Output
     ) -> list[Reading]:
-        readings = []
+        def examine() -> list[Question | Reading]:
+            return [*self._grader.check(self._sample, output), *self._grader.ask(self._sample, output)]
+
         try:
-            checked = self._grader.check(self._sample, output)
+            found = examine()
         except SlowCheck:
-            check = partial(self._grader.check, self._sample, output)
-            checked = await trio.to_thread.run_sync(check, limiter=supervisor.slow_checks)
-        if checked:
+            found = await trio.to_thread.run_sync(examine, limiter=supervisor.slow_checks)
+        readings = [each for each in found if isinstance(each, Reading)]
+        if readings:
             source = fingerprint((output.text, output.stop, output.trace))
-            readings = [Reading(each.evaluator, each.result, source=source) for each in checked]
-        if questions := self._grader.ask(self._sample, output):
+            readings = [Reading(each.evaluator, each.result, source=source) for each in readings]
+        if questions := [each for each in found if isinstance(each, Question)]:
             readings += await self._ask(supervisor, block, keys, questions)
         return sorted(readings, key=_place)
 
@@ -166,20 +172,49 @@ class Job:
     async def _ask(
         self, supervisor: Supervisor, block: Block, keys: CallKeys, questions: Sequence[Question]
     ) -> list[Reading]:
-        readings = []
+        readings: list[Reading] = []
 
         async def ask(question: Question, key: str) -> None:
             evaluator, judge, repeat = question[:3]
             at = Coordinate(self.at.target, self.at.sample, self.at.trial, 0, evaluator, judge, repeat)
-            outcome = (await supervisor.answer(at, key, question.call, block)).outcome
-            if isinstance(outcome, Reply):
-                result, source = question.read(outcome), fingerprint((outcome.text, outcome.stop))
-            else:
-                result, source = _unobserved(outcome, question.failure), ""
+            result, source = await _settle(question, supervisor, at, key, block)
             readings.append(Reading(evaluator, result, judge, repeat, source))
 
-        await together([partial(ask, each, keys.name(each.call, each.repeat)) for each in questions])
+        stored_answers = supervisor.stored_answers
+        await together([partial(ask, each, _key_of(each, keys, stored_answers)) for each in questions])
         return readings
+
+
+async def _settle(
+    question: Question, supervisor: Supervisor, at: Coordinate, key: str, block: Block
+) -> tuple[Observed | Unobserved, str]:
+    """The reading and its source. A reply that is invalid is asked for once more."""
+    result, source = _read(question, (await supervisor.answer(at, key, question.call, block)).outcome)
+    if question.again is None or isinstance(result, Observed) or result.status != "invalid":
+        return result, source
+    call = question.again()
+    key = CallKeys(key).name(call)
+    if not (supervisor.stored_answers.live or supervisor.stored_answers.holds(key, call)):
+        return result, source  # as in a recording of omk 0.1.0
+    outcome = (await supervisor.answer(at, key, call, block, optional=True)).outcome
+    refused = isinstance(outcome, Failure) and outcome.cause == "rejected"
+    return (result, source) if refused else _read(question, outcome)
+
+
+def _key_of(question: Question, keys: CallKeys, stored_answers: StoredAnswers) -> str:
+    """A replay that lacks the answer to today's call may hold that to the call which omk 0.1.0 made."""
+    key = keys.name(question.call, question.repeat)
+    if stored_answers.live or question.earlier is None:
+        return key
+    call = question.earlier()
+    earlier = keys.name(call, question.repeat)
+    return earlier if stored_answers.holds(earlier, call) and not stored_answers.holds(key, call) else key
+
+
+def _read(question: Question, outcome: Reply | Failure) -> tuple[Observed | Unobserved, str]:
+    if isinstance(outcome, Failure):
+        return _unobserved(outcome, question.failure), ""
+    return question.read(outcome), fingerprint((outcome.text, outcome.stop))
 
 
 async def together(tasks: Sequence[Callable[[], Awaitable[None]]]) -> None:
@@ -222,7 +257,8 @@ def _unobserved(failure: Failure, reason: str) -> Unobserved:
 
 def _lost(design: Design, scheme: Scheme, result: Unobserved) -> list[Reading]:
     """Every reading of an output that never came."""
-    return [Reading(criterion.id, result) for criterion in scheme.criteria] + [
+    names = [each.id for each in scheme.criteria] + [each.metric for each in scheme.measurements]
+    return [Reading(name, result) for name in names] + [
         Reading(dimension.id, result, judge, repeat)
         for dimension in scheme.dimensions
         for judge in design.judges

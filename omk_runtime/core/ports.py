@@ -5,6 +5,7 @@ from typing import Any, Literal, Protocol, Self
 from msgspec.structs import replace
 
 from omk_runtime.plan.models import ToolCall
+from omk_runtime.plan.samples import Passage
 from omk_stats.records import Record
 
 Stop = Literal["finished", "truncated", "refused", "empty", "bad-tool-call", "tool-calls"]
@@ -75,6 +76,7 @@ class Reply(Record, frozen=True, tag="reply", tag_field="kind"):
     trace: Trace | None = None  # as a code target reports it
     usage: Usage = Usage()
     latency_ms: float | None = None  # set by Core
+    retrieved: tuple[Passage, ...] | None = None  # as a code target or an app reports it
     reason: str | None = None  # why it ended, in the server's words, where those are not the usual ones
 
 

@@ -71,8 +71,13 @@ class Supervisor:
         self.slow_checks = trio.CapacityLimiter(1)
         self._ports, self._settings, self._tally = ports, settings, tally
 
-    async def answer(self, at: Coordinate, key: str, call: Call, block: Block) -> Answer:
-        """The final answer to one call, recorded. A halt ends it with a `cancelled` outcome."""
+    async def answer(
+        self, at: Coordinate, key: str, call: Call, block: Block, *, optional: bool = False
+    ) -> Answer:
+        """The final answer to one call, recorded. A halt ends it with a `cancelled` outcome.
+
+        The run can do without an `optional` call, so a server that refuses all such calls does not stop it.
+        """
         stored, own = self.stored_answers.find(key, call)
         if stored and self.stored_answers.is_final(stored):
             answer = stored
@@ -81,7 +86,7 @@ class Supervisor:
         elif block.hold.refused:
             answer = await self._record(Answer(at, key, self._censored(), stored.faults if stored else ()))
         elif self.stored_answers.live:
-            answer = await self._retry(at, key, call, block, stored)
+            answer = await self._retry(at, key, call, block, stored, optional)
         else:
             answer = await self._record(Answer(at, key, Failure("unrecorded", "no stored answer matches")))
         if isinstance(answer.outcome, Reply):
@@ -96,7 +101,7 @@ class Supervisor:
         return answer
 
     async def _retry(
-        self, at: Coordinate, key: str, call: Call, block: Block, earlier: Answer | None
+        self, at: Coordinate, key: str, call: Call, block: Block, earlier: Answer | None, optional: bool
     ) -> Answer:
         """`earlier` is how this call failed in another pass. If it fails so again, that stops no run."""
         port = self._ports[call.port]
@@ -108,6 +113,8 @@ class Supervisor:
         while delay_s is not None:
             attempt = await self._attempt(at, call, block, limiter, delay_s)
             outcome = attempt.outcome or self._cut_off()
+            if optional and isinstance(outcome, Failure) and outcome.cause in ("fatal", "denied"):
+                outcome = replace(outcome, cause="rejected")
             if isinstance(outcome, Reply):
                 limiter.replied()
                 self.denials.replied(call.port)

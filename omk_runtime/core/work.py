@@ -5,8 +5,12 @@ from typing import NamedTuple, Protocol
 
 from omk_runtime.core.ports import Call, Reply, Trace
 from omk_runtime.metrics.readings import Observed, Reading, Unobserved
-from omk_runtime.plan.samples import Sample
+from omk_runtime.plan.samples import Passage, Sample
 from omk_stats.records import Record
+
+STAND_IN = (
+    "stand-in"  # the `stop` of an output that is made up, to plan the calls that will grade the real one
+)
 
 
 class Output(Record, frozen=True):
@@ -17,6 +21,7 @@ class Output(Record, frozen=True):
     trace: Trace | None = None
     cost_usd: float | None = None  # Core fills in both. The cost is there only if every call reported it
     latency_ms: float | None = None
+    retrieved: tuple[Passage, ...] | None = None  # in the order of their ranks
 
 
 Script = Generator[Call, Reply, Output]
@@ -37,6 +42,8 @@ class Question(NamedTuple):
     call: Call
     read: Callable[[Reply], Observed | Unobserved]
     failure: str  # the reason code if the call fails
+    again: Callable[[], Call] | None = None  # gives the call to make, once, if the reply is invalid
+    earlier: Callable[[], Call] | None = None  # gives the call as omk 0.1.0 made it, where that differs
 
 
 class SlowCheck(Exception):
@@ -49,8 +56,11 @@ class Grading(Protocol):
     def check(self, sample: Sample, output: Output) -> Sequence[Reading]:
         """The readings that take no call. Core fills in their `source`. May raise SlowCheck."""
 
-    def ask(self, sample: Sample, output: Output) -> Sequence[Question]:
-        """The rest, in an order that depends on the sample alone."""
+    def ask(self, sample: Sample, output: Output) -> Sequence[Question | Reading]:
+        """The rest, in an order that depends on the sample alone. May raise SlowCheck.
+
+        Where the output leaves nothing to ask about, it gives the reading itself.
+        """
 
     def compare(self, sample: Sample, control: Output, treatment: Output) -> Sequence[Question]:
         """The treatment's preferences, where the design is side by side."""

@@ -6,7 +6,18 @@ import msgspec
 from msgspec.structs import replace
 
 from omk_policy.release import Choices, Conflict, Experiment, Metric, Policy, seal
-from omk_runtime.metrics import assertions, composite, faults, rubric, side_by_side, usage
+from omk_runtime.metrics import (
+    assertions,
+    classification,
+    composite,
+    faults,
+    fields,
+    measured,
+    rubric,
+    side_by_side,
+    trials,
+    usage,
+)
 from omk_runtime.metrics.kind import Kind, ScoredOutput, Value, all_units
 from omk_runtime.metrics.readings import Graded
 from omk_runtime.metrics.scores import CompositeScorer
@@ -16,6 +27,10 @@ from omk_runtime.plan.design import Design
 KINDS: dict[str, Kind] = {
     "side_by_side": side_by_side,
     "assertions": assertions,
+    "classification": classification,
+    "fields": fields,
+    "measured": measured,
+    "trials": trials,
     "rubric": rubric,
     "faults": faults,
     "usage": usage,
@@ -54,9 +69,17 @@ class Measurer:
         self.scorer = CompositeScorer(design)
         own = {name: {m.name: m for m in policy.metrics.values() if m.kind == name} for name in KINDS}
         self._measures = [kind.measurer(design, own[name]) for name, kind in KINDS.items() if own[name]]
+        self._planned = [{each.metric for each in scheme.measurements} for scheme in design.schemes]
+        self.predictions = classification.predictor(policy.metrics)
 
     def score(self, graded: Graded, scheme: int) -> ScoredOutput:
-        return ScoredOutput(graded, scheme, self.scorer.scores(scheme, graded.readings))
+        scores, planned = self.scorer.scores(scheme, graded.readings), self._planned[scheme]
+        own = {each.evaluator: each.result for each in graded.readings if self.scorer.is_measurement(each)}
+        if own.keys() != planned:
+            scores = scores._replace(
+                errors=scores.errors | {"metrics": "expected one reading for each metric"}
+            )
+        return ScoredOutput(graded, scheme, scores, own)
 
     def values(self, output: ScoredOutput) -> Iterator[Value]:
         """There are none if the output's readings are not exactly the planned ones."""

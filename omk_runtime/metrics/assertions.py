@@ -28,7 +28,8 @@ def declare(design: Design, taken: Mapping[str, Metric | None], ignored: Collect
     prohibitions = {name for name, own in criteria.items() if all(each.prohibits for each in own)}
     combined: dict[str, Set[str]] = {}
     answers = {name for name in counted if all(each.checks_answer for each in criteria[name])}
-    if CORRECT not in criteria and _most_have(design, answers):
+    is_taken = CORRECT in criteria or any(each.name == CORRECT for each in design.metrics)
+    if not is_taken and _most_have(design, answers):
         combined[CORRECT] = answers
     combined[ALL] = counted
 

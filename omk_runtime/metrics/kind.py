@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple, Protocol
 
 from omk_policy.release import Metric
-from omk_runtime.metrics.readings import Graded
+from omk_runtime.metrics.readings import Graded, Observed, Unobserved
 from omk_runtime.metrics.scores import Scores
 from omk_runtime.plan.design import Design, Scheme
 
@@ -25,6 +25,7 @@ class ScoredOutput(NamedTuple):
     graded: Graded
     scheme: int  # an index into `Design.schemes`
     scores: Scores
+    measured: Mapping[str, Observed | Unobserved] = {}  # the readings of the entries under `metrics`
 
 
 Measure = Callable[[ScoredOutput], Iterable[Value]]

@@ -11,11 +11,13 @@ Fault = Literal["refused", "truncated", "empty", "bad-tool-call", "crashed", "ti
 
 
 class Observed(Record, frozen=True, gc=False, tag="observed", tag_field="kind"):
-    value: bool | int  # a criterion's pass, after `not`; or a dimension's score from 1 to 5
+    value: bool | int | float  # a criterion's pass, after `not`; a dimension's score; or what was measured
     score: int | None = None  # the judge's score behind an LLM assertion's pass
     raw_passed: bool | None = None  # the pass before `not`, where `not` applies
     note: str = ""  # the judge's reason, or what the assertion saw
     reasoning: str = ""
+    label: str | None = None  # the class that a classifier picked, if it picked one
+    wrong_fields: tuple[str, ...] = ()  # of an expected object
 
 
 class Unobserved(Record, frozen=True, gc=False, tag="unobserved", tag_field="kind"):
@@ -30,9 +32,9 @@ NOT_APPLICABLE = Unobserved("missing", "criterion-not-applicable")
 
 
 class Reading(Record, frozen=True, gc=False):
-    """One evaluator's result for one output. A criterion has no judge; a dimension always has one."""
+    """One evaluator's result for one output. A dimension always has a judge, and nothing else has."""
 
-    evaluator: str  # the id of a criterion or a dimension
+    evaluator: str  # the id of a criterion or a dimension, or the name of an entry under `metrics`
     result: Observed | Unobserved
     judge: str | None = field(default=None, name="member")
     repeat: int = field(default=0, name="replicate")

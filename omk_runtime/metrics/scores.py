@@ -55,14 +55,20 @@ class CompositeScorer:
         self._declared: dict[str, Criterion] = {}  # the first criterion of each metric
         for criterion in (each for scheme in design.schemes for each in scheme.criteria):
             self._declared.setdefault(criterion.metric, criterion)
+        self._measured = {each.name for each in design.metrics}
         self._scores = lru_cache(maxsize=1 << 14)(self._work_out)
 
     def scores(self, scheme: int, readings: Sequence[Reading]) -> Scores:
         pattern = [
             (each.evaluator, each.judge, each.repeat, getattr(each.result, "value", None))
             for each in readings
+            if not self.is_measurement(each)
         ]
         return self._scores(scheme, tuple(pattern))
+
+    def is_measurement(self, reading: Reading) -> bool:
+        """Whether it is of an entry under `metrics`, which has no part in the RFC's tables."""
+        return reading.judge is None and reading.evaluator in self._measured
 
     def count_not_applicable(self, scheme: int) -> int:
         return len(self._declared) - len({each.metric for each in self._design.schemes[scheme].criteria})
@@ -77,6 +83,7 @@ class CompositeScorer:
         self, scheme: int, readings: Sequence[Reading], not_applicable: Sequence[Criterion] = ()
     ) -> tuple[Rows, dict[str, str]]:
         """The output's rows, and an error for each table whose readings are not exactly the planned ones."""
+        readings = [each for each in readings if not self.is_measurement(each)]
         planned, errors = self._design.schemes[scheme], dict[str, str]()
         criteria = sorted(planned.criteria, key=lambda each: id_order(each.id))
         dimensions = sorted(planned.dimensions, key=lambda each: id_order(each.id))

@@ -14,11 +14,16 @@ from omk_runtime.plan.models import Model
 from omk_runtime.plan.targets import ModelTarget, Target
 from omk_stats.records import Record, digest, fingerprint
 
+TRACE_LIMIT = 40_000  # characters, by default
+
 
 class Judging(Record, frozen=True):
     judges: dict[str, Model]  # by name. The first also answers the LLM assertions
     length_debias: bool
-    trace: bool  # whether rubric judges see a summary of the trace, where there is one
+    trace: bool  # whether the judges of a criterion see the trace, where there is one
+    trace_limit: int = TRACE_LIMIT
+    structured: tuple[str, ...] = ()  # the judges whose replies are held to a schema from the start
+    embeddings: Model | None = None
 
 
 class Plan(Record, frozen=True):
@@ -32,7 +37,8 @@ class Plan(Record, frozen=True):
 
     def models(self) -> list[Model]:
         targets = [target.model for target in self.targets.values() if isinstance(target, ModelTarget)]
-        return [*targets, *self.judging.judges.values()]
+        embeddings = [self.judging.embeddings] if self.judging.embeddings else []
+        return [*targets, *self.judging.judges.values(), *embeddings]
 
     def digest(self) -> str:
         return plan_digest(msgspec.to_builtins(self))

@@ -4,6 +4,7 @@ import hashlib
 from typing import Literal
 
 from omk_policy.release.metrics import Slice
+from omk_runtime.plan.metrics import SuiteMetric
 from omk_stats.records import Record
 
 Layer = Literal["fact", "behavior", "excluded-mixed-layer"]
@@ -29,11 +30,20 @@ class Dimension(Record, frozen=True):
     weight: float
 
 
+class Measurement(Record, frozen=True):
+    """One entry under the suite's `metrics`, as it applies to a sample: one reading for each output."""
+
+    metric: str  # its name, which is also the reading's id
+    label: str = ""  # the sample's class
+    fields: tuple[str, ...] = ()  # of the sample's expected object
+
+
 class Scheme(Record, frozen=True):
     """How a sample is scored. What its scheme does not name is not applicable to it."""
 
     criteria: tuple[Criterion, ...] = ()
     dimensions: tuple[Dimension, ...] = ()
+    measurements: tuple[Measurement, ...] = ()
 
     @property
     def has_composite(self) -> bool:
@@ -59,6 +69,9 @@ class Design(Record, frozen=True):
     side_by_side: bool = False  # whether the judges also compare each treatment's output with the control's
     slices: tuple[Slice, ...] = ()
     kinds: dict[str, TargetKind] = {}  # by target. They say what can be measured of its calls
+    metrics: tuple[SuiteMetric, ...] = ()  # in the suite's order
+    # All that an output may pick from, by the name of a classification metric or of a `choice` assertion.
+    labels: dict[str, tuple[str, ...]] = {}
 
 
 def id_order(identifier: str) -> bytes:

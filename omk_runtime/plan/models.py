@@ -10,7 +10,7 @@ Protocol = Literal["openai", "anthropic", "openai-responses"]
 class Model(Record, frozen=True):
     provider: str  # the name that the suite uses
     name: str
-    protocol: Protocol
+    protocol: Protocol | Literal["embeddings"]
     base_url: str  # without credentials
     params: dict[str, Any]  # sent as they are, with the output cap under the server's name for it
     default_cap: bool = False  # the suite set no output cap, and the one in `params` is omk's

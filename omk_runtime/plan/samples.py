@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from omk_runtime.plan.assertions import Assertion
+from omk_runtime.plan.assertions import Assertion, GradedExample
 from omk_runtime.plan.models import Message
 from omk_runtime.plan.targets import Mock, Workspace
 from omk_stats.records import Record
@@ -21,9 +21,19 @@ class Task(Record, frozen=True):
     mocks: tuple[Mock, ...] = ()
 
 
+class Passage(Record, frozen=True):
+    """One thing that a target retrieved."""
+
+    text: str
+    id: str | None = None
+
+
 class Rubric(Record, frozen=True):
     criterion: str
     weight: float
+    reference: tuple[str, ...] = ()  # right answers, for the judge to compare with
+    prompt: str | None = None  # the team's own instructions
+    examples: tuple[GradedExample, ...] = ()
 
 
 class Sample(Record, frozen=True):
@@ -36,6 +46,9 @@ class Sample(Record, frozen=True):
     rubric: dict[str, Rubric] = {}
     columns: dict[str, Any] = {}  # the row's other columns
     side_by_side: str = ""  # the criterion by which judges compare two outputs
+    # By the name of each entry under `metrics` that applies to the sample: what is right, if it reads that.
+    answers: dict[str, Any] = {}
+    retrieved: dict[str, tuple[Passage, ...]] = {}  # by each `column` target that has them
 
     def task_for(self, target: str) -> Task:
         return self.tasks.get(target, self.task)

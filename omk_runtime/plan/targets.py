@@ -43,6 +43,7 @@ class ModelTarget(Record, frozen=True, tag="model", tag_field="kind"):
 
 class ColumnTarget(Record, frozen=True, tag="column", tag_field="kind"):
     column: str
+    retrieved: str | None = None  # the column of the passages that each output was written from
 
 
 class CommandTarget(Record, frozen=True, tag="command", tag_field="kind"):
@@ -74,6 +75,7 @@ class AppTarget(Record, frozen=True, tag="app", tag_field="kind"):
     identity: str | None = None  # the fingerprint of the fields above, if `url` hides a part of its path
     values: str | None = None  # the fingerprint of the settings that are not stored, and are no keys
     whole: bool = False  # the suite asks for the whole response, even if it has an `output`
+    retrieved: str | None = None  # a JSON pointer to the passages in the response
 
 
 Target = ModelTarget | ColumnTarget | CommandTarget | PythonTarget | AppTarget

@@ -6,8 +6,10 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from omk_runtime.core.ports import Failure, Lane, Lease, Reply, Spend, noting_empty
+from omk_runtime.plan.samples import Passage
 from omk_runtime.ports.command_output import reports_failure
 from omk_runtime.ports.http import Connection, Endpoint, HttpResponse
 from omk_runtime.ports.variables import filler
@@ -15,6 +17,7 @@ from omk_runtime.secrets import Secrets
 from omk_runtime.suite.targets import TargetConfig
 from omk_runtime.targets.mocks import as_text
 from omk_runtime.targets.nested import resolve
+from omk_runtime.targets.passages import read_passages
 from omk_runtime.text import load_json
 
 _PAGE = re.compile(r"(?is)\s*(<[!?][^>]*>\s*)*+<(html|head|body|meta|title|script|form)\b|\s*<!doctype html")
@@ -34,6 +37,7 @@ class AppPort:
             ca_file=config.ca_file,
         )
         self.lane, self._pointer, self._worst = Lane(self.endpoint.origin), config.pointer, worst
+        self._retrieved = config.retrieved
         self._fill = filler(config.body, secrets, ("targets", name, "body"))
 
     def worst_case(self, request: bytes) -> Spend:
@@ -67,11 +71,22 @@ class AppPort:
             message = f"{setting}: the app answered with an error: {self._quoted(text)}"
             return Failure("transient", message, billed=True)
         if output is not None and text.strip():
-            return noting_empty(
-                Reply(as_text(output) if pointer or isinstance(output, str) else text.strip())
-            )
+            said = as_text(output) if pointer or isinstance(output, str) else text.strip()
+            try:
+                return noting_empty(Reply(said, retrieved=self._passages(body)))
+            except ValueError as error:
+                message = f"{self.endpoint.secrets.scrub(str(error))}. Check `{setting}.retrieved`."
+                return Failure("rejected", message, billed=True)
         message = f"the app's response has no output at `{pointer}`: {self._quoted(text)}."
         return Failure("rejected", f"{message} Check `{setting}.pointer`.", billed=True)
+
+    def _passages(self, body: Any) -> tuple[Passage, ...] | None:
+        """None if the response says nothing of them, which only the checks that read them will miss."""
+        try:
+            found = None if self._retrieved is None else resolve(body, self._retrieved)
+        except LookupError:
+            return None
+        return None if found is None else read_passages(found)
 
     def _quoted(self, text: str) -> str:
         return repr(self.endpoint.secrets.scrub(text)[:300])

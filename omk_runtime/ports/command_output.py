@@ -14,8 +14,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from omk_runtime.core.ports import Failure, Reply, Stop, ToolUse, Trace, Turn, Usage, noting_empty
+from omk_runtime.plan.samples import Passage
 from omk_runtime.plan.targets import Reader
 from omk_runtime.targets.mocks import as_text
+from omk_runtime.targets.passages import read_passages
 from omk_runtime.text import load_json
 
 Count = Annotated[int, Meta(ge=0, le=2**53)] | None
@@ -54,6 +56,8 @@ class _CommandResult(Struct, rename="camel"):
     num_turns: Count = None
     turns: list[_Turn] | None = None
     tool_calls: list[_ToolCall] | None = None
+    retrieved: Any = None
+    context: Any = None  # a common name for the same
 
 
 _ERROR_KEYS = {"error", "status", "code", "message", "detail", "details", "type"}
@@ -103,7 +107,8 @@ def _objects_among_lines(text: str) -> Iterator[Any]:
 def read_result(value: dict[str, Any]) -> Reply | Failure:
     try:
         result = msgspec.convert(value, _CommandResult)
-    except msgspec.ValidationError as error:
+        retrieved = _retrieved(result)
+    except (msgspec.ValidationError, ValueError) as error:
         return crashed(f"the result is malformed: {error}")
     if not result.ok or (result.error and "ok" not in value):
         return crashed(f"the target reported an error: {as_text(result.error or 'no reason given')}")
@@ -113,7 +118,16 @@ def read_result(value: dict[str, Any]) -> Reply | Failure:
         return crashed('the result has no `output`; give data that has an `ok` key as {"output": DATA}')
     read, written = result.cache_read_tokens, result.cache_creation_tokens
     usage = Usage(_with_cache(result.input_tokens, read, written), result.output_tokens, read, written)
-    return Reply(text, stop, trace=_trace(result), usage=msgspec.structs.replace(usage, cost_usd=result.cost))
+    usage = msgspec.structs.replace(usage, cost_usd=result.cost)
+    return Reply(text, stop, trace=_trace(result), usage=usage, retrieved=retrieved)
+
+
+def _retrieved(result: _CommandResult) -> tuple[Passage, ...] | None:
+    if result.retrieved is not None:
+        return read_passages(result.retrieved)
+    with suppress(ValueError):  # a `context` may be anything else too
+        return None if result.context is None else read_passages(result.context)
+    return None
 
 
 def _trace(result: _CommandResult) -> Trace | None:

@@ -17,7 +17,7 @@ from omk_runtime.ports.function import FunctionPort
 from omk_runtime.ports.processes import ProcessHost
 from omk_runtime.ports.variables import filler
 from omk_runtime.providers import prices
-from omk_runtime.providers.wire import MALFORMED, chat
+from omk_runtime.providers.wire import MALFORMED, chat, embeddings
 from omk_runtime.providers.wire.common import Unbelievable, Unfinished
 from omk_runtime.targets.scripts import job
 from omk_runtime.user_code.sources import seal_code
@@ -59,18 +59,15 @@ class _FunctionModelLease:
             )
         body = msgspec.json.decode(returned.text)
         try:
-            reply = chat.decode(
-                {"choices": [{"message": {"content": body}}]} if isinstance(body, str) else body
-            )
+            reply = _decode(body, self.provider.model)
         except Unfinished as unfinished:
             return Failure("transient", str(unfinished.error), billed=True)
         except Unbelievable as error:
             return Failure("rejected", str(error), billed=True)
         except MALFORMED:
-            name = self.provider.model.provider
-            return Failure(
-                "fatal", f"providers.{name}.python must return text or a chat completion", billed=True
-            )
+            model = self.provider.model
+            wanted = "a list of vectors" if model.protocol == "embeddings" else "text or a chat completion"
+            return Failure("fatal", f"providers.{model.provider}.python must return {wanted}", billed=True)
         if price := self.provider.price:
             return replace(
                 reply, usage=replace(reply.usage, estimated_usd=prices.estimate(price, reply.usage))
@@ -79,3 +76,12 @@ class _FunctionModelLease:
 
     async def release(self) -> None:
         await self.worker.release()
+
+
+def _decode(body: Any, model: Model) -> Reply:
+    """A function may return the server's whole response, or only what matters in it."""
+    if model.protocol == "embeddings":
+        return embeddings.decode(
+            {"data": [{"embedding": x} for x in body]} if isinstance(body, list) else body
+        )
+    return chat.decode({"choices": [{"message": {"content": body}}]} if isinstance(body, str) else body)

@@ -67,6 +67,32 @@ def keywords(function: Callable[..., Any], offered: list[str]) -> list[str]:
     return names
 
 
+def call_grader(function: Callable[..., Any], given: dict[str, Any]) -> Any:
+    """Each parameter gets the value of its name or, if it has another name, the value at its position."""
+    import inspect
+
+    in_order = [name for name in ("output", "sample", "assertion") if name in given]
+    args, named, left = list[Any](), dict[str, Any](), dict(given)
+    for at, each in enumerate(inspect.signature(function).parameters.values()):
+        # A scorer's parameter with a default, such as a threshold, is its own.
+        is_own = at > 0 and each.default is not each.empty and "assertion" not in given
+        name = each.name if each.name in given or is_own or at >= len(in_order) else in_order[at]
+        if each.kind is each.VAR_POSITIONAL:
+            args += [left.pop(name) for name in in_order[at:] if name in left]
+        elif each.kind is each.VAR_KEYWORD:
+            named |= left
+        elif each.kind is each.KEYWORD_ONLY:
+            named |= {each.name: left.pop(each.name)} if each.name in left else {}
+        elif name in given or each.default is not each.empty:
+            args.append(given.get(name, each.default))
+            left.pop(name, None)
+        else:
+            raise TypeError(
+                f"omk has nothing for the parameter `{name}`; it passes any of {', '.join(given)}"
+            )
+    return function(*args, **named)
+
+
 def uses_trio(function: Any, folders: Iterable[str]) -> bool:
     """Look for one of the two libraries in the function, then in its module, then in local modules."""
     while not hasattr(function, "__code__") or hasattr(function, "__wrapped__"):
@@ -104,7 +130,10 @@ async def wait(result: Awaitable[Any]) -> Any:
     return await result
 
 
-def reject_non_json(value: object) -> None:
+def as_json_data(value: Any) -> Any:
+    """numpy's numbers, bools and arrays, and PyTorch's tensors, know their plain forms."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
     raise TypeError(f"it holds a value of type {type(value).__name__}")
 
 
@@ -131,7 +160,7 @@ def main() -> None:
             told.update(variables)
         try:
             line = json.dumps(
-                [status, value, variables], ensure_ascii=False, allow_nan=False, default=reject_non_json
+                [status, value, variables], ensure_ascii=False, allow_nan=False, default=as_json_data
             )
         except (TypeError, ValueError, RecursionError) as error:
             line = json.dumps(
@@ -154,7 +183,9 @@ def main() -> None:
         cwd, given = json.loads(line)
         try:
             os.chdir(cwd or root)
-            if names is None:
+            if names is None and isinstance(given, dict):
+                result = call_grader(function, given)
+            elif names is None:
                 result = function(*given)
             else:
                 result = function(given["input"], **{name: given[name] for name in names})

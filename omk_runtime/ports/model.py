@@ -78,7 +78,9 @@ def _url(provider: Provider, model: Model) -> str:
         base = base.removesuffix("/v1")
     elif provider.azure and not base.endswith("/v1"):
         if "/openai/deployments/" not in base:
-            deployment = f"/deployments/{quote(model.name, safe='')}" if model.protocol == "openai" else ""
+            deployment = (
+                f"/deployments/{quote(model.name, safe='')}" if model.protocol != "openai-responses" else ""
+            )
             versioned = model.api_version or "api-version=" in query
             base = base.removesuffix("/openai") + "/openai" + (deployment if versioned else "/v1")
         if model.api_version and "api-version=" not in query:

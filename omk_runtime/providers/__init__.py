@@ -5,7 +5,15 @@ These modules know those differences and make no call, so a plan can be sealed a
 """
 
 from omk_runtime.providers.config import BUILT_IN, ProviderConfig
-from omk_runtime.providers.models import caller, has_tools, output_cap, port_name, reports_cost, seal_model
+from omk_runtime.providers.models import (
+    caller,
+    for_embeddings,
+    has_tools,
+    output_cap,
+    port_name,
+    reports_cost,
+    seal_model,
+)
 from omk_runtime.providers.prices import Price, price_of, worst_case
 
 __all__ = [
@@ -13,6 +21,7 @@ __all__ = [
     "Price",
     "ProviderConfig",
     "caller",
+    "for_embeddings",
     "has_tools",
     "output_cap",
     "port_name",

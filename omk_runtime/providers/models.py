@@ -95,6 +95,14 @@ def _server(model: Model) -> str:
     return model.identity or fingerprint([model.protocol, model.base_url, model.api_version, model.headers])
 
 
+def for_embeddings(model: Model) -> Model:
+    """The sealed model, as one that is asked for embeddings. It writes nothing, and so has no output cap."""
+    if model.protocol == "anthropic":
+        raise InputError(f"`{model.provider}` serves no embeddings", "name a provider with OpenAI's protocol")
+    params = {name: value for name, value in model.params.items() if name not in CAP_NAMES}
+    return msgspec.structs.replace(model, protocol="embeddings", params=params, default_cap=False)
+
+
 def _positive(params: Mapping[str, Any], name: str) -> int | None:
     value = params.get(name)
     if value is not None and (type(value) is not int or value < 1):
@@ -103,6 +111,8 @@ def _positive(params: Mapping[str, Any], name: str) -> int | None:
 
 
 def output_cap(model: Model) -> int | None:
+    if model.protocol == "embeddings":
+        return 0
     return next((model.params[name] for name in CAP_NAMES if name in model.params), None)
 
 

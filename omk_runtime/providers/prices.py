@@ -97,7 +97,8 @@ def worst_case(model: Model, price: Price | None, request: bytes) -> Spend:
     instructed = has_tools(request) or b'"json_schema"' in request
     choices = model.params.get("n") or 1  # some servers bill the input again for each
     sent = (len(request) + TEMPLATE_TOKENS + TOOL_TOKENS * instructed) * choices
-    received = (output_cap(model) or DEFAULT_CAP) * choices
+    cap = output_cap(model)
+    received = (DEFAULT_CAP if cap is None else cap) * choices
     if price is None:
         return Spend(1, sent + received)
     dearest = max(
@@ -147,7 +148,8 @@ def _listed(model: Model) -> Price | None:
     hours = [datetime.now(UTC) + timedelta(hours=hour) for hour in range(24)]
 
     def dearest(context: dict[str, str]) -> Price | None:
-        found = (_from_listing(listing.get_prices(at, context), REGIONAL if regional else 1) for at in hours)
+        times, writes = REGIONAL if regional else 1, model.protocol != "embeddings"
+        found = (_from_listing(listing.get_prices(at, context), times, writes=writes) for at in hours)
         return max(filter(None, found), key=lambda price: price.input + price.output, default=None)
 
     price, urgent = dearest(context), dearest(context | {"service_tier": "priority"})
@@ -156,10 +158,10 @@ def _listed(model: Model) -> Price | None:
     return price
 
 
-def _from_listing(listed: Any, times: float) -> Price | None:
+def _from_listing(listed: Any, times: float, *, writes: bool) -> Price | None:
     columns = {
         "input": listed.input_mtok,
-        "output": listed.output_mtok,
+        "output": listed.output_mtok if writes else 0,
         "cache_read": listed.cache_read_mtok,
         "cache_write": listed.cache_write_mtok,
         "reasoning": listed.output_reasoning_mtok,

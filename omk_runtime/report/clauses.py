@@ -33,6 +33,8 @@ def objection(cause: Cause, compared: Compared, result: Result, policy: Policy) 
     if cause.slice is not None:
         each, where = compared.slices[cause.slice], policy.slices[cause.slice].slice
         how = _how(metric, each.control, each.treatment, each.change, result)
+        if where and where.is_class:
+            return f"its recall of {where.value} falls {how}"
         return f"where {where}, {_worsens(metric)} {how}"
     match cause.reason:
         case "prohibition-broken" if result.targets[compared.control].metrics[name].failures:

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from omk_policy.release import Cause, Metric, Policy, Verdict, checks
-from omk_policy.release.results import Arm, Change, Measured
+from omk_policy.release import Cause, Metric, Policy, Rule, Verdict, checks
+from omk_policy.release.results import Arm, Change, Measured, SliceChange
 from omk_policy.release.rules import FEWEST_TESTED
 from omk_runtime.report import figures, rules
 from omk_runtime.report.decided import deciding, is_corrected
 from omk_runtime.report.tables import Depth, Plot, Table, Tone
 from omk_runtime.runs.result import Compared, Result
+
+MOST_CLASSES = 12  # in a summary. Of more, it lists only those that fell
 
 _NOTHING = Measured(None, None, None, 0)
 _DRAWN = "Changes are drawn as a percentage of the metric's range, or of the control's amount."
@@ -23,6 +25,7 @@ def metric_tables(result: Result, policy: Policy, depth: Depth) -> Iterator[Tabl
     for compared in sorted(result.comparisons, key=lambda each: each is not deciding(result)):
         yield _comparison(compared, result, policy, depth)
         yield _slices(compared, policy, depth)
+        yield from _classes(compared, policy, depth)
 
 
 def _listed(policy: Policy, arms: Sequence[Arm], depth: Depth) -> list[Metric]:
@@ -126,6 +129,8 @@ def _notes(listed: Sequence[Metric], compared: Compared, result: Result, policy:
         yield f"For {names}, the two values are the judge's, and human ratings correct the change."
     if names := figures.joined(name for name, each in changes.items() if each.complete_pairs):
         yield f"For {names}, the interval counts every missing reading at its worst."
+    if names := figures.joined(each.name for each in listed if each.label and each.units < policy.units):
+        yield f"For {names}, only the samples that have or get the label count."
     if any(arm.metrics[name].missing for name in changes for arm in arms if name in arm.metrics):
         yield "A target's value is over all that it has, and a change is over the samples that both have."
     unlisted = {n: c.high for n, c in compared.metrics.items() if c.role == "watched" and n not in changes}
@@ -136,13 +141,46 @@ def _notes(listed: Sequence[Metric], compared: Compared, result: Result, policy:
 
 def _slices(compared: Compared, policy: Policy, depth: Depth) -> Table:
     """The summary has those that the suite named, and any other column with an alarm."""
-    metric, every = policy.primary, list(zip(policy.slices, compared.slices, strict=True))
+    metric, every = policy.primary, [each for each in _sliced(compared, policy) if not _is_class(each[0])]
     columns = {rule.slice.column for rule, _ in every if rule.slice and rule.slice.named}
     columns |= {each.column for rule, each in every if checks.alarms(rule, metric, each.change)}
     listed = [(rule, each) for rule, each in every if depth > Depth.SUMMARY or each.column in columns]
+    title = f"{metric.name} in each slice, for {compared.treatment}"
+    return _slice_table(title, f"{metric.name} where", listed, compared, policy)
+
+
+def _classes(compared: Compared, policy: Policy, depth: Depth) -> Iterator[Table]:
+    """Each classifier's recalls, with those that fell first."""
+    every = [(rule, each) for rule, each in _sliced(compared, policy) if _is_class(rule)]
+    for name in dict.fromkeys(rule.metric for rule, _ in every):
+        own = [(rule, each) for rule, each in every if rule.metric == name]
+        fallen = [
+            (rule, each) for rule, each in own if checks.alarms(rule, policy.metrics[name], each.change)
+        ]
+        rest = (
+            [each for each in own if each not in fallen]
+            if depth > Depth.SUMMARY or len(own) <= MOST_CLASSES
+            else []
+        )
+        title = f"Recall of each class of {name}, for {compared.treatment}"
+        yield _slice_table(title, "recall of", fallen + rest, compared, policy)
+
+
+def _sliced(compared: Compared, policy: Policy) -> Iterator[tuple[Rule, SliceChange]]:
+    return zip(policy.slices, compared.slices, strict=True)
+
+
+def _is_class(rule: Rule) -> bool:
+    return rule.slice is not None and rule.slice.is_class
+
+
+def _slice_table(
+    title: str, heading: str, listed: Sequence[tuple[Rule, SliceChange]], compared: Compared, policy: Policy
+) -> Table:
+    metric = policy.metrics[listed[0][0].metric] if listed else policy.primary
     rows = [
         (
-            str(rule.slice),
+            each.value if _is_class(rule) else str(rule.slice),
             f"{each.change.units:,}",
             figures.value(metric, each.control),
             figures.value(metric, each.treatment),
@@ -152,10 +190,18 @@ def _slices(compared: Compared, policy: Policy, depth: Depth) -> Table:
         )
         for rule, each in listed
     ]
-    title, units = f"{metric.name} in each slice, for {compared.treatment}", f"{rules.unit(policy)}s"
-    header = (f"{metric.name} where", units, compared.control, compared.treatment, "change", "interval", "")
+    header = (
+        heading,
+        f"{rules.unit(policy)}s",
+        compared.control,
+        compared.treatment,
+        "change",
+        "interval",
+        "",
+    )
     level = next((each.change.level for _, each in listed if each.change.role == "watched"), None)
-    note = f"Intervals of the slices that are tested are {figures.confidence(level)}." if level else ""
+    tested = "classes" if listed and _is_class(listed[0][0]) else "slices"
+    note = f"Intervals of the {tested} that are tested are {figures.confidence(level)}." if level else ""
     changes = [(metric, each.change) for _, each in listed]
     return Table(title, header, rows, note, [_plot(title, header, changes, "", compared.verdict)])
 

@@ -2,7 +2,7 @@
 
 import shlex
 
-from omk_policy.release import Metric, Policy, checks
+from omk_policy.release import Metric, Policy, Slice, checks
 from omk_policy.release.amounts import spell_change
 from omk_policy.release.results import Measured
 from omk_policy.release.verdict import MOST_MISSING, MOST_MISSING_WATCHED
@@ -14,7 +14,12 @@ from omk_runtime.store.runfile import Origin
 
 SEE_REPORT = "Read the samples: "  # always last, so that the page can leave it out
 _PRICE_IT = "Make every call's cost known: list the model under `prices`, or have the target report it."
-OWN_CODE_FAILED = ("target-crashed", "custom-function-failure", "custom-result-malformed")
+OWN_CODE_FAILED = (
+    "target-crashed",
+    "custom-function-failure",
+    "custom-result-malformed",
+    "score-out-of-range",
+)
 
 _FOR_CAUTION = {
     "judge-ensemble-dissent": "Make the criterion clearer, so that the judges read it alike.",
@@ -59,7 +64,7 @@ def _for_caution(compared: Compared, result: Result, policy: Policy, origin: Ori
     cause = objections(compared)[0]
     if cause.slice is not None:
         column = compared.slices[cause.slice].column
-        others = [*dict.fromkeys(each.column for each in compared.slices if each.column != column)]
+        others = [*dict.fromkeys(each.column for each in _slices(policy) if each.column != column)]
         return (
             f"If {column} only records how {compared.control} did, leave it out with "
             f"`{suite_lines.decision(slices=others)}`. {_read_samples(result)}"
@@ -69,6 +74,10 @@ def _for_caution(compared: Compared, result: Result, policy: Policy, origin: Ori
     if cause.reason == "treatment-layer-gate-failed" and _is_in_doubt(metric, own, policy):
         return _for_no_verdict(result, policy, origin)
     return _FOR_CAUTION.get(cause.reason) or _for_not_shown(metric, compared, result, policy, origin)
+
+
+def _slices(policy: Policy) -> list[Slice]:
+    return [rule.slice for rule in policy.slices if rule.slice and not rule.slice.is_class]
 
 
 def _is_in_doubt(metric: Metric, own: Measured, policy: Policy) -> bool:
@@ -136,7 +145,7 @@ def _for_no_verdict(result: Result, policy: Policy, origin: Origin) -> str:
     if "human-ratings-pending" in result.decision.reasons:
         return f"Write the blind sheet for people to rate: `omk gold {name} -o sheet.xlsx`"
     if not completed and _is_lost_to_invalid_replies(result, policy):
-        return "An invalid reply is never asked for again, so fix the judge before you spend more."
+        return "Too many of the judge's replies are invalid, so fix the judge before you spend more."
     if result.status == "budget-exhausted":
         return _for_spent_budget(result, policy, origin)
     if completed and any(code in arm.unobserved for arm in arms for code in OWN_CODE_FAILED):
@@ -185,7 +194,7 @@ def _for_lasting_gaps(result: Result, policy: Policy, origin: Origin) -> str:
     if policy.missing == "complete":
         return _count_as_worst(result, policy, origin)
     if any(arm.coverage.invalid for arm in arms):
-        return "An invalid reply is never asked for again, so name a judge that keeps to the format."
+        return "Too many of the judge's replies are invalid, so name a judge that keeps to the format."
     return f"Have the target report what is missing. {_read_samples(result)}"
 
 

@@ -14,7 +14,7 @@ def picks(graded: Graded) -> Iterator[tuple[Reading, str, str]]:
     """Each preference, what was picked (nothing, if it was not observed), and what both orders come to."""
     half = len(graded.preferences) // 2  # they are stored by order, and then by judge and repeat
     for pair in zip(graded.preferences[:half], graded.preferences[half:], strict=True):
-        slots = [each.result.value if isinstance(each.result, Observed) else None for each in pair]
+        slots = [int(each.result.value) if isinstance(each.result, Observed) else None for each in pair]
         both = outcome(*slots)
         for ours_first, (reading, slot) in enumerate(zip(pair, slots, strict=True)):
             pick = (

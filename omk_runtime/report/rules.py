@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from omk_policy.release import Metric, Policy, Rule, checks
 from omk_policy.release.amounts import spell
 from omk_policy.release.results import Change, Measured
+from omk_policy.release.rules import FEWEST_TESTED
 from omk_runtime.report import figures
 from omk_stats.estimate import Tail
 
@@ -56,8 +57,16 @@ def describe_rules(policy: Policy) -> Iterator[tuple[str, str]]:
     shown = [rule.metric for rule in listed if rule.role == "shown"]
     if watched:
         yield "Watched", figures.joined(watched, most=20)
-    if columns := dict.fromkeys(rule.slice.column for rule in policy.slices if rule.slice):
+    slices = [rule.slice for rule in policy.slices if rule.slice]
+    if columns := dict.fromkeys(each.column for each in slices if not each.is_class):
         yield "Slices", f"{policy.primary.name} for each value of {figures.joined(columns)}"
+    for name in dict.fromkeys(each.column for each in slices if each.is_class):
+        sizes = [each.units for each in slices if each.is_class and each.column == name]
+        few = sum(size < FEWEST_TESTED for size in sizes)
+        untested = (
+            f"; {few:,} of them, with under {FEWEST_TESTED} {unit(policy)}s, cannot be tested" if few else ""
+        )
+        yield "Classes", f"the recall of each of {len(sizes):,} classes of {name} is watched{untested}"
     if shown:
         yield "Shown", figures.joined(shown, most=20)
 

@@ -8,12 +8,14 @@ import msgspec
 
 from omk_policy.release import Metric
 from omk_policy.release.policy import SIDE_BY_SIDE
+from omk_runtime.analysis.metric_values import chance_of_passing
 from omk_runtime.core.ports import Failure, Trace
 from omk_runtime.core.records import Answer, Delivery
 from omk_runtime.metrics import Measurer
 from omk_runtime.metrics.readings import Graded, Observed, Reading, Use
 from omk_runtime.metrics.scores import Score
-from omk_runtime.report import picks
+from omk_runtime.plan.samples import Passage
+from omk_runtime.report import figures, picks
 from omk_runtime.scoring import criteria, describe
 from omk_runtime.scoring.prompts import transcript
 from omk_runtime.store.runfile import RunFile
@@ -26,7 +28,7 @@ Means = list[float | None]  # one sample's mean over its trials, for each target
 
 class ReadingView(Record, frozen=True):
     name: str  # the assertion in words, or the dimension
-    result: str  # "pass", "fail", a judge's score or preference, or the status of what was not observed
+    result: str  # "pass", "fail", a score, a preference, or the status of what was not observed
     note: str = ""
     judge: str | None = None
 
@@ -57,6 +59,7 @@ class OutputView(msgspec.Struct, frozen=True):
     trace: Trace | None
     attempts: list[AttemptView]
     win_rate: float | None  # side by side, over the judges
+    retrieved: tuple[Passage, ...] | None
 
 
 class SampleView(msgspec.Struct, frozen=True):
@@ -103,7 +106,7 @@ class Samples:
                 self._output(at, graded.get(at), delivered.get(at), answers.get(at, []), names)
                 for at in places
             ]
-            scores.append(_mean([each.score for each in own]))
+            scores.append(_over_trials(self._run.plan.policy.primary, [each.score for each in own]))
             rates.append(_mean([each.win_rate for each in own]))
             outputs += own
         prompt = transcript(sample.task.messages)
@@ -127,7 +130,7 @@ class Samples:
         ranked, unread = [], self._run.unread()
         for name in (each for each in self._schemes if each not in unread):
             old, *new = means = [
-                _mean(seen.get((name, target), [])) for target in self._run.plan.design.targets
+                _over_trials(metric, seen.get((name, target), [])) for target in self._run.plan.design.targets
             ]
             gains = [
                 round(metric.sign * (each - old), 9) for each in new if each is not None and old is not None
@@ -142,6 +145,14 @@ class Samples:
             name: None if math.isnan(x) else finite(float(x)) for name, x, _, _ in values
         }, scored.scores.seen
 
+    def _reading(self, reading: Reading, names: dict[str, str]) -> ReadingView:
+        view, result = _reading(reading, names), reading.result
+        if self._measurer.scorer.is_measurement(reading) and isinstance(result, Observed):
+            metric = self._run.plan.policy.metrics.get(reading.evaluator)
+            if metric and not metric.figure:  # a classifier is right or wrong
+                return ReadingView(view.name, figures.value(metric, result.value), result.note)
+        return view
+
     def _output(
         self,
         at: tuple[str, int],
@@ -154,7 +165,7 @@ class Samples:
         metrics, score = self._measure(graded) if graded else ({}, Score(None, {}, {}))
         use, readings = (graded and graded.use) or Use(), []
         if graded and output:
-            readings = [*(_reading(each, names) for each in graded.readings), *_preferences(graded)]
+            readings = [*(self._reading(each, names) for each in graded.readings), *_preferences(graded)]
         trace = output.trace if output else None
         return OutputView(
             *at,
@@ -173,7 +184,15 @@ class Samples:
             trace=trace if trace and (trace.tool_calls or trace.turns) else None,
             attempts=[_attempt(answer, names) for answer in answers],
             win_rate=metrics.get(SIDE_BY_SIDE) if graded and graded.preferences else None,
+            retrieved=output.retrieved if output else None,
         )
+
+
+def _over_trials(metric: Metric, values: list[float | None]) -> float | None:
+    if not metric.passes:
+        return _mean(values)
+    seen = [each for each in values if each is not None]
+    return finite(chance_of_passing(metric, round(sum(seen)), len(seen)))
 
 
 def _mean(values: list[float | None]) -> float | None:

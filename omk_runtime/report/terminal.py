@@ -83,6 +83,8 @@ def sample_lines(sample: SampleView, policy: Policy) -> Iterator[str]:
             )
             name = reading.name + (f" ({reading.judge})" if reading.judge else "")
             yield f"  {mark}  {one_line(f'{name}: {reading.note}' if reading.note else name)}"
+        for rank, passage in enumerate(each.retrieved or (), 1):
+            yield from _block(f"retrieved {rank}" + (f": {passage.id}" if passage.id else ""), passage.text)
         if each.trace:
             yield from _block("trace", each.trace)
         for attempt in each.attempts:
@@ -97,6 +99,7 @@ def _values(output: OutputView, policy: Policy) -> Iterator[str]:
     for name, rule in policy.rules.items():
         metric = policy.metrics[name]
         given = metric.even is not None or metric.unit in ("USD", "ms") or metric.purpose == "faults"
+        given |= bool(metric.figure or metric.passes)  # which one output does not have
         if rule.role != "shown" and name in output.metrics and not given:
             yield f"{one_line(name)} {figures.value(metric, output.metrics[name])}"
 

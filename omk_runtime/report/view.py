@@ -7,6 +7,7 @@ import msgspec
 from omk_policy.release import Metric
 from omk_runtime.report import figures
 from omk_runtime.report.commands import run_name, run_word, suite_command
+from omk_runtime.report.confusion import confusion_tables
 from omk_runtime.report.decided import as_decided, deciding
 from omk_runtime.report.headline import headline
 from omk_runtime.report.metric_tables import metric_tables
@@ -44,6 +45,7 @@ def view_of(result: Result, run: RunFile, depth: Depth = Depth.FULL) -> View:
     result = as_decided(result, policy) if run.format > 1 else result
     tables = [
         *metric_tables(result, policy, depth),
+        *(confusion_tables(result) if depth > Depth.SUMMARY or not result.comparisons else ()),
         *(each(result, run) for at, each in SECTIONS if at <= depth),
     ]
     first, said, step = _words(result, run) if run.format > 1 else _words_of_format_1(result, run)

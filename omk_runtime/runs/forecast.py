@@ -78,7 +78,8 @@ def forecast(suite: Suite, stored_answers: StoredAnswers) -> Forecast:
 
 
 def _reply_tokens(model: Model) -> int:
-    return min(providers.output_cap(model) or REPLY_TOKENS, REPLY_TOKENS)
+    cap = providers.output_cap(model)
+    return REPLY_TOKENS if cap is None else min(cap, REPLY_TOKENS)
 
 
 def _plus(total: float | None, part: float | None) -> float | None:

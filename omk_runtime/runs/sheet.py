@@ -22,7 +22,7 @@ from omk_runtime.errors import InputError
 from omk_runtime.runs.binding import bind
 from omk_runtime.runs.gold import Sheet, cell, rating
 from omk_runtime.runs.launch import command_to_run_again
-from omk_runtime.scoring import check_fingerprints, prompts
+from omk_runtime.scoring import check_fingerprints, prompts, traces
 from omk_runtime.store.folder import RUNS, new_path
 from omk_runtime.store.runfile import RunFile
 from omk_runtime.store.writer import RunWriter
@@ -69,7 +69,7 @@ def draw(run: RunFile, units: int | None) -> tuple[Ratings, list[Item]]:
         )
         for delivery in run.outputs(sample.id) if parts else ():
             if (output := delivery.output) and delivery.at.trial == 0:
-                trace = prompts.summary(output.trace) if plan.judging.trace and output.trace else ""
+                trace = traces.shown(plan, output.trace)
                 texts = (
                     delivery.at.target,
                     sample.id,

@@ -1,8 +1,9 @@
 """Assertions and judges: what turns one output into readings. Nothing here does I/O."""
 
-from omk_runtime.scoring.fingerprint import check_fingerprints, fingerprints
+from omk_runtime.scoring.fingerprint import OWN_CRITERION, check_fingerprints, fingerprints
 from omk_runtime.scoring.grader import Grader
 from omk_runtime.scoring.scheme import (
+    ASSERTION_TYPES,
     Label,
     Need,
     criteria,
@@ -16,6 +17,8 @@ from omk_runtime.scoring.scheme import (
 from omk_runtime.scoring.seal import seal_assertion
 
 __all__ = [
+    "ASSERTION_TYPES",
+    "OWN_CRITERION",
     "Grader",
     "Label",
     "Need",

@@ -1,208 +1,188 @@
 """The assertions that take no call."""
 
 from contextlib import suppress
-from functools import cached_property
+from string import ascii_uppercase
 from typing import Any
 
-import msgspec
-
-from omk_runtime.core.ports import Trace
-from omk_runtime.core.work import Output
 from omk_runtime.metrics.readings import Observed, Unobserved
 from omk_runtime.plan import assertions as a
-from omk_runtime.scoring import compiled, overlap, strict_json
+from omk_runtime.plan.assertions import listed
+from omk_runtime.scoring import (
+    answers,
+    compiled,
+    execution,
+    extraction,
+    labels,
+    numbers,
+    overlap,
+    strict_json,
+)
+from omk_runtime.scoring.execution import Finding, within
+from omk_runtime.scoring.extraction import NotFound, quoted
+from omk_runtime.scoring.folding import as_pattern_writes, count_words
 from omk_runtime.scoring.scheme import clip
+from omk_runtime.scoring.subject import Subject, attempt, missing
 from omk_runtime.targets.nested import resolve
 
 _EXPLAINED = 20_000  # characters; naming a breach of a schema costs far more than finding that there is one
-
-Finding = tuple[bool, str]  # whether it holds, before `not`; and what was seen
-
-
-class _Unreadable(Exception):
-    """Ends a whole criterion, however deep in a set it is raised, so that no `not` or `any` can pass it."""
-
-    def __init__(self, result: Observed | Unobserved) -> None:
-        self.result = result
+_LETTERS = tuple(ascii_uppercase[:10])  # that an output may pick, where nothing lists the choices
 
 
-def _missing(reason: str, note: str) -> _Unreadable:
-    return _Unreadable(Unobserved("missing", reason, note=note))
+def check(assertion: a.Assertion, subject: Subject) -> Observed | Unobserved:
+    return attempt(lambda: observed(assertion, *_find(assertion, subject, assertion.negated)), failed)
 
 
 def observed(assertion: a.Assertion, passed: bool, note: str, score: int | None = None) -> Observed:
     return Observed(passed != assertion.negated, score, passed if assertion.negated else None, note)
 
 
-class Subject:
-    """One output under test. What several assertions need of it is worked out once."""
-
-    def __init__(self, output: Output, *, absent_fails: bool = False) -> None:
-        """With `absent_fails`, an output that lacks the field asked for is a failure, and not missing."""
-        self.output, self.absent_fails = output, absent_fails
-
-    @cached_property
-    def lower(self) -> str:
-        return self.output.text.lower()
-
-    @cached_property
-    def tokens(self) -> list[str]:
-        return overlap.tokens(self.output.text)
-
-    @property
-    def trace(self) -> Trace:
-        if self.output.trace is None:
-            raise _missing("trace-unavailable", "the target gave no trace")
-        return self.output.trace
-
-    def check(self, assertion: a.Assertion) -> Observed | Unobserved:
-        try:
-            return observed(assertion, *_find(assertion, self))
-        except _Unreadable as unreadable:
-            return unreadable.result
-        except (TimeoutError, MemoryError):
-            note = f"a pattern did not finish in {compiled.TIMEOUT_S:g} s; anchor it, or simplify its repeats"
-            return Unobserved("evaluation-failed", "regex-timeout", note=note)
-        except (strict_json.TooDeep, RecursionError):
-            note = f"the JSON nests more than {strict_json.MAX_DEPTH} levels deep"
-            return Unobserved("evaluation-failed", "json-too-deep", note=note)
+def failed(note: str) -> Observed:
+    """Whatever `not` says."""
+    return Observed(False, note=note)
 
 
-def _find(assertion: a.Assertion, subject: Subject) -> Finding:
-    text = subject.output.text
+def _find(assertion: a.Assertion, subject: Subject, negated: bool) -> Finding:
+    """`negated` says whether the whole criterion is better off if this does not hold."""
+    if not isinstance(assertion, a.OnOutput):
+        return execution.find(assertion, subject)
+    # These two want the JSON at their pointer, and the others its text.
+    pointer = "" if isinstance(assertion, a.ExactMatch | a.JsonSchema) else assertion.pointer
+    part = subject.part(assertion.extract, pointer)
+    holds, note = _find_in_text(assertion, part, negated)
+    if part is subject or note.startswith("found"):
+        return holds, note
+    return holds, "; ".join(filter(None, [f"read {quoted(part.text)}", note]))
+
+
+def _find_in_text(assertion: a.Assertion, subject: Subject, negated: bool) -> Finding:
+    text, haystack, guarded = subject.text, subject.haystack, subject.conventions.guarded
     match assertion:
         case a.Contains():
-            return assertion.value.lower() in subject.lower, ""
+            return any(haystack.contains(each, anywhere=negated) for each in listed(assertion.value)), ""
         case a.NotContains():
-            return assertion.value.lower() not in subject.lower, ""
+            found = (haystack.contains(each, anywhere=not negated) for each in listed(assertion.value))
+            return not any(found), ""
         case a.ContainsAll():
-            absent = [value for value in assertion.values if value.lower() not in subject.lower]
+            absent = [each for each in assertion.values if not haystack.contains(each, anywhere=negated)]
             return not absent, clip(f"lacks {', '.join(absent)}", 200) if absent else ""
         case a.ContainsAny():
-            return any(value.lower() in subject.lower for value in assertion.values), ""
+            return any(haystack.contains(each, anywhere=negated) for each in assertion.values), ""
         case a.Equals():
-            return text.strip() == assertion.value.strip(), ""
+            return _equals(assertion.value, subject), ""
         case a.NotEquals():
-            return text.strip() != assertion.value.strip(), ""
+            return not _equals(assertion.value, subject), ""
         case a.StartsWith():
-            return subject.lower.startswith(assertion.value.lower()), ""
+            return any(haystack.starts_with(each, anywhere=negated) for each in listed(assertion.value)), ""
         case a.EndsWith():
-            return subject.lower.endswith(assertion.value.lower()), ""
+            return any(haystack.ends_with(each, anywhere=negated) for each in listed(assertion.value)), ""
         case a.MinLength() | a.MaxLength():
-            return _within(assertion, len(text), "characters")
+            return within(assertion, len(text), "characters")
         case a.WordCountMin() | a.WordCountMax():
-            return _within(assertion, len(text.split()), "words")
+            return within(assertion, count_words(text) if guarded else len(text.split()), "words")
         case a.Regex():
-            pattern = compiled.pattern(assertion.pattern, assertion.flags)
-            found = compiled.timed(pattern.search, text)
-            return found is not None, f"matched {clip(found[0], 80)}" if found else ""
+            return _regex(assertion, subject)
         case a.JsonValid() | a.JsonSchema():
-            return _json(assertion, text)
-        case a.RougeNMin():
-            score = overlap.rouge(subject.tokens, overlap.tokens(assertion.reference), assertion.n)
-            return score >= assertion.threshold, f"ROUGE-{assertion.n}: {score:.3f}"
-        case a.BleuMin():
-            score = overlap.bleu(subject.tokens, overlap.tokens(assertion.reference))
-            return score >= assertion.threshold, f"BLEU: {score:.3f}"
+            return _json(assertion, subject)
+        case a.RougeNMin() | a.BleuMin():
+            return _overlap(assertion, subject)
         case a.LevenshteinMax():
-            return _edits(assertion, text)
+            return _edits(text, subject.spelled(assertion.reference), assertion.value)
         case a.ExactMatch():
             return _exact_match(assertion, subject)
+        case a.NormalizedMatch():
+            return answers.matches(text, listed(assertion.value)), f"found {quoted(text)}"
+        case a.Number():
+            return _number(assertion, text)
+        case a.Choice():
+            return _choice(assertion, subject)
         case a.AssertSet():
             # A list, not a generator: a child that cannot be read counts even after one that settles the set.
-            passes = [_find(child, subject)[0] != child.negated for child in assertion.children]
+            passes = [
+                _find(child, subject, negated != child.negated)[0] != child.negated
+                for child in assertion.children
+            ]
             passed = all(passes) if assertion.mode == "all" else any(passes)
             return passed, f"{sum(passes)} of {len(passes)} pass"
-        case _:
-            return _find_in_execution(assertion, subject)
-
-
-def _find_in_execution(assertion: a.Assertion, subject: Subject) -> Finding:
-    output = subject.output
-    match assertion:
-        case a.CostMax():
-            return _within(assertion, _reported(output.cost_usd, "provider-cost", "cost"), "USD")
-        case a.LatencyMax():
-            return _within(assertion, _reported(output.latency_ms, "wall-clock-duration", "latency"), "ms")
-        case a.TurnsMin() | a.TurnsMax():
-            return _within(assertion, _reported(subject.trace.num_turns, "turn-count", "turn count"), "turns")
-        case a.ToolsCountMin() | a.ToolsCountMax():
-            return _within(assertion, len(subject.trace.tool_calls), "tool calls")
-        case a.ToolsCalled() | a.ToolsNotCalled():
-            names = {use.tool.lower(): use.tool for use in subject.trace.tool_calls}
-            called = [value.lower() in names for value in assertion.values]
-            passed = all(called) if isinstance(assertion, a.ToolsCalled) else not any(called)
-            return passed, clip(f"called {', '.join(names.values()) or 'no tool'}", 200)
-        case a.ToolOutputContains() | a.ToolInputContains() | a.ToolInputNotContains():
-            return _tool_text(assertion, subject.trace)
-        case a.MockHit():
-            if output.trace is None or output.trace.mock_hits is None:
-                raise _missing("mock-stats-unavailable", "the target reported no mock counts")
-            hits = output.trace.mock_hits.get(assertion.value, 0)
-            return hits >= assertion.threshold, f"hits: {hits}"
         case _:
             raise TypeError(f"`{assertion.type}` takes a call")
 
 
-def _reported(amount: float | None, code: str, name: str) -> float:
-    if amount is None:
-        raise _missing(f"{code}-unavailable", f"no {name} was reported")
-    return amount
+def _equals(value: str | tuple[str, ...], subject: Subject) -> bool:
+    text = subject.text.strip()
+    if any(text == subject.spelled(each).strip() for each in listed(value)):
+        return True
+    with suppress(ValueError):  # a cell that holds a list may also be the very output that is wanted
+        return not isinstance(value, str) and list(map(str, value)) == _texts(strict_json.parse(text))
+    return False
 
 
-_Floor = a.MinLength | a.WordCountMin | a.TurnsMin | a.ToolsCountMin
-_Ceiling = a.MaxLength | a.WordCountMax | a.TurnsMax | a.ToolsCountMax | a.CostMax | a.LatencyMax
+def _texts(items: Any) -> list[str] | None:
+    if not isinstance(items, list):
+        return None
+    return [each if isinstance(each, str) else strict_json.compact(each) for each in items]
 
 
-def _within(limit: _Floor | _Ceiling, amount: float, unit: str) -> Finding:
-    passed = amount >= limit.value if isinstance(limit, _Floor) else amount <= limit.value
-    return passed, f"{unit}: {amount:.9g}"
+def _regex(assertion: a.Regex, subject: Subject) -> Finding:
+    source, texts = subject.spelled(assertion.pattern), [subject.text]
+    folds = subject.conventions.guarded and "i" in (assertion.flags or "i")
+    if folds and not subject.text.isascii():
+        texts.append(as_pattern_writes(subject.text, source))
+    pattern = compiled.pattern(source, assertion.flags, full_case=folds)
+    for text in dict.fromkeys(texts):
+        if found := compiled.timed(pattern.search, text):
+            return True, f"matched {clip(found[0], 80)}"
+    return False, ""
 
 
-def _json(assertion: a.JsonValid | a.JsonSchema, text: str) -> Finding:
+def _json(assertion: a.JsonValid | a.JsonSchema, subject: Subject) -> Finding:
+    text = subject.text
     try:
         value = strict_json.parse(text)
-    except ValueError:
-        return False, "not JSON"
+    except ValueError as error:
+        return False, "not JSON" if subject.conventions.first_release else extraction.why_not_json(
+            text, error
+        )
     except strict_json.TooDeep:
         if isinstance(assertion, a.JsonValid):
             return True, ""
         raise
     if isinstance(assertion, a.JsonValid):
         return True, ""
-    schema = compiled.schema(assertion.schema)
+    schema, value = compiled.schema(assertion.schema), extraction.value_at(value, assertion.pointer)
     if schema.accepts(value):
         return True, ""
     return False, clip(schema.breach(value), 200) if len(text) <= _EXPLAINED else "breaks the schema"
 
 
-def _edits(assertion: a.LevenshteinMax, text: str) -> Finding:
+def _overlap(assertion: a.RougeNMin | a.BleuMin, subject: Subject) -> Finding:
+    reference = subject.spelled(assertion.reference)
+    wanted, n = overlap.tokens(reference), assertion.n if isinstance(assertion, a.RougeNMin) else 4
+    if subject.conventions.guarded:  # a reference of two words has no run of four for any output to match
+        n = max(min(n, len(wanted)), 1)
+    if isinstance(assertion, a.RougeNMin):
+        name, score = f"ROUGE-{n}", overlap.rouge(subject.tokens, wanted, n)
+    else:
+        name, score = "BLEU", overlap.bleu(subject.tokens, wanted, n)
+    if subject.conventions.guarded and subject.text.strip() == reference.strip():
+        score = 1.0  # even with no token at all
+    return score >= assertion.threshold, f"{name}: {score:.3f}"
+
+
+def _edits(text: str, reference: str, allowed: float) -> Finding:
     from rapidfuzz.distance import Levenshtein
 
     # With a cutoff, only a band of that width is searched.
-    most = int(min(assertion.value, max(len(text), len(assertion.reference))))
-    edits = Levenshtein.distance(text, assertion.reference, score_cutoff=most)
+    most = int(min(allowed, max(len(text), len(reference))))
+    edits = Levenshtein.distance(text, reference, score_cutoff=most)
     return edits <= most, f"edits: {edits}" if edits <= most else f"edits: more than {most}"
 
 
-def _tool_text(
-    assertion: a.ToolOutputContains | a.ToolInputContains | a.ToolInputNotContains, trace: Trace
-) -> Finding:
-    tool, _, needle = assertion.value.lower().partition(":")
-    uses = [use for use in trace.tool_calls if use.tool.lower() == tool]
-    if isinstance(assertion, a.ToolOutputContains):
-        outputs = (use.output for use in uses if use.output is not None)
-        texts = (each if isinstance(each, str) else strict_json.compact(each) for each in outputs)
-    else:
-        texts = (strict_json.compact("" if use.input is None else use.input) for use in uses)
-    found = any(needle in text.lower() for text in texts)
-    return found != isinstance(assertion, a.ToolInputNotContains), f"calls of the tool: {len(uses)}"
-
-
 def _exact_match(assertion: a.ExactMatch, subject: Subject) -> Finding:
-    whole: Any = subject.output.text
+    if assertion.source == "output" and subject.conventions.guarded:
+        return _exact_match_guarded(assertion, subject)
+    whole: Any = subject.text
     if assertion.source == "trace":
-        whole = _portable(subject.trace)
+        whole = execution.portable(subject.trace)
     elif not assertion.pointer and whole == assertion.value:
         return True, ""  # even text that could be read as JSON, such as 42
     else:
@@ -212,21 +192,44 @@ def _exact_match(assertion: a.ExactMatch, subject: Subject) -> Finding:
         value = resolve(whole, assertion.pointer)
     except LookupError:
         note = f"the {assertion.source} has nothing at {assertion.pointer}"
-        if subject.absent_fails and assertion.source == "output":
-            raise _Unreadable(Observed(False, note=note)) from None
-        raise _Unreadable(Unobserved("missing", "pointer-unresolved", note=note)) from None
-    passed = strict_json.same(value, assertion.value)
+        raise missing("pointer-unresolved", note) from None
+    passed = strict_json.same(value, assertion.value, canonical=subject.conventions.guarded)
     return passed, "" if passed else f"found {clip(strict_json.compact(value), 200)}"
 
 
-def _portable(trace: Trace) -> dict[str, Any]:
-    """The trace under the names that commands report it with, and that pointers therefore use."""
-    view: dict[str, Any] = {
-        "turns": [msgspec.structs.asdict(turn) for turn in trace.turns],
-        "toolCalls": [msgspec.structs.asdict(use) for use in trace.tool_calls],
-    }
-    if trace.num_turns is not None:
-        view["numTurns"] = trace.num_turns
-    if trace.mock_hits is not None:
-        view["mockStats"] = {"hits": sum(trace.mock_hits.values()), "perMock": trace.mock_hits}
-    return view
+def _exact_match_guarded(assertion: a.ExactMatch, subject: Subject) -> Finding:
+    text, wanted = subject.text.strip(), assertion.value
+    if assertion.pointer:
+        found, accepted = [extraction.value_at(extraction.parsed(text), assertion.pointer)], [wanted]
+    else:
+        # The whole output may be one of a list of answers. A field that should hold a list must hold it.
+        found, accepted = [text], [wanted, *(wanted if isinstance(wanted, list | tuple) else ())]
+        try:
+            found.append(extraction.parsed(text))
+        except NotFound as absent:
+            if isinstance(wanted, dict):
+                return False, str(absent)
+    accepted += [each.strip() for each in accepted if isinstance(each, str)]
+    if any(strict_json.same(ours, theirs, canonical=True) for ours in found for theirs in accepted):
+        return True, ""
+    return False, f"found {clip(strict_json.compact(found[-1]), 200)}"
+
+
+def _number(assertion: a.Number, text: str) -> Finding:
+    if (found := numbers.last_number(text)) is None:
+        return False, f"found no number in {quoted(text)}"
+    wanted = filter(None, map(numbers.last_number, listed(assertion.value)))
+    passed = any(numbers.agree(found, each, assertion.tolerance) for each in wanted)
+    return passed, f"found {clip(found.text, 80)}"
+
+
+def _choice(assertion: a.Choice, subject: Subject) -> Finding:
+    values = listed(assertion.value)
+    if assertion.choices:
+        named = labels.chosen(subject.text, assertion.choices)
+        right = [labels.choice_for(each, assertion.choices) for each in values]
+    else:
+        known = subject.conventions.labels[assertion.name or ""]
+        known = labels.labels_of((*_LETTERS, *known.every)) if known.are_letters else known
+        named, right = known.named_in(subject.text), [known.find(each) for each in values]
+    return len(named) == 1 and named[0] in right, clip(labels.what_was_picked(named), 200)

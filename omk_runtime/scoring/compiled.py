@@ -33,7 +33,8 @@ _KEYWORDS = {word: group for group in (_NESTED, _NAMED, _PLAIN) for word in grou
 
 
 @lru_cache(maxsize=1024)
-def pattern(source: str, flags: str) -> "regex.Pattern[str]":
+def pattern(source: str, flags: str, *, full_case: bool = False) -> "regex.Pattern[str]":
+    """With `full_case`, `ß` also matches `SS`."""
     import regex
 
     known = {"i": regex.IGNORECASE, "m": regex.MULTILINE, "s": regex.DOTALL, "u": 0, "g": 0}
@@ -41,7 +42,8 @@ def pattern(source: str, flags: str) -> "regex.Pattern[str]":
         fix = "use each of i, m and s at most once; `flags: u` alone matches letter case"
         raise InputError(f"`{flags}` are not valid flags", fix, key=("flags",))
     try:
-        return regex.compile(source, sum(known[flag] for flag in flags or "i"))
+        chosen = sum(known[flag] for flag in flags or "i")
+        return regex.compile(source, chosen | regex.FULLCASE if full_case else chosen)
     except (regex.error, ValueError, KeyError, OverflowError, RecursionError) as error:
         fix = "write it as for Python's `regex` package, with a backslash before a literal ( [ * + or ?"
         raise InputError(f"the pattern does not compile: {error}", fix, key=("pattern",)) from error

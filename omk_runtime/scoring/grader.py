@@ -1,123 +1,98 @@
 """From a sample and an output to its readings, and to the calls that the rest of them take."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
-import msgspec
-
-from omk_runtime import providers, targets
-from omk_runtime.core.ports import Reply
-from omk_runtime.core.work import Output, Question
+from omk_runtime import providers
+from omk_runtime.core.work import STAND_IN, Output, Question
 from omk_runtime.metrics.readings import Observed, Reading, Unobserved
 from omk_runtime.plan import Plan
-from omk_runtime.plan.assertions import AnswerRelevancy, Custom, Judged
-from omk_runtime.plan.design import id_order
+from omk_runtime.plan.assertions import Called, Custom, SimilarityMin, listed
+from omk_runtime.plan.metrics import Scorer, Similarity
 from omk_runtime.plan.samples import Sample
-from omk_runtime.plan.targets import Code
-from omk_runtime.scoring import prompts, side_by_side
-from omk_runtime.scoring.checks import Subject, observed
-from omk_runtime.scoring.replies import read_score
-from omk_runtime.scoring.scheme import clip, criteria
-from omk_stats.records import Record
+from omk_runtime.scoring import checks, functions, measurements, similarity
+from omk_runtime.scoring.fingerprint import is_first_release
+from omk_runtime.scoring.judges import Judges
+from omk_runtime.scoring.labels import Labels
+from omk_runtime.scoring.scheme import criteria
+from omk_runtime.scoring.subject import Conventions, Subject, attempt
 
-_JUDGE_FAILED = "judge-provider-failure"
-_Called = Judged | Custom
+_CalledMetric = Scorer | Similarity
 
 
 class Grader:
     """Grades by a plan. It is never told a target's name, so no judge can be."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._judging = plan, plan.judging
-        self._judges = plan.design.judges
-        self._repeats = plan.design.repeats
-        self._lenient = plan.policy.lenient_readings
-        self._callers = {judge: providers.caller(model) for judge, model in plan.judging.judges.items()}
+        self._judges = Judges(plan)
+        self._metrics = {each.name: each for each in plan.design.metrics}
+        self._embed = providers.caller(plan.judging.embeddings) if plan.judging.embeddings else None
+        first_release = is_first_release(plan)
+        labels = {name: Labels(each) for name, each in plan.design.labels.items()}
+        self._conventions = Conventions(
+            plan.policy.lenient_readings and not first_release, first_release, labels
+        )
 
     def check(self, sample: Sample, output: Output) -> list[Reading]:
-        subject = Subject(output, absent_fails=self._lenient)
-        return [
-            Reading(name, subject.check(assertion))
+        subject = Subject(output, self._conventions)
+        readings = [
+            Reading(name, checks.check(assertion, subject))
             for name, assertion in criteria(sample).items()
-            if not isinstance(assertion, _Called)
+            if not isinstance(assertion, Called)
         ]
+        for name, answer in sample.answers.items():
+            if not isinstance(self._metrics[name], _CalledMetric):
+                readings.append(Reading(name, measurements.measure(self._metrics[name], answer, subject)))
+        return readings
 
-    def ask(self, sample: Sample, output: Output) -> list[Question]:
-        questions = []
-        for name, assertion in criteria(sample).items():
-            if isinstance(assertion, Custom):
-                questions.append(_ask_function(name, assertion, sample, output))
-            elif isinstance(assertion, Judged):
-                questions.append(self._ask_first_judge(name, assertion, sample, output))
+    def ask(self, sample: Sample, output: Output) -> list[Question | Reading]:
+        asked: list[Question | Reading] = []
+        for name, ask, when_absent in self._calls(sample, output):
+            found = attempt(ask, when_absent)
+            asked.append(found if isinstance(found, Question) else Reading(name, found))
         if sample.rubric:
-            questions += self._ask_rubric(sample, output)
-        return questions
+            asked += self._judges.on_rubric(sample, output)
+        return asked
 
     def compare(self, sample: Sample, control: Output, treatment: Output) -> list[Question]:
-        return list(side_by_side.questions(self._plan, self._callers, sample, control, treatment))
+        return list(self._judges.on_pair(sample, control, treatment))
 
-    def _ask_first_judge(self, name: str, assertion: Judged, sample: Sample, output: Output) -> Question:
-        judge = self._judges[0]  # the design's order is sealed; a mapping's is not
-        model = self._judging.judges[judge]
-        if isinstance(assertion, AnswerRelevancy):
-            given = prompts.transcript(sample.task.messages)
-        else:
-            given = assertion.reference or sample.task.context or ""
+    def _calls(
+        self, sample: Sample, output: Output
+    ) -> Iterator[tuple[str, Callable[[], Question | Observed], Callable[[str], Observed | Unobserved]]]:
+        for name, assertion in criteria(sample).items():
+            if isinstance(assertion, Called):
+                yield name, partial(self._ask_assertion, name, assertion, sample, output), checks.failed
+        for name in sorted(sample.answers):
+            if isinstance(metric := self._metrics[name], _CalledMetric):
+                at_worst = partial(measurements.at_worst, metric, None)
+                yield name, partial(self._ask_metric, metric, sample, output), at_worst
 
-        def read(reply: Reply) -> Observed | Unobserved:
-            result = read_score(reply, model, rubric=False, wrapped=self._lenient)
-            if isinstance(result, Unobserved):
-                return result
-            return observed(assertion, result.value >= assertion.threshold, result.note, result.value)
+    def _ask_assertion(
+        self, name: str, assertion: Called, sample: Sample, output: Output
+    ) -> Question | Observed:
+        subject = self._part(output, assertion)
+        if isinstance(assertion, Custom):
+            return functions.ask_assertion(name, assertion, sample, subject.output)
+        if not isinstance(assertion, SimilarityMin):
+            return self._judges.on_assertion(name, assertion, sample, subject)
 
-        call = self._callers[judge](prompts.PROMPTS[assertion.type].messages([given], output.text))
-        return Question(name, None, 0, call, read, _JUDGE_FAILED)
+        def grade(cosine: float) -> Observed:
+            return checks.observed(assertion, cosine >= assertion.threshold, f"cosine: {cosine:.3f}")
 
-    def _ask_rubric(self, sample: Sample, output: Output) -> Iterator[Question]:
-        prompt = prompts.PROMPTS[prompts.rubric_prompt(self._judging.length_debias)]
-        task = prompts.transcript(sample.task.messages)
-        trace = prompts.summary(output.trace) if self._judging.trace and output.trace else ""
-        for name in sorted(sample.rubric, key=id_order):
-            messages = prompt.messages([task, sample.rubric[name].criterion], output.text, trace)
-            for judge in self._judges:
-                call = self._callers[judge](messages)
-                model = self._judging.judges[judge]
-                read = partial(read_score, judge=model, rubric=True, wrapped=self._lenient)
-                for repeat in range(self._repeats):
-                    yield Question(name, judge, repeat, call, read, _JUDGE_FAILED)
+        assert self._embed
+        return similarity.ask(name, self._embed, subject.text, listed(assertion.reference), grade)
 
+    def _ask_metric(self, metric: _CalledMetric, sample: Sample, output: Output) -> Question | Observed:
+        subject = self._part(output, metric)
+        if isinstance(metric, Scorer):
+            return functions.ask_scorer(metric, sample, subject.output)
+        assert self._embed
+        return similarity.ask(metric.name, self._embed, subject.text, sample.answers[metric.name], Observed)
 
-class _Result(Record, frozen=True):
-    passed: bool = msgspec.field(name="pass")
-    message: str | None = None
-
-
-_decode_result = msgspec.json.Decoder(bool | _Result).decode
-
-
-def _ask_function(name: str, assertion: Custom, sample: Sample, output: Output) -> Question:
-    def read(reply: Reply) -> Observed | Unobserved:
-        try:
-            result = _decode_result(reply.text)
-        except msgspec.DecodeError:
-            wanted = 'return a bool, or {"pass": bool, "message": text}'
-            note = f"{assertion.fn} returned {clip(reply.text, 200)}; {wanted}"
-            return Unobserved("evaluation-failed", "custom-result-malformed", note=note)
-        if isinstance(result, bool):
-            return observed(assertion, result, "")
-        return observed(assertion, result.passed, result.message or "")
-
-    row = {
-        "id": sample.id,
-        "input": sample.task.input,
-        "prompt": prompts.transcript(sample.task.messages),
-        "context": sample.task.context,
-        "expected": sample.expected,
-        "columns": sample.columns,
-    }
-    # `weight` and `not` are omk's to apply, so a change to either reuses the function's stored results.
-    fields = {
-        key: getattr(assertion, key) for key in ("type", "fn", "value", "values", "reference", "threshold")
-    }
-    call = targets.function_call(Code(assertion.fn, assertion.digest), [output.text, row, fields])
-    return Question(name, None, 0, call, read, "custom-function-failure")
+    def _part(self, output: Output, reader: Called | _CalledMetric) -> Subject:
+        """A stand-in has no parts, and its calls must be counted all the same."""
+        whole = Subject(output, self._conventions)
+        if output.stop != STAND_IN:
+            return whole.part(reader.extract, reader.pointer)
+        return Subject(Output(output.text or "x", retrieved=()), self._conventions)

@@ -39,12 +39,12 @@ def rouge(output: list[str], reference: list[str], n: int) -> float:
     return _overlap(output, reference, n) / grams if grams > 0 else 0.0
 
 
-def bleu(output: list[str], reference: list[str]) -> float:
+def bleu(output: list[str], reference: list[str], order: int = 4) -> float:
     logs = 0.0
-    for n in range(1, 5):
+    for n in range(1, order + 1):
         shared = _overlap(output, reference, n)
         if not shared:
             return 0.0
         logs += math.log(shared / (len(output) - n + 1))
     brevity = 1.0 if len(output) >= len(reference) else math.exp(1 - len(reference) / len(output))
-    return brevity * math.exp(logs / 4)
+    return brevity * math.exp(logs / order)

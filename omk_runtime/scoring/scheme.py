@@ -8,17 +8,22 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from omk_runtime.plan.assertions import Assertion, AssertSet, ExactMatch
-from omk_runtime.plan.design import Criterion, Dimension, Layer, Scheme, id_order
+from omk_runtime.plan.design import Criterion, Dimension, Layer, Measurement, Scheme, id_order
 from omk_runtime.plan.samples import Sample
 from omk_runtime.text import printable
 
-Need = Literal["trace", "mocks", "cost", "latency", "judge", "code"]
+Need = Literal["trace", "mocks", "cost", "latency", "retrieved", "judge", "code", "embeddings"]
 
 _GROUPS: tuple[tuple[Layer, tuple[Need, ...], str], ...] = (
     ("fact", (), "contains not_contains contains_all contains_any equals not_equals regex"),
-    ("fact", (), "json_valid json_schema rouge_n_min bleu_min levenshtein_max"),
-    ("fact", ("trace",), "tool_output_contains tool_input_contains tool_input_not_contains"),
-    ("fact", ("judge",), "semantic_similarity faithfulness answer_relevancy context_recall"),
+    (
+        "fact",
+        (),
+        "json_valid json_schema rouge_n_min bleu_min levenshtein_max number choice normalized_match",
+    ),
+    ("fact", ("embeddings",), "similarity_min"),
+    ("fact", ("trace",), "tool_output_contains tool_input_contains tool_input_not_contains tool_calls"),
+    ("fact", ("judge",), "semantic_similarity faithfulness answer_relevancy context_recall meets_criterion"),
     ("behavior", (), "starts_with ends_with min_length max_length word_count_min word_count_max"),
     ("behavior", ("cost",), "cost_max"),
     ("behavior", ("latency",), "latency_max"),
@@ -28,6 +33,7 @@ _GROUPS: tuple[tuple[Layer, tuple[Need, ...], str], ...] = (
     ("behavior", ("code",), "custom"),
 )
 _TRAITS = {name: (layer, wanted) for layer, wanted, names in _GROUPS for name in names.split()}
+ASSERTION_TYPES = frozenset({*_TRAITS, "exact_match", "assert-set"})
 _PROHIBITIONS = ("not_contains", "not_equals", "tools_not_called", "tool_input_not_contains")
 
 
@@ -88,7 +94,7 @@ def prohibits(assertion: Assertion) -> bool:
     return assertion.negated != (assertion.type in _PROHIBITIONS)
 
 
-def scheme_of(sample: Sample, labels: Sequence[Label]) -> Scheme:
+def scheme_of(sample: Sample, labels: Sequence[Label], measurements: tuple[Measurement, ...] = ()) -> Scheme:
     """`labels` go with the sample's assertions. Samples that are scored alike get equal, hashable schemes."""
     return Scheme(
         tuple(
@@ -104,6 +110,7 @@ def scheme_of(sample: Sample, labels: Sequence[Label]) -> Scheme:
             for (name, each), label in zip(criteria(sample).items(), labels, strict=True)
         ),
         tuple(Dimension(name, sample.rubric[name].weight) for name in sorted(sample.rubric, key=id_order)),
+        measurements,
     )
 
 
@@ -118,8 +125,10 @@ def describe(assertion: Assertion) -> str:
     else:
         words = [assertion.type]
         for name, value in msgspec.to_builtins(assertion).items():
-            if name not in ("type", "name", "weight", "not", "digest", "layer"):
+            if name not in ("type", "name", "weight", "not", "digest", "layer", "prompt", "examples"):
                 whole = isinstance(value, float) and value.is_integer()
                 shown = clip(json.dumps(int(value) if whole else value, ensure_ascii=False), 48)
-                words.append(shown if name in ("value", "values", "pattern", "fn") else f"{name}={shown}")
+                words.append(
+                    shown if name in ("value", "values", "pattern", "fn", "criterion") else f"{name}={shown}"
+                )
     return clip(printable(" ".join(["not", *words] if assertion.negated else words)), 100)

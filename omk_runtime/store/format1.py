@@ -24,16 +24,15 @@ from omk_runtime.core.ports import Failure
 from omk_runtime.core.records import Answer, Conclusion
 from omk_runtime.core.scheduler import Work
 from omk_runtime.core.tally import Tally, use_of
-from omk_runtime.core.work import Output
 from omk_runtime.metrics import seal_policy
-from omk_runtime.metrics.readings import Graded, Reading
+from omk_runtime.metrics.readings import Graded
 from omk_runtime.metrics.scores import CompositeScorer
 from omk_runtime.metrics.side_by_side import EVEN
 from omk_runtime.metrics.tables import Rows
 from omk_runtime.plan import Plan
 from omk_runtime.plan.design import Design, SampleEntry, Scheme, TargetKind
 from omk_runtime.plan.samples import Sample
-from omk_runtime.scoring import Grader, Label, default_name, scheme_of
+from omk_runtime.scoring import Label, default_name, scheme_of
 from omk_runtime.store.runfile import RunFile, damaged
 from omk_stats.records import digest, fingerprint
 
@@ -92,9 +91,9 @@ class Format1File(RunFile):
         return _overlaid(result, stored)
 
     def work_to_verify(self, work: Work) -> Work:
-        """The work that reads the stored replies as 0.1.0 did, and applies no rule that could stop it."""
+        """The work, with no rule that could stop it. Its grader knows by the plan to read as 0.1.0 did."""
         policy = replace(work.plan.policy, sequential=False, rfc_tables=False, ratings=None)
-        return work._replace(plan=replace(work.plan, policy=policy), grader=_StrictChecks(work.plan))
+        return work._replace(plan=replace(work.plan, policy=policy))
 
     def as_unit(self, graded: Graded) -> Json:
         """A graded output as a row of the table `units`, with its part of the RFC's tables."""
@@ -188,17 +187,6 @@ class Format1File(RunFile):
             yield
         except (LookupError, TypeError, ValueError, AttributeError, msgspec.ValidationError) as error:
             raise damaged(self.path, f"`{what}` is not as omk 0.1.0 wrote it ({error!r})") from error
-
-
-class _StrictChecks(Grader):
-    """0.1.0 could forgive prose around a judge's reply, but it read every assertion as the RFC does."""
-
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
-        self._strict = Grader(replace(plan, policy=replace(plan.policy, lenient_readings=False)))
-
-    def check(self, sample: Sample, output: Output) -> list[Reading]:
-        return self._strict.check(sample, output)
 
 
 def _primary(plan: Json, conclusion: Json | None) -> str:

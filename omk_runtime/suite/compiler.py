@@ -1,6 +1,6 @@
 """From a suite's files to a sealed plan, one row at a time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,12 +14,13 @@ from omk_runtime.metrics import seal_policy
 from omk_runtime.plan import Judging, Plan
 from omk_runtime.plan.design import Design, Scheme, TargetKind
 from omk_runtime.plan.models import Model
-from omk_runtime.plan.samples import Sample
+from omk_runtime.plan.samples import Passage, Sample
 from omk_runtime.plan.targets import AppTarget, Code, ColumnTarget, ModelTarget, Target
-from omk_runtime.providers import ProviderConfig, price_of, reports_cost, seal_model
+from omk_runtime.providers import ProviderConfig, for_embeddings, price_of, reports_cost, seal_model
 from omk_runtime.providers.prices import unbounded_parameter
-from omk_runtime.scoring import Label, fingerprints, scheme_of
-from omk_runtime.suite.config import Config, JudgeConfig
+from omk_runtime.scoring import fingerprints, scheme_of
+from omk_runtime.suite.answers import cell_data
+from omk_runtime.suite.config import Config, JudgeConfig, ModelConfig
 from omk_runtime.suite.dataset import FIELDS, Dataset, in_row
 from omk_runtime.suite.keys import known_keys, refuse_known_keys, refuse_written_keys
 from omk_runtime.suite.readers.rows import Row
@@ -34,6 +35,7 @@ from omk_runtime.suite.tasks import Tasks
 from omk_runtime.suite.typed import build
 from omk_runtime.suite.values import as_text, column_name, plain
 from omk_runtime.targets.nested import within
+from omk_runtime.targets.passages import read_passages
 from omk_runtime.user_code.sources import seal_code
 from omk_stats.records import digest, fingerprint
 
@@ -47,7 +49,7 @@ class Suite:
     config: Config
     root: Path
     notes: tuple[str, ...]  # to tell the user before a run
-    functions: tuple[Code, ...]  # of custom assertions
+    functions: tuple[Code, ...]  # of custom assertions and scorers
     objects: tuple[Callable[..., Any], ...]  # those of them that were given as objects
     source: Source
     inputs: str  # the fingerprint of the samples' inputs, whatever the prompts and checks
@@ -108,10 +110,18 @@ class _Compiler:
             if isinstance(target, ColumnTarget)
         }
         self.dataset.needed |= {column: ("targets", name, "column") for name, column in self.recorded.items()}
+        self.passages = {
+            name: target.retrieved
+            for name, target in self.targets.items()
+            if isinstance(target, ColumnTarget) and target.retrieved
+        }
+        self.dataset.needed |= {each: ("targets", name, "retrieved") for name, each in self.passages.items()}
         self.dataset.needed |= self.tasks.uses | self.scoring.uses
         self.slices = SliceFinder(self.config.decision.slices)
         self.dataset.needed |= dict.fromkeys(self.slices.named or (), ("decision", "slices"))
+        self.classes = self.scoring.metrics.label_columns()
         self.claimed = {*FIELDS, PREAMBLE, *self.dataset.mapped.values(), *self.recorded.values()}
+        self.claimed |= {*self.passages.values()}
 
     def note(self, text: str) -> None:
         self.notes[text] = None
@@ -122,26 +132,45 @@ class _Compiler:
         if not indexed.samples:
             raise InputError("the dataset has no rows", "add some", key=("dataset",))
         self.tasks.check_systems()
+        scoring.advise()
         # A judge that is never asked needs no key and no price.
-        asked = None if scoring.has_rubric or scoring.compares else scoring.asks_judge
+        asked = None if scoring.has_rubric or scoring.compares else scoring.requirements.asks_judge
         judges = dict(list(self.judges.items())[:asked])
         if idle := [name for name in self.judges if name not in judges]:
             self.note(f"no sample has a rubric, so nothing is asked of {', '.join(idle)}")
-        self.check_budget(judges)
+        embeddings = self.embeddings()
+        self.check_budget(judges, embeddings)
+        labels = scoring.label_sets.close()
+        metrics, schemes = scoring.metrics.close(indexed.schemes, labels)
         design = Design(
             targets=tuple(self.targets),
             samples=indexed.samples,
-            schemes=indexed.schemes,
+            schemes=schemes,
             trials=config.trials,
             judges=tuple(judges),
             repeats=config.judge_repeats,
             side_by_side=scoring.compares,
             slices=indexed.slices,
             kinds={name: _kind(target) for name, target in self.targets.items()},
+            metrics=metrics,
+            labels=labels,
         )
-        judging = Judging(judges, config.judging.length_debias, config.judging.trace)
-        evaluators = fingerprints(scoring.types, scoring.has_rubric, judging, scoring.compares)
+        judging = Judging(
+            judges,
+            config.judging.length_debias,
+            config.judging.trace,
+            config.judging.trace_limit,
+            structured=self.structured(judges),
+            embeddings=embeddings,
+        )
         policy = checked_policy(design, config, self.targets)
+        evaluators = fingerprints(
+            scoring.types,
+            scoring.has_rubric,
+            judging,
+            compares=scoring.compares,
+            guarded=policy.lenient_readings,
+        )
         return Suite(
             plan=Plan(design, indexed.digest, self.targets, judging, evaluators, policy, config.seed),
             samples=samples,
@@ -162,10 +191,12 @@ class _Compiler:
         for position, row in enumerate(self.dataset, 1):
             try:
                 row.fields["id"] = _label(row, "id") or str(position)
-                sample, labels = self.sample(row)
+                sample, scheme = self.sample(row)
                 refuse_known_keys(sample, self.keys)
-                index.add(sample, self.scheme(sample, labels), _label(row, "cluster"), row.place)
-                self.slices.add(sample.id, row.fields, [*sample.columns, "expected"])
+                self.check_scored(sample, scheme)
+                index.add(sample, scheme, _label(row, "cluster"), row.place)
+                columns = [name for name in (*sample.columns, "expected") if name not in self.classes]
+                self.slices.add(sample.id, row.fields, columns)
             except InputError as error:
                 raise in_row(error, row.place) from None
             samples.add(sample)
@@ -179,7 +210,7 @@ class _Compiler:
                 self.note(f"`{name}` is not read as `{field}`; to use it, add `columns: {{{field}: {name}}}`")
         return index.close(self.slices)
 
-    def sample(self, row: Row) -> tuple[Sample, tuple[Label, ...]]:
+    def sample(self, row: Row) -> tuple[Sample, Scheme]:
         fields = row.fields
         for name, column in self.recorded.items():
             if column not in fields:
@@ -190,6 +221,7 @@ class _Compiler:
             name for name, field in FLAT.items() if fields.get(name) == fields.get(field)
         }
         assertions, labels = self.scoring.assertions(row, task)
+        answers, measurements = self.scoring.metrics.of_row(row)
         sample = Sample(
             id=fields["id"],
             task=task,
@@ -202,19 +234,21 @@ class _Compiler:
             columns={
                 name: plain(value) for name, value in fields.items() if name not in claimed and value != ""
             },
+            answers=answers,
+            retrieved={name: _passages(row, column) for name, column in self.passages.items()},
         )
-        return sample, labels
+        return sample, scheme_of(sample, labels, measurements)
 
-    def scheme(self, sample: Sample, labels: Sequence[Label]) -> Scheme:
-        scheme = scheme_of(sample, labels)
-        if not (scheme.criteria or scheme.dimensions or sample.side_by_side):
-            raise InputError(
-                "nothing scores this sample", "give it, or the suite, `assertions` or a `rubric`"
-            )
+    def check_scored(self, sample: Sample, scheme: Scheme) -> None:
+        if not (scheme.criteria or scheme.dimensions or sample.side_by_side or self.config.metrics):
+            fix = "give it, or the suite, `assertions` or a `rubric`; or give the suite `metrics`"
+            raise InputError("nothing scores this sample", fix)
         if self.config.decision.standard == "reference" and not (scheme.has_composite or sample.side_by_side):
+            if not scheme.criteria:
+                cause = "nothing scores this sample, since the reference standard does not read `metrics`"
+                raise InputError(cause, "add an assertion, or use `decision.standard: guarded`")
             cause = "nothing scores this sample, since a set of fact and behavior assertions is in no layer"
             raise InputError(cause, "split the set, or use `decision.standard: guarded`")
-        return scheme
 
     def target(self, name: str) -> Target:
         key = ("targets", name)
@@ -224,7 +258,11 @@ class _Compiler:
             target = seal_target(self.config.targets[name], self.root.absolute(), partial(self.model, key))
             _check_digest(target)
             refuse_known_keys(target, self.keys)
-        return ColumnTarget(column_name(target.column)) if isinstance(target, ColumnTarget) else target
+        if isinstance(target, ColumnTarget):
+            return ColumnTarget(
+                column_name(target.column), target.retrieved and column_name(target.retrieved)
+            )
+        return target
 
     def judge_models(self) -> dict[str, Model]:
         models: dict[str, Model] = {}
@@ -239,6 +277,21 @@ class _Compiler:
                 )
             models[f"{judge.model}#{index + 1}" if judge.model in models else judge.model] = model
         return models
+
+    def structured(self, judges: Collection[str]) -> tuple[str, ...]:
+        own = [None if isinstance(each, str) else each.structured for each in self.config.judges]
+        chosen = [self.config.judging.structured if each is None else each for each in own]
+        return tuple(name for name, is_structured in zip(judges, chosen, strict=False) if is_structured)
+
+    def embeddings(self) -> Model | None:
+        """A model that is never asked needs no key and no price."""
+        if (given := self.config.embeddings) is None or not self.scoring.requirements.embeds:
+            return None
+        config = ModelConfig(given) if isinstance(given, str) else given
+        model = self.model(("embeddings",), config.model, config.params)
+        with within("embeddings"):
+            _check_digest(model)
+            return for_embeddings(model)
 
     def model(self, key: Key, ref: str, params: dict[str, Any]) -> Model:
         budget = self.config.budget
@@ -255,10 +308,12 @@ class _Compiler:
                 error.key = (*key, *(error.key or ("model",)))
             raise self.source.locate(error) from None
 
-    def check_budget(self, judges: dict[str, Model]) -> None:
+    def check_budget(self, judges: dict[str, Model], embeddings: Model | None) -> None:
         if self.config.budget.usd is None:
             return
         priced: dict[Key, Model] = {("judges", at): model for at, model in enumerate(judges.values())}
+        if embeddings:
+            priced["embeddings",] = embeddings
         for name, target in self.targets.items():
             if isinstance(target, ModelTarget):
                 priced["targets", name, "model"] = target.model
@@ -283,11 +338,12 @@ class _Compiler:
 
 def checked_policy(design: Design, config: Config, targets: Mapping[str, Target]) -> Policy:
     """The suite's `decision`, sealed for this design. Raises InputError if it cannot be applied."""
+    try:
+        policy = seal_policy(design, config.decision)
+    except Conflict as error:
+        key = error.key if error.key[:1] == ("metrics",) else ("decision", *error.key)
+        raise InputError(error.cause, error.fix, key=key) from error
     with within("decision"):
-        try:
-            policy = seal_policy(design, config.decision)
-        except Conflict as error:
-            raise InputError(error.cause, error.fix, key=error.key) from error
         _check_digest(policy)
     if "cost" in policy.rules and policy.rules["cost"].role != "shown":
         for name, target in targets.items():
@@ -313,6 +369,14 @@ def _label(row: Row, field: str) -> str:
     if not isinstance(label, str):
         raise InputError("this is not a name", "write text or a number", key=(field,))
     return label.strip()
+
+
+def _passages(row: Row, column: str) -> tuple[Passage, ...]:
+    """An empty cell says that nothing was retrieved."""
+    try:
+        return read_passages(plain(cell_data(row.fields.get(column) or [])))
+    except ValueError as error:
+        raise InputError(str(error), 'write a list, as in ["first", "second"]', key=(column,)) from error
 
 
 def _check_digest(value: object) -> None:

@@ -7,7 +7,9 @@ from msgspec import Meta
 
 from omk_policy.release import Choices
 from omk_runtime.core.settings import Limits, Settings
-from omk_runtime.plan.assertions import Assertion
+from omk_runtime.plan import TRACE_LIMIT
+from omk_runtime.plan.assertions import Assertion, GradedExample, Instructions, Reference
+from omk_runtime.plan.metrics import SuiteMetric
 from omk_runtime.providers import Price, ProviderConfig
 from omk_runtime.suite.dataset_config import Columns, DatasetFile
 from omk_runtime.suite.targets import TargetConfig
@@ -23,19 +25,30 @@ class DimensionConfig(Record, frozen=True):
     weight: Annotated[float, _doc("Weights sum to 1; those left out share the rest", gt=0, le=1)] | None = (
         None
     )
+    reference: Reference = None
+    prompt: Instructions = None
+    examples: Annotated[tuple[GradedExample, ...], _doc("Outputs that you have scored")] = ()
 
 
 RubricConfig = str | dict[str, str | DimensionConfig]
 
 
-class JudgeConfig(Record, frozen=True):
+class ModelConfig(Record, frozen=True):
     model: Annotated[str, _doc("PROVIDER/NAME")]
     params: Annotated[dict[str, Any], _doc("Sent to the model as they are")] = {}
 
 
+class JudgeConfig(ModelConfig, frozen=True):
+    structured: Annotated[bool | None, _doc("In place of `judging.structured`, for this judge")] = None
+
+
 class JudgingConfig(Record, frozen=True):
     length_debias: Annotated[bool, _doc("Whether rubric judges are told to disregard length")] = True
-    trace: Annotated[bool, _doc("Whether rubric judges see a summary of the tool calls")] = True
+    trace: Annotated[bool, _doc("Whether the judges of a criterion see the tool calls and turns")] = True
+    trace_limit: Annotated[int, _doc("The characters of a trace that they see", ge=1000, le=10**7)] = (
+        TRACE_LIMIT
+    )
+    structured: Annotated[bool, _doc("Whether a reply's schema is enforced from the first ask")] = False
 
 
 class Config(Record, frozen=True):
@@ -55,6 +68,9 @@ class Config(Record, frozen=True):
     assertions: Annotated[
         tuple[dict[str, Any], ...], _doc("For every sample; text values are templates")
     ] = ()
+    metrics: Annotated[
+        dict[str, dict[str, Any]], _doc("By name: F1, retrieval, scorers and other numbers")
+    ] = {}
     rubric: Annotated[RubricConfig | None, _doc("A criterion, or named ones; a sample's own replaces it")] = (
         None
     )
@@ -63,6 +79,9 @@ class Config(Record, frozen=True):
     ] = None
     judges: Annotated[tuple[str | JudgeConfig, ...], _doc("The first also answers the LLM assertions")] = ()
     judging: JudgingConfig = JudgingConfig()
+    embeddings: Annotated[str | ModelConfig | None, _doc("The model behind `similarity`: PROVIDER/NAME")] = (
+        None
+    )
     trials: Annotated[int, _doc("Outputs for each sample and target", ge=1, le=10_000)] = 1
     judge_repeats: Annotated[int, _doc("Scores from each judge for each dimension", ge=1, le=1000)] = 1
     seed: Annotated[int, _doc("Of the order in which samples run", ge=0, lt=2**32)] = 0
@@ -74,15 +93,17 @@ class Config(Record, frozen=True):
 
 def json_schema() -> dict[str, Any]:
     """The JSON Schema of omk.yaml, for editors."""
-    (_, assertion), defined = msgspec.json.schema_components([Config, Assertion])
+    (_, assertion, metric), defined = msgspec.json.schema_components([Config, Assertion, SuiteMetric])
     suite = defined.pop("Config")
     suite["properties"]["assertions"]["items"] = assertion
+    suite["properties"]["metrics"]["additionalProperties"] = metric
+    defined["Scorer"]["required"].remove("type")  # `python` says it
     template = {"type": "string", "pattern": r"\{[{%]"}
     for choice in assertion["anyOf"]:
         fields = defined[choice["$ref"].rpartition("/")[2]]["properties"]
         for name, field in fields.items():
-            if field.get("type") == "string" and name == "value":  # omk reads an unquoted 42 as text here
-                field["type"] = ["string", "number", "boolean"]
+            if name == "value" and "string" in (x.get("type") for x in field.get("anyOf", [field])):
+                fields[name] = {"anyOf": [field, {"type": ["number", "boolean", "array"]}]}  # 42 is text here
             elif field.get("type") in ("number", "integer", "boolean", "array", "object"):
                 fields[name] = {"anyOf": [field, template]}
     return {

@@ -80,14 +80,17 @@ def _only_reaches_a_server(place: Key) -> bool:
 
 
 def _is_sent(place: Key) -> bool:
+    if place[:2] == ("embeddings", "params"):
+        return True
     return place[0] in ("targets", "judges") and len(place) > 2 and place[2] in (*_SENT, "headers")
 
 
 def _spells_key(tree: Any, place: Key, text: str) -> bool:
-    for name in place[:3]:
+    depth = 2 if place[0] == "embeddings" else 3  # of the setting: there is only one such model
+    for name in place[:depth]:
         tree = tree[name]
-    label = secrets.label_of(place[3:], tree) if isinstance(tree, list | Mapping) else ""
-    if place[2] == "headers" and not VARIABLE.search(text) and secrets.may_be_key(label, text):
+    label = secrets.label_of(place[depth:], tree) if isinstance(tree, list | Mapping) else ""
+    if place[depth - 1] == "headers" and not VARIABLE.search(text) and secrets.may_be_key(label, text):
         return True
     return secrets.spells_key(label, text)
 

@@ -17,7 +17,7 @@ _KEYS = {
         "prompts": "give each of `targets` its own `prompt` or `system`; the first is the control",
         "tests": "write `dataset`: a file or a list of rows, with each variable as a column",
         "defaultTest": "write `assertions` or `rubric`, which apply to every sample",
-        "scorer": "write `assertions` or `rubric`",
+        "scorer": "write `assertions`, `metrics` or `rubric`",
         "judge": "write `judges: [PROVIDER/MODEL]`",
         "evaluateOptions": "write `trials` for repeats, and `run: {concurrency: 4}`",
         **dict.fromkeys(("repeat", "repeats", "epochs"), "write `trials`"),
@@ -29,6 +29,10 @@ _KEYS = {
         **dict.fromkeys(("temperature", "top_p", "max_tokens", "seed", "stop", "reasoning_effort"), _PARAMS),
     },
     "max_failures": {"min": "write `at_least`", "max": "write `at_most`"},
+    "criterion": {
+        "expected": 'write `reference: "{{ expected }}"`',
+        **dict.fromkeys(("scale", "pass", "binary"), "for pass or fail, use the assertion `meets_criterion`"),
+    },
     "pattern": {"value": "write `pattern`"},
 }
 _ASSERTIONS = {
@@ -38,7 +42,23 @@ _ASSERTIONS = {
     ),
     **dict.fromkeys(("python", "javascript"), "write `{type: custom, fn: checks.py:FUNCTION}`, in Python"),
     "is-json": "write `json_valid`, or `json_schema` with a `schema`",
-    "similar": "write `semantic_similarity`, with a `reference`",
+    "similar": "write `similarity_min`, with a `reference`, and name the suite's `embeddings`",
+    **dict.fromkeys(
+        (
+            "macro_f1",
+            "precision",
+            "recall",
+            "f1",
+            "token_f1",
+            "fields",
+            "recall_at_k",
+            "mrr",
+            "ndcg",
+            "pass_all",
+            "pass_any",
+        ),
+        "write it under `metrics`, beside `assertions`, as in `metrics: {NAME: {type: ...}}`",
+    ),
     "includes": "write `contains`",
 }
 _PATH = re.compile(r"file://\S+|[\w./\\-]+\.(md|txt|j2|jinja2?|json|ya?ml)")

@@ -72,6 +72,9 @@ class TargetConfig(Record, frozen=True):
 
     body: Annotated[Any, _doc("The app's request; its text values are templates")] = None
     pointer: Annotated[str | None, _doc("A JSON pointer to the output in the app's response")] = None
+    retrieved: Annotated[str | None, _doc("The passages: an app's JSON pointer to them, or their column")] = (
+        None
+    )
     headers: Annotated[dict[str, str], _doc("Sent to the app; ${NAME} is an environment variable")] = {}
     proxy: Annotated[str | None, _doc("The proxy for the app, in place of HTTPS_PROXY")] = None
     ca_file: Annotated[str | None, _doc("A PEM file of further certificate authorities")] = None
@@ -82,8 +85,8 @@ _CODE = ("model", "prompt", *_SYSTEM, "cwd", "files", "max_usd", "version")
 _KEYS = {  # `model` is last, since it names the kind only where nothing else does
     "command": (*_CODE, "reader"),
     "python": _CODE,
-    "url": ("prompt", "body", "pointer", "headers", "proxy", "ca_file", "max_usd", "version"),
-    "column": (),
+    "url": ("prompt", "body", "pointer", "retrieved", "headers", "proxy", "ca_file", "max_usd", "version"),
+    "column": ("retrieved",),
     "model": ("prompt", *_SYSTEM, "params", "tools", "mocks", "allowed_tools", "max_turns", "output_schema"),
 }
 _AGENT_FLAGS = {"claude": "-p --output-format stream-json --verbose", "codex": "exec --json"}
@@ -95,7 +98,7 @@ def seal_target(
     """Read the target's files, and run none of its code. An InputError's key is within `config`."""
     kind = _kind(config)
     if config.column is not None:
-        return ColumnTarget(config.column)
+        return ColumnTarget(config.column, config.retrieved)
     version = None if config.version is None else secrets.filled(config.version, ("version",))
     if config.url is not None:
         return _seal_app(config, config.url, version)
@@ -132,11 +135,11 @@ def provides(target: Target) -> frozenset[str]:
         case CommandTarget(reader="claude" | "codex"):
             return frozenset({"trace", "latency", "workspace"})
         case CommandTarget() | PythonTarget():
-            return frozenset({"trace", "cost", "latency", "workspace"})
+            return frozenset({"trace", "cost", "latency", "workspace", "retrieved"})
         case AppTarget():
-            return frozenset({"latency"})
+            return frozenset({"latency", "retrieved"} if target.retrieved else {"latency"})
         case ColumnTarget():
-            return frozenset()
+            return frozenset({"retrieved"} if target.retrieved else ())
 
 
 def _kind(config: TargetConfig) -> str:
@@ -207,9 +210,10 @@ def _reader(config: TargetConfig, argv: list[str]) -> Reader:
 def _seal_app(config: TargetConfig, url: str, version: str | None) -> AppTarget:
     """Keys stay out of the plan. Every other value may decide who answers, so its digest goes in."""
     pointer = config.pointer or ""
-    if pointer[:1] not in ("", "/"):
-        fix = f"write it as /{pointer.lstrip('$.').replace('.', '/')}"
-        raise InputError("a JSON pointer starts with a slash", fix, key=("pointer",))
+    for key, path in ("pointer", pointer), ("retrieved", config.retrieved or ""):
+        if path[:1] not in ("", "/"):
+            fix = f"write it as /{path.lstrip('$.').replace('.', '/')}"
+            raise InputError("a JSON pointer starts with a slash", fix, key=(key,))
     try:
         written = secrets.public_url(url)
         address = secrets.public_url(secrets.filled(written, ("url",)))
@@ -228,7 +232,8 @@ def _seal_app(config: TargetConfig, url: str, version: str | None) -> AppTarget:
         *secrets.identifying_values(sorted(config.headers.items() - headers.items()), ("headers",)),
         *_variables(config.body, "body"),
     ]
-    return replace(app, version=version, values=_digest_of(unstored), whole=config.pointer == "")
+    whole = config.pointer == ""
+    return replace(app, version=version, values=_digest_of(unstored), whole=whole, retrieved=config.retrieved)
 
 
 def _variables(written: Any, field: str) -> list[tuple[str, str]]:

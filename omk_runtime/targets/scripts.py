@@ -1,6 +1,6 @@
 """Each kind of target as a script: the calls that it makes for a sample, and the output it gives."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -36,8 +36,8 @@ def function_port(code: Code) -> str:
     return f"function:{code.ref}@{code.digest[-12:]}"
 
 
-def function_call(code: Code, args: Sequence[Any]) -> Call:
-    """A call of the function with positional arguments. The reply's text is its result as JSON."""
+def function_call(code: Code, args: Sequence[Any] | Mapping[str, Any]) -> Call:
+    """The function gets all of a list, or what it names of a mapping. The reply is its result as JSON."""
     return Call(function_port(code), fingerprint(code), job(args))
 
 
@@ -49,7 +49,7 @@ def producer(name: str, target: Target) -> Producer:
 
     def recorded(sample: Sample) -> Script:
         yield from ()
-        return Output(sample.recorded[name])
+        return Output(sample.recorded[name], retrieved=sample.retrieved.get(name))
 
     if isinstance(target, ColumnTarget):
         return recorded
@@ -57,14 +57,14 @@ def producer(name: str, target: Target) -> Producer:
 
     def called(sample: Sample) -> Script:
         reply = yield Call(port, identity, _request(target, sample.task_for(name)))
-        return Output(reply.text, reply.stop, reply.trace)
+        return Output(reply.text, reply.stop, reply.trace, retrieved=reply.retrieved)
 
     return called
 
 
 def _identity(target: CommandTarget | PythonTarget | AppTarget) -> str:
     if isinstance(target, AppTarget) and target.identity:
-        more = [target.version, target.values, target.whole]
+        more = [target.version, target.values, target.whole, *filter(None, [target.retrieved])]
         return fingerprint([target.identity, *more]) if any(more) else target.identity
     return fingerprint(target)
 

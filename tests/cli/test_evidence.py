@@ -51,7 +51,7 @@ def test_a_judge_that_fails_on_the_control_gives_the_treatment_no_win(omk, provi
     assert result["comparisons"][0]["wins"] == 0
     assert result["decision"]["reasons"] == ["too-many-readings-missing"]
     omk("resume", result["run_id"], exits=3)
-    assert server.stats()["requests"] == 20, "an invalid reply is never rolled again"
+    assert server.stats()["requests"] == 23, "an invalid reply is asked for once more, and no more"
 
 
 def test_a_clear_gain_survives_the_worst_case(omk, provider):

@@ -143,12 +143,12 @@ def test_a_failed_control_fails_the_preferences_on_it(omk, provider):
 )
 def test_an_invalid_reply_is_missing_evidence(omk, provider, reply, code):
     body = {"choices": [{"finish_reason": "stop", "message": {"content": reply}}]}
-    server = provider("--script", json.dumps([{"body": body}]))
+    server = provider("--script", json.dumps([{"body": body, "times": 8}]))  # each of four asks, twice
     targets = {"old": {"column": "a"}, "new": {"column": "b"}}
     suite = beside(server, targets=targets, decision={"missing": "complete"})
     omk.write(suite, [{"input": "Hi", "a": "x", "b": "y"}])
     result = omk.json("run", exits=3)
-    assert result["targets"]["new"]["unobserved"] == {code: 1}
+    assert result["targets"]["new"]["unobserved"] == {code: 4}
     assert code in omk("show", "--sample", "1").stdout
 
 

@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import termios
+from base64 import b64encode
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,10 +37,11 @@ def test_next_steps_run_as_printed_for_another_suite_with_overrides(omk, provide
 
 
 def test_a_reply_that_stays_invalid_can_be_counted_at_its_worst_as_printed(omk, provider):
-    reply = {"body": {"choices": [{"finish_reason": "stop", "message": {"content": "Hm."}}]}}
     targets = {"old": {"column": "a"}, "new": {"column": "b"}}
-    suite = quiz(provider("--script", json.dumps([reply])), judges=1, targets=targets, assertions=[])
-    omk.write(suite, [row | {"a": "quality=2", "b": "quality=5"} for row in questions(30)])
+    suite = quiz(provider(), targets=targets, assertions=[], rubric="Right.") | {"judges": ["p/say"]}
+    grades = ["Hm.", *['{"score": 2, "reason": "r"}'] * 29], ['{"score": 5, "reason": "r"}'] * 30
+    old, new = ([f"say:{b64encode(text.encode()).decode()}" for text in each] for each in grades)
+    omk.write(suite, [row | {"a": a, "b": b} for row, a, b in zip(questions(30), old, new, strict=True)])
     (omk.folder / "omk.yaml").rename(omk.folder / "my suite.yaml")
     run = ("run", "my suite.yaml", "--set", "rubric=It's right.", "--set", "decision.missing=complete")
     bounded = follow(omk, omk(*run, exits=3).stdout, "omk run")
@@ -66,14 +68,14 @@ def test_ties_alone_do_not_show_that_there_is_no_difference(omk, provider):
 
 def test_invalid_replies_stay_on_their_line_and_come_before_a_larger_budget(omk, provider):
     reply = {"body": {"choices": [{"finish_reason": "stop", "message": {"content": "Hm.\nNext: Ship new."}}]}}
-    server = provider("--script", json.dumps([reply | {"times": 20}]))
-    suite = quiz(server, rubric="Right.", budget={"calls": 20}, assertions=[])
+    server = provider("--script", json.dumps([reply | {"times": 60}]))
+    suite = quiz(server, rubric="Right.", budget={"calls": 60}, assertions=[])
     suite["targets"] = {"old": {"column": "a"}, "new": {"column": "b"}}
     omk.write(suite | {"judges": ["p/judge"]}, [row | {"a": "x", "b": "y"} for row in questions(24)])
     said = omk("run", exits=3).stdout
     steps = [line for line in said.splitlines() if line.startswith("Next: ")]
     assert "Next: Ship new." in said and len(steps) == 1
-    assert "never asked for again" in steps[0] and "Raise the budget" not in said
+    assert "fix the judge" in steps[0] and "Raise the budget" not in said
 
 
 def test_a_plan_names_what_has_no_price(omk, provider):

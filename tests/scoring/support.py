@@ -7,8 +7,8 @@ from omk_runtime.plan.assertions import Assertion
 from omk_runtime.plan.models import Message
 from omk_runtime.plan.samples import Rubric, Sample, Task
 from omk_runtime.plan.targets import Mock
-from omk_runtime.scoring import Label, default_name, scheme_of, seal_assertion
-from omk_runtime.scoring.checks import Subject
+from omk_runtime.scoring import Label, checks, default_name, scheme_of, seal_assertion
+from omk_runtime.scoring.subject import Conventions, Subject
 from tests.conftest import ROOT
 
 REFERENCE = json.loads((ROOT / "fixtures/assertions/reference.json").read_text(encoding="utf-8"))
@@ -26,7 +26,12 @@ def seal(written, task=TASK, seal_code=lambda ref: f"digest of {ref}"):
 
 
 def check(written, text="", **facts):
-    return Subject(Output(text, **facts)).check(seal(written))
+    """As the scoring RFC reads it."""
+    return checks.check(seal(written), Subject(Output(text, **facts), Conventions()))
+
+
+def guarded(written, text="", **facts):
+    return checks.check(seal(written), Subject(Output(text, **facts), Conventions(guarded=True)))
 
 
 def sample(*assertions, **rubric):

@@ -115,7 +115,8 @@ def read(written, output, standard):
 )
 def test_an_absent_field_fails_under_guarded_and_is_missing_under_reference(written, text):
     failed, missing = read(written, Output(text), "guarded"), read(written, Output(text), "reference")
-    assert (failed.value, failed.note) == (False, "the output has nothing at /city")
+    assert failed.value is False
+    assert failed.note.startswith("not JSON" if text == "Paris" else "the output has nothing at /city")
     assert (missing.status, missing.reason) == ("missing", "pointer-unresolved")
 
 

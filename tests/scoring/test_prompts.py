@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omk_runtime.core.ports import ToolUse, Trace, Turn
-from omk_runtime.scoring.prompts import PROMPTS, summary
+from omk_runtime.scoring.prompts import PROMPTS
+from omk_runtime.scoring.traces import summary, whole
 
 FROZEN = {
     "rubric-debias-on": "0b2a46d5afd43e9d",
@@ -55,3 +56,25 @@ def test_a_trace_is_summarised_within_limits():
     assert lines[3:5] == [f"1. Bash (succeeded): {'x' * 279}…", '2. Read (failed): {"path":"a"}']
     assert lines[15:] == ["Turns: 11 (assistant 11)", *(f"{n}. assistant: {'y' * 99}…" for n in range(1, 11))]
     assert summary(Trace(num_turns=1)) == ""
+
+
+def test_a_whole_trace_has_every_call_result_and_turn_once():
+    uses = tuple(ToolUse("Read", {"path": f"f{n}"}, f"{'x' * 500} end of {n}") for n in range(20))
+    turns = (Turn("assistant", "y" * 500), Turn("assistant", ""), Turn("tool", uses[0].output))
+    shown = whole(Trace(turns=turns, tool_calls=uses), 40_000)
+    assert all(shown.count(use.output + "\n") == 1 for use in uses)
+    assert shown.startswith('Call 1, Read (succeeded): {"path":"f0"}') and shown.endswith("y" * 500)
+
+
+@given(st.lists(st.integers(0, 5000), max_size=40), st.integers(1000, 20_000))
+def test_a_long_trace_is_cut_to_the_limit_and_says_so(sizes, limit):
+    trace = Trace(tool_calls=tuple(ToolUse("t", "short", "x" * size) for size in sizes))
+    shown, uncut = whole(trace, limit), whole(trace, 10**6)
+    assert len(shown) <= limit
+    assert shown == uncut if len(uncut) < limit else "[cut from" in shown
+
+
+def test_one_huge_result_costs_the_other_steps_nothing():
+    uses = ToolUse("Read", "a", "start" + "x" * 10**6 + "finish"), ToolUse("Bash", "y" * 900, "ok")
+    shown = whole(Trace(tool_calls=uses), 4000)
+    assert all(part in shown for part in ("start", "finish", "y" * 900, "Result 2: ok"))

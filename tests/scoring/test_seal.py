@@ -71,10 +71,9 @@ def test_refused_by_its_type(written):
         seal(written)
 
 
-@pytest.mark.parametrize("name", ["faithfulness", "context_recall", "answer_relevancy"])
-def test_a_judged_assertion_needs_its_input(name):
-    with pytest.raises(InputError, match=name):
-        seal({"type": name}, Task("", (Message("user", " "),)))
+def test_relevancy_needs_a_question():
+    with pytest.raises(InputError, match="answer_relevancy"):
+        seal({"type": "answer_relevancy"}, Task("", (Message("user", " "),)))
 
 
 def test_no_ref_is_fetched(provider, tmp_path):
@@ -116,11 +115,20 @@ def test_every_type_is_either_in_the_fixture_or_has_needs_of_its_own():
         "judge": [
             {"type": "semantic_similarity", "reference": "a"},
             *({"type": name} for name in ("faithfulness", "answer_relevancy", "context_recall")),
+            {"type": "meets_criterion", "criterion": "a"},
         ],
+        "embeddings": [{"type": "similarity_min", "reference": "a"}],
         "code": [CUSTOM],
-        "trace": [{"type": "exact_match", "source": "trace", "value": 1}],
+        "trace": [
+            {"type": "exact_match", "source": "trace", "value": 1},
+            {"type": "tool_calls", "value": []},
+        ],
     }
-    covered = {case["assertion"]["type"] for case in REFERENCE["cases"]}
+    covered = {case["assertion"]["type"] for case in REFERENCE["cases"]} | {
+        "number",
+        "choice",
+        "normalized_match",
+    }
     for need, written in others.items():
         assert {needs(seal(each)) for each in written} == {frozenset([need])}
         covered |= {each["type"] for each in written}

@@ -130,12 +130,11 @@ def test_a_run_lends_its_answers(omk, server, version, name):
             assert arm["coverage"]["observed"] == arm["coverage"]["planned"]
 
     reused = omk.json("run", "--reuse", run)
-    failed = 1 if name == "worst-case" else 0  # which `--reuse` calls for again
-    assert server.stats()["requests"] == failed
-    assert (reused["usage"]["calls"] > failed) == (name in ("python", "first", "protocols")), (
-        "code runs again"
-    )
-    assert failed or reused["result_digest"] == replayed["result_digest"]
+    # A call that failed is made again, and so is that of a judge who saw only a summary of the trace.
+    again = {"worst-case": 1, "first": 16}.get(name, 0)
+    assert server.stats()["requests"] == again
+    assert (reused["usage"]["calls"] > again) == (name in ("python", "first", "protocols")), "code runs again"
+    assert again or reused["result_digest"] == replayed["result_digest"]
     assert untouched(omk, version, run)
 
 
@@ -192,6 +191,21 @@ def test_a_recording_replays(omk, version):
     today = json.loads((stored(2) / "recording/result.json").read_text())  # of the same suite and replies
     result = omk.json("run", "--replay", "recording.jsonl")
     assert (result["result_digest"], result["usage"]["calls"]) == (today["result_digest"], 0)
+
+
+def test_format_1_verifies_with_its_own_readings_and_replays_with_todays(omk):
+    shutil.copytree(stored(1) / "readings", omk.folder, dirs_exist_ok=True)
+    omk("verify", "run.omk", exits=0)
+    assert omk.json("show", "run.omk")["targets"]["old"]["unobserved"] == {
+        "judge-response-malformed-json": 1,  # the reply with braces before its object
+        "judge-response-non-json": 1,
+    }
+    result = omk.json("run", "--replay", "recording.jsonl")
+    arm = result["targets"]["old"]
+    assert (result["status"], result["usage"]["calls"], arm["coverage"]["invalid"]) == ("completed", 0, 2)
+    names = "not_contains", "contains", "tool_input_not_contains", "custom", "rubric"
+    assert [arm["metrics"][name]["value"] for name in names] == [0, 0, 0, 1, 4]
+    omk("verify", exits=0)
 
 
 def test_format_1_is_given_in_the_types_of_today(omk):

@@ -124,7 +124,8 @@ def test_a_body_is_filled_in_as_data(suite):
     [
         ("type: max_length, value: '{{ x }}'", "12", "value", 12),
         ("type: contains_any, values: '{{ x }}'", '["a", 1.10]', "values", ("a", "1.10")),
-        ("type: equals, value: '{{ x }}'", "[1,2]", "value", "[1,2]"),
+        ("type: equals, value: '{{ x }}'", "[1,2]", "value", ("1", "2")),
+        ("type: equals, value: '{{ x | string }}'", "[1,2]", "value", "[1,2]"),
         ("type: regex, pattern: '^{{ x }}$'", "1.5+", "pattern", r"^1\.5\+$"),
         ("type: regex, pattern: '^({{ x | safe }})'", "a|b", "pattern", "^(a|b)"),
         ("type: regex, pattern: '{{ x }}'", "a|b", "pattern", "a|b"),

@@ -96,6 +96,8 @@ def _estimand(policy: Policy) -> str:
     primary = policy.primary
     summary = "mean" if primary.quantile is None else f"{primary.quantile:g} quantile"
     words = f"the {summary} of `{primary.name}`"
+    if primary.figure:
+        words = f"`{primary.name}`, over all the predictions together"
     if primary.even is not None:
         words = f"the win rate `{primary.name}`, with ties as half"
     if policy.treatments:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from omk_runtime.core.ports import Reply
-from omk_runtime.plan.models import Message, Protocol, Tool
-from omk_runtime.providers.wire import anthropic, chat, responses
+from omk_runtime.plan.models import Message, Tool
+from omk_runtime.providers.wire import anthropic, chat, embeddings, responses
 from omk_runtime.providers.wire.common import Json
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -21,8 +21,9 @@ class Wire(NamedTuple):
     decode: Callable[[Json], Reply]
 
 
-PROTOCOLS: dict[Protocol, Wire] = {
+PROTOCOLS: dict[str, Wire] = {
     "openai": Wire("/chat/completions", chat.encode, chat.decode),
     "anthropic": Wire("/v1/messages", anthropic.encode, anthropic.decode),
     "openai-responses": Wire("/responses", responses.encode, responses.decode),
+    "embeddings": Wire("/embeddings", embeddings.encode, embeddings.decode),
 }

@@ -47,16 +47,25 @@ function drawOutput(view, unit, markedText, severalTrials) {
       ? el("p.notice", `No output: ${unit.error || unit.status}`)
       : el("pre.output", unit.output ? markedText || unit.output : el("i", "empty")),
     el("ul.readings", unit.readings.map(drawReading)),
+    unit.retrieved && folded(`Retrieved: ${count(unit.retrieved.length, "passage")}`, unit.retrieved.map(drawPassage)),
     unit.trace && drawTrace(unit.trace),
     folded(count(unit.attempts.length, "attempt"), unit.attempts.map(drawAttempt)),
   );
 }
 
+function isObserved(result) {
+  return result in RESULTS || /^-?\d/.test(result);
+}
+
 function drawReading({ name, result, note, judge }) {
   const [tone, text] = RESULTS[result] ??
-    (/^\d$/.test(result) ? ["plain", `${result} of 5`] : ["warn", result]);
+    (isObserved(result) ? ["plain", judge ? `${result} of 5` : result] : ["warn", result]);
   const what = judge ? [name, el("small", ` ${judge}`)] : el("code", name);
   return el("li", el(`b.${tone}`, text), el("div", what, note && el("p.note", note)));
+}
+
+function drawPassage({ id, text }) {
+  return el("li", id && el("code", id), text && el("pre", text));
 }
 
 function drawTrace({ turns = [], tool_calls: calls = [] }) {

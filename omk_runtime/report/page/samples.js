@@ -54,7 +54,7 @@ function sampleSections(view, samples) {
     Missing: (sample) =>
       (view.side_by_side ? isNaN(lead(sample)) : arms().some((arm) => sample.scores[arm] == null)) ||
       anyUnit(sample, (unit) => unit.output == null) ||
-      anyReading(sample, ({ result }) => !RESULTS[result] && !/^\d$/.test(result)),
+      anyReading(sample, ({ result }) => !isObserved(result)),
     Truncated: (sample) => anyUnit(sample, (unit) => unit.status === "truncated"),
     Refused: (sample) => anyUnit(sample, (unit) => unit.status === "refused"),
   };

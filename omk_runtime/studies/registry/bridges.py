@@ -5,7 +5,9 @@ A bridge runs one target that both have on the same samples, and measures how fa
 
 import numpy as np
 
-from omk_policy.release.estimates import NOISE, Values, swing_of
+from omk_policy.release import classes
+from omk_policy.release.estimates import NOISE, swing_of
+from omk_policy.release.values import Values
 from omk_policy.studies.registry import log as logs
 from omk_policy.studies.registry.epochs import Manifest
 from omk_runtime.analysis.metric_values import MetricValues
@@ -38,9 +40,15 @@ def shift(old: RunFile, new: RunFile) -> Estimate | None:
     _, earlier, later = np.intersect1d(before.samples, after.samples, return_indices=True)
     if not len(later):
         return None
-    changes = np.round(after.seen[later] - before.seen[earlier], NOISE)
-    swing = swing_of(policy.primary, changes, whole_range=False)
-    test = estimators.mean(changes, after.clusters[later], None if swing is None else (-swing, swing))
+    if policy.primary.figure:
+        if old.plan.policy.metrics[policy.primary.name].classes != policy.primary.classes:
+            return None
+        before, after = before.only(earlier), after.only(later)
+        test = classes.change_test(policy.primary, before, before.seen, after, after.seen)
+    else:
+        changes = np.round(after.seen[later] - before.seen[earlier], NOISE)
+        swing = swing_of(policy.primary, changes, whole_range=False)
+        test = estimators.mean(changes, after.clusters[later], None if swing is None else (-swing, swing))
     return estimate_of(test, critical_value(policy.alpha / 2))
 
 
@@ -50,6 +58,7 @@ def _values(run: RunFile, target: str, metric: str) -> Values:
     positions = {each.id: at for at, each in enumerate(design.samples)}
     for graded in (each.graded for each in run.graded() if each.graded.target == target):
         at = positions[graded.sample]
-        values = measurer.values(measurer.score(graded, design.samples[at].scheme))
-        columns.add(target, at * design.trials + graded.trial, values)
+        scored = measurer.score(graded, design.samples[at].scheme)
+        output = at * design.trials + graded.trial
+        columns.add(target, output, measurer.values(scored), measurer.predictions(scored))
     return columns.of(policy.metrics[metric])[target].observed()

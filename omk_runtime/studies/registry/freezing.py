@@ -56,10 +56,11 @@ def components(registry: Registry, protocol: Protocol, suite: Suite) -> Componen
     for entry in design.samples:
         sample = suite.samples[entry.id]
         data.append(fingerprint([entry.id, sample.task.input, sample.task.context]))
-        compared = [sample.side_by_side] if sample.side_by_side else []
+        compared = [each for each in (sample.side_by_side, sample.answers) if each]
         checks.append(fingerprint([sample.expected, sample.assertions, sample.rubric, *compared]))
         for name, prints in inputs.items():
-            prints.append(fingerprint([sample.task_for(name), sample.recorded.get(name)]))
+            passages = [sample.retrieved[name]] if name in sample.retrieved else []
+            prints.append(fingerprint([sample.task_for(name), sample.recorded.get(name), *passages]))
     targets = {
         name: _data(each) | {"inputs": samples_digest(inputs[name])} for name, each in plan.targets.items()
     }
@@ -141,6 +142,8 @@ def _experiment(suite: Suite) -> str:
     written = {key: suite.source.tree.get(key) for key in _EXPERIMENT}
     if assertions := written["assertions"]:
         written["assertions"] = [{key: each[key] for key in each if key != "name"} for each in assertions]
+    if metrics := suite.source.tree.get("metrics"):  # which omk 0.1.0's digests have no place for
+        written["metrics"] = list(metrics.values())
     return digest([[as_text(each) for each in written.values()], suite.plan.targets, suite.plan.judging])
 
 
