@@ -1,8 +1,10 @@
-"""Two retrievers over handbook.txt. Each answers with the passage that it ranks first."""
+"""Two retrievers over handbook.txt. Each says what it retrieved, and answers with the first of it."""
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 PASSAGES = Path(__file__).with_name("handbook.txt").read_text(encoding="utf-8").splitlines()
 
@@ -18,12 +20,15 @@ def stems(text: str) -> set[str]:
 PASSAGES_WITH = Counter(stem for passage in PASSAGES for stem in stems(passage))
 
 
-def shared_words(question: str) -> str:
-    return max(PASSAGES, key=lambda passage: len(words(question) & words(passage)))
+def answer(score: Callable[[str], float]) -> dict[str, Any]:
+    passages = [{"id": f"line-{n}", "text": text} for n, text in enumerate(PASSAGES, 1)]
+    retrieved = sorted(passages, key=lambda passage: -score(passage["text"]))[:3]
+    return {"output": retrieved[0]["text"], "retrieved": retrieved}
 
 
-def rare_stems(question: str) -> str:
-    def score(passage: str) -> float:
-        return sum(1 / PASSAGES_WITH[stem] for stem in stems(question) & stems(passage))
+def shared_words(question: str) -> dict[str, Any]:
+    return answer(lambda passage: len(words(question) & words(passage)))
 
-    return max(PASSAGES, key=score)
+
+def rare_stems(question: str) -> dict[str, Any]:
+    return answer(lambda passage: sum(1 / PASSAGES_WITH[x] for x in sorted(stems(question) & stems(passage))))

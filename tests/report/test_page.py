@@ -3,6 +3,7 @@ import pytest
 from omk_runtime.cli.export import export as write
 from omk_runtime.report import page as html
 from omk_runtime.store.runfile import RunFile
+from tests.conftest import ROOT
 from tests.report.conftest import HOSTILE, METRIC, NEW, latest
 from tests.suites import questions, quiz
 
@@ -85,6 +86,16 @@ def test_the_page_leads_with_the_verdict_and_drills_down_to_a_reply(omk, provide
     assert page.locator("summary.row").count() == 20
     page.get_by_role("searchbox").fill("Q007")
     assert page.locator("summary.row .id").all_inner_texts() == ["q007"]
+
+
+def test_a_metrics_value_and_what_was_retrieved_are_shown(omk, visit):
+    omk("run", ROOT / "examples/rag", exits=0)
+    page = visit(omk)
+    assert page.locator(".filters button:visible").all_inner_texts() == ["All 24", "Better 15", "Same 9"]
+    row = opened(page, 3)
+    assert row.locator(".readings b.plain").all_inner_texts()[:3] == ["100.0%", "1.000", "1.000"]
+    row.get_by_text("Retrieved: 3 passages").first.click()
+    assert "line-1" in row.locator("details.fold").first.inner_text()
 
 
 def test_the_interval_is_drawn_where_its_figures_say(hostile, visit):
