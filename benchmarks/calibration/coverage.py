@@ -1,7 +1,7 @@
 """How often the 95% interval of a change holds the truth.
 
 This takes many more data sets than a verdict's rate does, so it calls the policy's `estimates.compare` and
-skips the rest of the analysis. omk has no corpus metric yet, so macro-F1 goes to the estimator alone.
+skips the rest of the analysis.
 """
 
 import math
@@ -18,9 +18,9 @@ from scipy import stats
 from benchmarks.calibration import models
 from benchmarks.calibration.pipeline import COST, LATENCY, SCORE, Suite
 from benchmarks.calibration.rows import Row, draws, exact, rate
-from omk_policy.release import Policy, estimates
-from omk_stats import estimators
-from omk_stats.estimate import Test, critical_value
+from omk_policy.release import Metric, Policy, estimates
+from omk_policy.release.values import Values
+from omk_stats.classification import jackknife
 from omk_stats.estimators import Clusters
 from omk_stats.score_test import Floats
 
@@ -30,29 +30,22 @@ Interval = tuple[float, float]
 
 
 def study(scale: float) -> Iterator[Row]:
-    for part in _passes, _scores, _amounts, _quantiles, _macro_f1, _widths:
+    for part in _passes, _scores, _amounts, _quantiles, _classifiers, _widths:
         yield from part(scale)
 
 
 def interval(policy: Policy, data: Floats, clusters: Clusters | None = None) -> Interval:
     rows = np.arange(data.shape[1])
-    old, new = (estimates.Values(rows, rows, rows if clusters is None else clusters, x, x, x) for x in data)
+    old, new = (Values(rows, rows, rows if clusters is None else clusters, x, x, x) for x in data)
     found = estimates.compare(policy, policy.primary_rule, old, new, None, worst_case=False)
     return -math.inf if found.low is None else found.low, math.inf if found.high is None else found.high
 
 
-def macro_f1_test(labels: NDArray[np.intp], clusters: Clusters) -> Test:
-    """Each cluster is left out in turn by taking away its counts."""
-    truth, *answers = np.eye(models.CLASSES)[labels]
-    counts = np.zeros((clusters.max() + 1, 2, 2, models.CLASSES))
-    np.add.at(counts, clusters, np.array([[2 * truth * x, truth + x] for x in answers]).transpose(2, 0, 1, 3))
-
-    def change(totals: Floats) -> Floats:
-        hits, sizes = totals[..., 0, :], totals[..., 1, :]
-        f1 = (hits / np.maximum(sizes, 1)).sum(axis=-1) / (sizes > 0).sum(axis=-1)
-        return f1[..., 1] - f1[..., 0]
-
-    return estimators.corpus_change(float(change(counts.sum(axis=0))), change(counts.sum(axis=0) - counts))
+def classifier_interval(policy: Policy, labels: NDArray[np.intp], clusters: Clusters) -> Interval:
+    rows, (truth, *answers) = np.arange(labels.shape[1]), labels
+    old, new = (Values(rows, rows, clusters, *[1.0 * (each == truth)] * 3, truth, each) for each in answers)
+    found = estimates.compare(policy, policy.primary_rule, old, new, None, worst_case=False)
+    return found.low, found.high
 
 
 def _covered(what: str, intervals: Iterable[Interval], truth: float, least: float = COVERAGE) -> Row:
@@ -179,15 +172,21 @@ def _quantiles(scale: float) -> Iterator[Row]:
     )
 
 
-def _macro_f1(scale: float) -> Iterator[Row]:
-    many, z = 400_000, critical_value(0.025)
-    truth = macro_f1_test(models.labels(np.random.default_rng(0), many, 0.3), np.arange(many) % 100).estimate
-    for units, grouped in (30, False), (300, False), (30, True):
-        clusters = models.clustered(units, even=False) if grouped else np.arange(units)
-        what = f"Macro-F1 of {units} {'uneven clusters' if grouped else 'samples'}, by the estimator alone"
-        data = (models.labels(rng, len(clusters), 0.3, clusters) for rng in draws(what, 1000, scale))
-        tests = (macro_f1_test(each, clusters) for each in data)
-        yield _covered(what, ((test.end(z, -1), test.end(z, 1)) for test in tests), truth)
+def _classifiers(scale: float) -> Iterator[Row]:
+    plain, classes = Suite(2).policy, tuple(map(str, range(models.CLASSES)))
+    name, (truth, *answers) = plain.primary.name, models.labels(np.random.default_rng(0), 400_000, 0.3)
+    for figure in "macro_f1", "precision", "f1":
+        label = None if figure == "macro_f1" else classes[-1]  # the rarest
+        metric = Metric(
+            name, "classification", "%", "higher", (0, 1), 0, figure=figure, classes=classes, label=label
+        )
+        policy = replace(plain, metrics={name: metric})
+        old, new = (jackknife(figure, len(classes) - 1, truth, each, truth).value for each in answers)
+        for units, grouped in (30, False), (300, False), (30, True):
+            clusters = models.clustered(units, even=False) if grouped else np.arange(units)
+            what = f"{figure} of {units} {'uneven clusters' if grouped else 'samples'}"
+            data = (models.labels(rng, len(clusters), 0.3, clusters) for rng in draws(what, 1000, scale))
+            yield _covered(what, (classifier_interval(policy, each, clusters) for each in data), new - old)
 
 
 def _widths(scale: float) -> Iterator[Row]:
