@@ -61,6 +61,13 @@ def test_the_suite_on_the_scoring_page_prints_its_table(omk):
     assert table in omk("run", exits=1).stdout
 
 
+def test_the_metrics_page_shows_what_the_examples_print(omk):
+    omk("run", "examples/classifier", exits=0)
+    printed = omk("show", "--full").stdout + omk("run", "examples/extractor", exits=0).stdout
+    blocks = re.findall(r"(?s)```text\n(.*?)```", (ROOT / "docs/metrics.md").read_text("utf-8"))
+    assert len(blocks) == 3 and all(line in printed for block in blocks for line in block.splitlines())
+
+
 def test_the_readme_shows_what_the_demo_and_the_starter_print(omk):
     omk("init")
     demo = "examples/short-answers/omk.yaml", "--replay", "examples/short-answers/recording.jsonl"
