@@ -3,7 +3,7 @@
 import omk_runtime as omk
 
 result = omk.run("omk.yaml")
-assert result.passed, result.decision.reasons
+result.assert_passed()
 """
 
 from importlib import import_module

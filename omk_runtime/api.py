@@ -9,14 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import trio
-from msgspec.structs import replace
 
 from omk_runtime import suite as suites
 from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.errors import InputError
+from omk_runtime.result import Result
 from omk_runtime.runs import launch
+from omk_runtime.runs import result as stored
 from omk_runtime.runs import verify as verifying
-from omk_runtime.runs.result import Result, read_result
+from omk_runtime.runs.caching import CacheUse
+from omk_runtime.runs.quick_try import Selection, quick_try
+from omk_runtime.runs.result import read_result
 from omk_runtime.runs.verify import Mismatch
 from omk_runtime.store.folder import RUNS, find_run
 from omk_runtime.store.runfile import RunFile
@@ -39,9 +42,12 @@ def run(
     reuse: RunLike | None = None,
     replay: RunLike | None = None,
     folder: Path | str = RUNS,
+    limit: int | None = None,
+    fresh: bool = False,
+    label: str | None = None,
 ) -> Result:
     """Run a suite, and store the run in `folder`. After KeyboardInterrupt, the run can be resumed."""
-    with _start(suite, reuse, replay, folder) as ready:
+    with _start(suite, reuse, replay, folder, limit=limit, fresh=fresh, label=label) as ready:
         return _wait(ready)
 
 
@@ -51,13 +57,16 @@ async def run_async(
     reuse: RunLike | None = None,
     replay: RunLike | None = None,
     folder: Path | str = RUNS,
+    limit: int | None = None,
+    fresh: bool = False,
+    label: str | None = None,
 ) -> Result:
     """`run`, under trio or asyncio. If cancelled, it first stores the run, which can then be resumed."""
-    with _start(suite, reuse, replay, folder) as ready:
+    with _start(suite, reuse, replay, folder, limit=limit, fresh=fresh, label=label) as ready:
         if trio.lowlevel.in_trio_task():
-            return _anchored(await ready.go())
+            return Result.of(await ready.go())
         with _in_thread(ready) as running:
-            return _anchored(await asyncio.shield(asyncio.wrap_future(running)))
+            return Result.of(await asyncio.shield(asyncio.wrap_future(running)))
 
 
 def resume(
@@ -75,19 +84,14 @@ def resume(
 def read(run: RunLike = "latest") -> Result:
     """The result of a stored run."""
     with RunFile.open(find_run(_name(run))) as file:
-        return _anchored(read_result(file))
+        return Result.of(read_result(file))
 
 
 def verify(run: RunLike = "latest") -> Result:
     """Recompute a stored run offline, and return its result. Raises Mismatch."""
     with RunFile.open(find_run(_name(run))) as file, ThreadPoolExecutor(1) as pool:
         pool.submit(verifying.verify, file).result()  # the caller's thread may be running an event loop
-        return _anchored(read_result(file))
-
-
-def _anchored(result: Result) -> Result:
-    """The caller may change its working directory while it holds the result."""
-    return replace(result, path=str(Path(result.path).absolute()))
+        return Result.of(read_result(file))
 
 
 def _name(run: RunLike) -> Path | str:
@@ -108,23 +112,32 @@ def _loaded(suite: SuiteLike, overrides: Sequence[str] = ()) -> Iterator[Suite]:
 
 @contextmanager
 def _start(
-    suite: SuiteLike, reuse: RunLike | None, replay: RunLike | None, folder: Path | str
+    suite: SuiteLike,
+    reuse: RunLike | None,
+    replay: RunLike | None,
+    folder: Path | str,
+    *,
+    limit: int | None,
+    fresh: bool,
+    label: str | None,
 ) -> Iterator[launch.Launch]:
     reused, replayed = (None if run is None else _name(run) for run in (reuse, replay))
-    with (
-        _loaded(suite) as sealed,
-        launch.start(sealed, reuse=reused, replay=replayed, folder=Path(folder)) as ready,
-    ):
-        yield ready
+    with _loaded(suite) as whole:
+        part = whole if limit is None else quick_try(whole, Selection(max(limit, 0)))
+        cache: CacheUse = "fresh" if fresh else "read"
+        with launch.start(
+            part, reuse=reused, replay=replayed, folder=Path(folder), cache=cache, label=label
+        ) as ready:
+            yield ready
 
 
 def _wait(ready: launch.Launch) -> Result:
     with _in_thread(ready) as running:
-        return _anchored(running.result())
+        return Result.of(running.result())
 
 
 @contextmanager
-def _in_thread(ready: launch.Launch) -> Iterator[Future[Result]]:
+def _in_thread(ready: launch.Launch) -> Iterator[Future[stored.Result]]:
     """A thread of its own leaves the caller's event loop and signal handlers as they are."""
     leaving = threading.Event()
 

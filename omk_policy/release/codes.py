@@ -20,6 +20,7 @@ Reason = Literal[
     "too-many-readings-missing",
     "worst-case-inconclusive",
     "human-ratings-pending",
+    "quick-try",
     # Within an epoch: only the first goes with a verdict
     "epoch-confirmatory",
     "epoch-exploratory",

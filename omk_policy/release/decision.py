@@ -82,6 +82,7 @@ def _decide(policy: Policy, analysis: Analysis) -> Decision:
         "analysis-run-not-completed": analysis.ending != "completed",
         "decision-cancelled": analysis.ending == "cancelled",
         "decision-analysis-result-unavailable": bool(analysis.error),
+        "quick-try": policy.quick_try,
     }
     if reasons := [reason for reason, applies in general.items() if applies]:
         return _withheld(policy, analysis, reasons)

@@ -96,6 +96,7 @@ class Policy(Record, frozen=True):
     power: Power | None = None
     ratings: Ratings | None = None
     epoch: Registration | None = None
+    quick_try: bool = False  # it has figures and no verdict
 
     @property
     def primary(self) -> Metric:

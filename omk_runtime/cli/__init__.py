@@ -21,9 +21,11 @@ COMMANDS = (
     "resume",
     "verify",
     "show",
+    "diff",
     "list",
     "view",
     "export",
+    "cache",
     "schema",
     "gold",
     "series",
@@ -63,11 +65,15 @@ class _Omk(click.Group):
 
 
 def _fail(message: str, code: int) -> None:
+    report_error(message)
+    sys.exit(code)
+
+
+def report_error(message: str) -> None:
     from omk_runtime.secrets import Secrets
     from omk_runtime.text import printable
 
     click.echo(printable(Secrets(os.environ).scrub(message)), err=True)
-    sys.exit(code)
 
 
 @click.group(cls=_Omk, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -79,7 +85,7 @@ def omk() -> None:
 
     \b
     Exit codes:
-      0         PROGRESS, or a single target that passes
+      0         PROGRESS, a single target that passes, or a quick try that ran
       1         any other verdict
       2         bad usage or input; nothing was called
       3         no verdict

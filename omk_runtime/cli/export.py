@@ -53,16 +53,19 @@ def export(run: Path, kind: str, output: str) -> None:
     if (output.endswith(".omk") and (exists or kind != "run")) or (exists and run.samefile(output)):
         raise InputError("an export would overwrite a run", "give another name", place=output)
     with RunFile.open(run) as file:
-        chunks = resolve_name(f"omk_runtime.{FORMATS[kind]}")(file)
-        if output == "-":
-            sys.stdout.buffer.writelines(chunks)
-            sys.stdout.buffer.flush()
-            return
-        try:
-            _replace(Path(output), chunks)
-        except OSError as error:
-            fix = "give -o the name of a file, in a folder that exists and that you can write to"
-            raise InputError(f"cannot be written: {error.strerror}", fix, place=output) from None
+        write(resolve_name(f"omk_runtime.{FORMATS[kind]}")(file), output)
+
+
+def write(chunks: Iterable[bytes], output: str) -> None:
+    if output == "-":
+        sys.stdout.buffer.writelines(chunks)
+        sys.stdout.buffer.flush()
+        return
+    try:
+        _replace(Path(output), chunks)
+    except OSError as error:
+        fix = "give -o the name of a file, in a folder that exists and that you can write to"
+        raise InputError(f"cannot be written: {error.strerror}", fix, place=output) from None
 
 
 def _replace(path: Path, chunks: Iterable[bytes]) -> None:

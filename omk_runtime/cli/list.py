@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from omk_policy.release import Metric
 
 Entry = dict[str, Any]  # what `--json` gives of one run
+_COLUMNS = ("run", "label", "commit", "verdict", "samples", "primary", "targets")
 
 
 @click.command("list")
@@ -24,8 +25,11 @@ def command(limit: int | None, as_json: bool) -> None:
     if as_json:
         click.echo(rows.as_json({"runs": [entry for entry, _ in runs]}))
     elif runs:
-        header = ("run", "verdict", "samples", "primary", "targets")
-        click.echo("\n".join(terminal.table(header, (_row(*each) for each in runs))))
+        table = [_row(*each) for each in runs]
+        header = [name for name in _COLUMNS if any(row.get(name) for row in table)]
+        click.echo(
+            "\n".join(terminal.table(header, ([row.get(name, "") for name in header] for row in table)))
+        )
     else:
         click.echo(f"There is no run in {RUNS}. Start one with `omk run`.")
 
@@ -41,11 +45,15 @@ def _entry(path: Path) -> tuple[Entry, "Metric | None"]:
             compared = end.analysis.comparisons if end else ()
             entry |= {
                 "created": file.origin.created,
+                "label": file.origin.label,
+                "commit": file.origin.commit,
+                "quick_try": file.plan.policy.quick_try,
                 "status": end.ending if end else "cancelled",
                 "verdict": end.decision.verdict if end else None,
                 "samples": len(design.samples),
                 "targets": design.targets,
                 "primary": file.plan.policy.primary.name,
+                "values": {name: end.analysis.targets[name].mean for name in design.targets} if end else {},
                 "changes": {each.treatment: each.estimate for each in compared},
                 "win_rates": {c.treatment: c.side_by_side.win_rate for c in compared if c.side_by_side},
             }
@@ -54,12 +62,25 @@ def _entry(path: Path) -> tuple[Entry, "Metric | None"]:
         return entry | {"status": "unreadable", "error": error.cause}, None
 
 
-def _row(run: Entry, primary: "Metric | None") -> tuple[str, ...]:
-    from omk_runtime.report.figures import UNKNOWN, change
+def _row(run: Entry, primary: "Metric | None") -> dict[str, str]:
+    from omk_runtime.report import figures
 
     if primary is None:
-        return run["run_id"], UNKNOWN, UNKNOWN, UNKNOWN, run["error"]
-    changes = {name: change(primary, x) for name, x in run["changes"].items() if run["verdict"]}
-    targets = (f"{name} ({changes[name]})" if name in changes else name for name in run["targets"])
-    verdict = run["verdict"] or ("no verdict" if run["status"] == "completed" else run["status"])
-    return run["run_id"], verdict, f"{run['samples']:,}", run["primary"], ", ".join(targets)
+        return {"run": run["run_id"], "verdict": figures.UNKNOWN, "targets": run["error"]}
+    completed = run["status"] == "completed"
+
+    def target(name: str) -> str:
+        value = f" {figures.value(primary, run['values'][name])}" if completed else ""
+        has_change = run["verdict"] and name in run["changes"]
+        return name + value + (f" ({figures.change(primary, run['changes'][name])})" if has_change else "")
+
+    without = "quick try" if run["quick_try"] else "no verdict"
+    return {
+        "run": run["run_id"],
+        "label": run["label"] or "",
+        "commit": figures.commit(run["commit"]),
+        "verdict": run["verdict"] or (without if completed else run["status"]),
+        "samples": f"{run['samples']:,}",
+        "primary": run["primary"],
+        "targets": ", ".join(map(target, run["targets"])),
+    }

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from omk_runtime.suite import Suite
 
 
-def _complete_run(_: click.Context, __: click.Parameter, start: str) -> list[str]:
+def complete_run(_: click.Context, __: click.Parameter, start: str) -> list[str]:
     return [name for name in ("latest", *(path.stem for path in list_runs())) if name.startswith(start)]
 
 
-run = click.argument("run", default="latest", shell_complete=_complete_run)
+run = click.argument("run", default="latest", shell_complete=complete_run)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
 overrides = click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key: decision.alpha=0.01."
@@ -26,13 +26,13 @@ overrides = click.option(
 reuse = click.option(
     "--reuse",
     metavar="RUN",
-    shell_complete=_complete_run,
+    shell_complete=complete_run,
     help="Take matching answers from a run or a recording, and call for the rest.",
 )
 replay = click.option(
     "--replay",
     metavar="RUN",
-    shell_complete=_complete_run,
+    shell_complete=complete_run,
     help="Take every answer from a run or a recording, and never call.",
 )
 fail_on = click.option(
@@ -40,7 +40,7 @@ fail_on = click.option(
     type=click.Choice(["any", "regression", "never"]),
     default="any",
     show_default=True,
-    help="Which verdicts besides PROGRESS exit 1. A run with no verdict always exits 3.",
+    help="Which verdicts besides PROGRESS exit 1. A run that reaches no verdict always exits 3.",
 )
 
 

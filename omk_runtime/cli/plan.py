@@ -5,7 +5,7 @@ import click
 
 from omk_runtime.cli import options
 from omk_runtime.errors import InputError
-from omk_runtime.store.folder import find_run
+from omk_runtime.store.folder import CACHE, find_run
 
 if TYPE_CHECKING:
     from omk_policy.release import Metric
@@ -32,6 +32,7 @@ def command(reuse: str | None, effect: str | None, sd: str | None, as_json: bool
     from omk_runtime.report.preview import preview, warnings
     from omk_runtime.runs.binding import connect
     from omk_runtime.runs.borrowing import plan_and_answers
+    from omk_runtime.runs.caching import with_cache
     from omk_runtime.runs.forecast import forecast
     from omk_runtime.runs.history import last_spreads
     from omk_runtime.text import printable
@@ -40,6 +41,7 @@ def command(reuse: str | None, effect: str | None, sd: str | None, as_json: bool
         plan, stored_answers = plan_and_answers(
             suite, None if reuse is None else find_run(reuse), opened, live=True
         )
+        stored_answers, _ = with_cache(suite, stored_answers, "read" if CACHE.exists() else None, opened)
         primary = plan.policy.primary
         last, spreads = (None, {}) if plan.policy.power else last_spreads(suite)
         measured = spreads and (sd is None or any(r.role == "guardrail" for r in plan.policy.rules.values()))

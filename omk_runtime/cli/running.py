@@ -55,19 +55,27 @@ def watch(ready: Launch) -> tuple[Result, int | None]:
 
 
 def carry_out(ready: Launch, as_json: bool, fail_on: str) -> NoReturn:
-    note([*ready.notes, *warnings(ready.file.plan)])
+    result, interrupted = run_and_report(ready, as_json)
+    sys.exit(interrupted if interrupted and result.status != "completed" else exit_code(result, fail_on))
+
+
+def run_and_report(ready: Launch, as_json: bool) -> tuple[Result, int | None]:
+    plan = ready.file.plan
+    note([*ready.notes, *(() if plan.policy.quick_try else warnings(plan))])
     result, interrupted = watch(ready)
     click.echo(result.json() if as_json else "\n".join(summary(result, ready.file)))
     for line in overruns(result) if as_json else ():
         click.echo(line, err=True)
     if as_json and result.message:
         click.echo(printable(f"The run stopped: {result.message}"), err=True)
-    sys.exit(interrupted if interrupted and result.status != "completed" else exit_code(result, fail_on))
+    if ready.cache and ready.cache.trouble:
+        note([f"the cache failed ({ready.cache.trouble}); `omk cache clear` empties it"])
+    return result, interrupted
 
 
 def exit_code(result: Result, fail_on: str) -> int:
     if result.verdict is None:
-        return NO_VERDICT
+        return 0 if result.is_quick_try else NO_VERDICT
     if fail_on == "any":
         return 0 if result.passed else 1
     return 1 if fail_on == "regression" and result.verdict == "REGRESSION" else 0

@@ -1,6 +1,6 @@
 """An answer that was paid for once should never be paid for again.
 
-Resume, reuse, replay and verify all run the same pipeline, and differ only in where it looks for answers.
+Resume, reuse, the cache, replay and verify run one pipeline, and differ in where it looks for answers.
 """
 
 import hashlib
@@ -22,19 +22,29 @@ class StoredAnswers(NamedTuple):
     borrowed: Lookup = nothing  # what another run stored
     live: bool = True  # whether a miss is called for. If not, a stored failure is final too
     unversioned: frozenset[str] = frozenset()  # the ports whose answers may have gone stale since another run
+    cached: Lookup = nothing
+    caches: bool = False  # whether new replies go to the cache
+    times_targets: bool = False  # a rule reads the targets' latency, so their answers are never cached ones
 
     def is_final(self, answer: Answer) -> bool:
         return isinstance(answer.outcome, Reply) or not self.live
 
-    def holds(self, key: str, call: Call) -> bool:
-        return self.find(key, call)[0] is not None
+    def keeps(self, call: Call) -> bool:
+        return self.caches and call.port not in self.unversioned
 
-    def find(self, key: str, call: Call) -> tuple[Answer | None, bool]:
+    def holds(self, key: str, call: Call) -> bool:
+        return self.find(key, call, of_target=False)[0] is not None
+
+    def find(self, key: str, call: Call, *, of_target: bool) -> tuple[Answer | None, bool]:
         """The best stored answer, which may not be final, and whether it is this run's own."""
         own = self.own(key)
         if own and self.is_final(own):
             return own, True
-        borrowed = None if call.port in self.unversioned else self.borrowed(key)
+        if call.port in self.unversioned:
+            return own, True
+        borrowed = self.borrowed(key)
+        if not (borrowed and self.is_final(borrowed)) and not (of_target and self.times_targets):
+            borrowed = self.cached(key) or borrowed
         if borrowed and (own is None or self.is_final(borrowed)):
             return borrowed, False
         return own, True

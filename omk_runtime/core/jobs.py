@@ -68,9 +68,13 @@ class Job:
             theirs = _returned(control._planned_output(stored_answers, guess, CallKeys(control._root)))
             asked += [(each, True) for each in self._grader.compare(self._sample, theirs, output)]
         for question, compares in asked:
-            stored, _ = stored_answers.find(_key_of(question, keys, stored_answers), question.call)
-            replied = stored and isinstance(stored.outcome, Reply)
-            yield PlannedCall(question.call, stored if replied else None, evaluates=True, compares=compares)
+            key = _key_of(question, keys, stored_answers)
+            stored = _stored_reply(stored_answers, key, question.call)
+            yield PlannedCall(question.call, stored, evaluates=True, compares=compares)
+            if stored and question.again and _is_invalid(_read(question, stored.outcome)[0]):
+                call = question.again()
+                stored = _stored_reply(stored_answers, CallKeys(key).name(call), call)
+                yield PlannedCall(call, stored, evaluates=True, compares=compares)
 
     def _planned_output(
         self, stored_answers: StoredAnswers, guess: Callable[[Call], Output], keys: CallKeys
@@ -78,7 +82,7 @@ class Job:
         script = self._produce(self._sample)
         step, key = _advance(script, None), self._root
         while isinstance(step, Call):
-            stored, _ = stored_answers.find(key, step)
+            stored, _ = stored_answers.find(key, step, of_target=True)
             if stored and isinstance(stored.outcome, Reply):
                 yield PlannedCall(step, stored, evaluates=False)
                 step = _advance(script, stored.outcome)
@@ -209,6 +213,15 @@ def _key_of(question: Question, keys: CallKeys, stored_answers: StoredAnswers) -
     call = question.earlier()
     earlier = keys.name(call, question.repeat)
     return earlier if stored_answers.holds(earlier, call) and not stored_answers.holds(key, call) else key
+
+
+def _stored_reply(stored_answers: StoredAnswers, key: str, call: Call) -> Answer | None:
+    stored, _ = stored_answers.find(key, call, of_target=False)
+    return stored if stored and isinstance(stored.outcome, Reply) else None
+
+
+def _is_invalid(result: Observed | Unobserved) -> bool:
+    return isinstance(result, Unobserved) and result.status == "invalid"
 
 
 def _read(question: Question, outcome: Reply | Failure) -> tuple[Observed | Unobserved, str]:

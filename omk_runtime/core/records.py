@@ -67,10 +67,14 @@ class Answer(Record, frozen=True):
     elapsed_s: float = 0.0
     most: Use | None = None  # the most that the call could have taken, if it failed or did not say
     overrun: Overrun | None = None
+    cached_at: int | None = None  # if it came from the cache: when it was made, in Unix time
 
     def as_borrowed(self, at: Coordinate, *, reused: bool) -> "Answer":
         """What another run, or a recording, keeps of it: nothing of the attempt that was paid for."""
-        return Answer(at, self.key, self.outcome, self.faults, reused=reused, most=self.most)
+        cached_at = None if self.reused else self.cached_at  # only the run that found it there says so
+        return Answer(
+            at, self.key, self.outcome, self.faults, reused=reused, most=self.most, cached_at=cached_at
+        )
 
 
 class Delivery(Record, frozen=True):

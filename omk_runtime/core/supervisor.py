@@ -78,14 +78,14 @@ class Supervisor:
 
         The run can do without an `optional` call, so a server that refuses all such calls does not stop it.
         """
-        stored, own = self.stored_answers.find(key, call)
+        stored, own = self.stored_answers.find(key, call, of_target=at.evaluator is None)
         if stored and self.stored_answers.is_final(stored):
             answer = stored
             if not own:
                 answer = await self._record(stored.as_borrowed(at, reused=True))
         elif block.hold.refused:
             answer = await self._record(Answer(at, key, self._censored(), stored.faults if stored else ()))
-        elif self.stored_answers.live:
+        elif self.stored_answers.live and call.port in self._ports:
             answer = await self._retry(at, key, call, block, stored, optional)
         else:
             answer = await self._record(Answer(at, key, Failure("unrecorded", "no stored answer matches")))
@@ -142,6 +142,8 @@ class Supervisor:
                 most=self._most(outcome, attempt.need),
                 overrun=self.budget.ledger.overrun(attempt.need, attempt.charge),
             )
+            if isinstance(outcome, Reply) and self.stored_answers.keeps(call):
+                await self.journal.write("cache", key, answer.as_borrowed(at, reused=False))
             await self._record(answer)
         return answer
 

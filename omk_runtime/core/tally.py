@@ -19,6 +19,7 @@ class Account(msgspec.Struct, forbid_unknown_fields=True):
 
     calls: int = 0
     reused: int = 0
+    cached: int = 0  # those of `reused` that came from the cache
     input_tokens: int | None = 0
     output_tokens: int | None = 0
     cost_usd: float | None = 0.0  # of the replies
@@ -29,6 +30,7 @@ class Account(msgspec.Struct, forbid_unknown_fields=True):
     def add(self, answer: Answer) -> None:
         outcome = answer.outcome
         self.reused += answer.reused and isinstance(outcome, Reply)
+        self.cached += answer.cached_at is not None
         self.calls += answer.charge.calls
         if isinstance(outcome, Failure):
             if answer.charge.calls and (outcome.billed or outcome.cause in _MAY_BE_BILLED):
@@ -56,6 +58,7 @@ class Tally(msgspec.Struct, forbid_unknown_fields=True):
     attempts: int = 0
     elapsed_s: float = 0.0
     overruns: dict[str, Overrun] = {}  # by limit
+    cached_since: int | None = None  # when the oldest answer from the cache was made
 
     def add(self, answer: Answer) -> None:
         self.total.add(answer)
@@ -63,6 +66,8 @@ class Tally(msgspec.Struct, forbid_unknown_fields=True):
         self.charged += answer.charge
         if answer.overran:
             self.raise_floor(answer.overran, answer.charge)
+        if answer.cached_at is not None:
+            self.cached_since = min(self.cached_since or answer.cached_at, answer.cached_at)
         if new := answer.overrun:
             old = self.overruns.get(new.limit, Overrun(new.limit, new.cap, 0, 0, calls=0))
             reserved, billed = round(old.reserved + new.reserved, 12), round(old.billed + new.billed, 12)

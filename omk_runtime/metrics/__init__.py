@@ -13,6 +13,7 @@ from omk_runtime.metrics import (
     faults,
     fields,
     measured,
+    outputs,
     rubric,
     side_by_side,
     trials,
@@ -32,6 +33,7 @@ KINDS: dict[str, Kind] = {
     "measured": measured,
     "trials": trials,
     "rubric": rubric,
+    "outputs": outputs,
     "faults": faults,
     "usage": usage,
     "composite": composite,
@@ -58,6 +60,7 @@ def seal_policy(design: Design, choices: Choices) -> Policy:
     _check_declared(design, choices)
     policy = seal(choices, Experiment(metrics, slices, *sizes))
     _check_measured(design, policy)
+    policy = replace(policy, quick_try=not design.has_checks)
     # As a run file will give it back, so that a 1 where a float belongs cannot change its fingerprint.
     return msgspec.convert(msgspec.to_builtins(policy), Policy)
 

@@ -73,6 +73,10 @@ class Design(Record, frozen=True):
     # All that an output may pick from, by the name of a classification metric or of a `choice` assertion.
     labels: dict[str, tuple[str, ...]] = {}
 
+    @property
+    def has_checks(self) -> bool:
+        return self.side_by_side or any(each != Scheme() for each in self.schemes)
+
 
 def id_order(identifier: str) -> bytes:
     """The sort key of every identifier: UTF-16 code units, as in RFC 8785."""

@@ -7,6 +7,7 @@ retry or budget of its own.
 from typing import TYPE_CHECKING
 
 from omk_runtime.core.ports import Port
+from omk_runtime.errors import InputError
 from omk_runtime.plan.targets import CommandTarget, PythonTarget
 from omk_runtime.providers import price_of
 from omk_runtime.targets.nested import within
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 __all__ = ["open_ports"]
 
 
-def open_ports(suite: "Suite") -> dict[str, Port]:
-    """Every port that the suite's plan calls, by `Call.port`.
+def open_ports(suite: "Suite", *, only_checks: bool = False) -> dict[str, Port]:
+    """Every port that the suite's plan calls, by `Call.port`; or only those of its own checks.
 
     Keys, certificates, programs and the cluster are checked now, so that a mistake costs nothing. It raises
     InputError, with a key within the suite. No call is made.
@@ -30,11 +31,17 @@ def open_ports(suite: "Suite") -> dict[str, Port]:
     config = suite.config
     functions = {name: each.python for name, each in config.providers.items() if each.python}
     secrets = known_keys(suite.source.tree, suite.root)
+    if only_checks:
+        return open_target_ports({}, {}, suite.functions, suite.root, secrets, objects=suite.objects)
     remote = {
         name: target
         for name, target in suite.plan.targets.items()
         if config.run.ray and isinstance(target, CommandTarget | PythonTarget)
     }
+    for name in (each for each in remote if suite.homes[each].commit):
+        raise InputError(
+            "code with a `ref` does not run on Ray", "remove one of the two", key=("targets", name, "ref")
+        )
     ports = open_target_ports(
         {name: target for name, target in suite.plan.targets.items() if name not in remote},
         config.targets,
@@ -42,6 +49,7 @@ def open_ports(suite: "Suite") -> dict[str, Port]:
         suite.root,
         secrets,
         objects=suite.objects,
+        homes=suite.homes,
         models=[
             (model, functions[model.provider], price_of(model, config.prices))
             for model in suite.models

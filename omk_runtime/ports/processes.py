@@ -34,11 +34,13 @@ _PIPE_BYTES = 2**20  # no pipe holds more
 class ProcessHost:
     """What the code ports of one run share: a scratch folder, and the process that clears it."""
 
-    def __init__(self, root: Path, secrets: Secrets, *, watches: bool = False) -> None:
+    def __init__(
+        self, root: Path, secrets: Secrets, *, watches: bool = False, imports: Sequence[Path] = ()
+    ) -> None:
         """With `watches`, a folder is not copied once it differs from what was sealed."""
         self.root, self.secrets = root, secrets
         self._folders = WatchedFolders(root) if watches else None
-        self.imports: list[str] = []  # searched before sys.path
+        self.imports = [str(each) for each in imports]  # searched before sys.path
         self._variable = f"OMK_CHILD_{os.urandom(8).hex()}"
         self._numbers = itertools.count()
         self._cleanup_process: subprocess.Popen[bytes] | None = None
@@ -50,6 +52,8 @@ class ProcessHost:
         self._open()
         number = str(next(self._numbers))
         env = os.environ | {self._variable: number, "PWD": str(cwd)}
+        if self.imports:  # a command may be Python too, and a function may start it
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [*self.imports, env.get("PYTHONPATH")]))
         process = await trio.lowlevel.open_process(
             argv, cwd=cwd, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True
         )

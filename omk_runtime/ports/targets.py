@@ -4,9 +4,11 @@ So their ports are opened together here, whether they serve a target, a custom a
 ports of deployed apps are opened with them.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from omk_runtime.core.ports import Port, Spend
 from omk_runtime.errors import InputError
@@ -15,10 +17,10 @@ from omk_runtime.plan.targets import AppTarget, Code, CommandTarget, PythonTarge
 from omk_runtime.ports.edits import WatchedFiles
 from omk_runtime.providers import Price, port_name
 from omk_runtime.secrets import Secrets
-from omk_runtime.suite.targets import TargetConfig
+from omk_runtime.suite.targets import TargetConfig, at_home
 from omk_runtime.targets.nested import within
 from omk_runtime.targets.scripts import function_port, target_port
-from omk_runtime.user_code.sources import argv_files, code_files, digest_files, listed_files, seal_code
+from omk_runtime.user_code.sources import Home, argv_files, code_files, digest_files, listed_files, seal_code
 
 
 def open_target_ports(
@@ -30,6 +32,7 @@ def open_target_ports(
     *,
     objects: Iterable[Callable[..., Any]] = (),
     models: Iterable[tuple[Model, Any, Price | None]] = (),
+    homes: Mapping[str, Home] = {},
 ) -> dict[str, Port]:
     """The ports, by `Call.port`. Nothing starts until a port is first acquired.
 
@@ -45,19 +48,23 @@ def open_target_ports(
     host = ProcessHost(root, secrets, watches=True)
     ports: dict[str, Port] = {}
     for name, target in targets.items():
-        port, config = target_port(name), configs[name]
+        home = homes.get(name, Home(root))
+        port, config = target_port(name), at_home(configs[name], home)
+        own = ProcessHost(home.root, secrets, watches=True, imports=home.imports) if home.commit else host
         worst = Spend(calls=1, usd=config.max_usd or 0.0)
         if isinstance(target, CommandTarget):
             with within("targets", name, "command"):
-                files = listed_files(config.files, root) + argv_files(target.argv, root)
-                ports[port] = CommandPort(
-                    host, target, worst, WatchedFiles(_sealed(files, target.files, root))
+                moved = replace(target, argv=tuple(config.command or ()))
+                files = listed_files(config.files, home.root) + argv_files(
+                    moved.argv, home.root, home.imports
                 )
+                watched = WatchedFiles(_sealed(files, target.files, home.root))
+                ports[port] = CommandPort(own, moved, worst, watched)
         elif isinstance(target, PythonTarget):
             with within("targets", name, "python"):
-                files = _sealed(listed_files(config.files, root), target.files, root)
-                watched = WatchedFiles(files + _files_of(target.code, root))
-                ports[port] = FunctionPort(host, target.code, config.python, worst, "target", watched)
+                files = _sealed(listed_files(config.files, home.root), target.files, home.root)
+                watched = WatchedFiles(files + _files_of(target.code, home.root, home.imports))
+                ports[port] = FunctionPort(own, target.code, config.python, worst, "target", watched)
         elif isinstance(target, AppTarget):
             from omk_runtime.ports.app import AppPort
 
@@ -72,9 +79,9 @@ def open_target_ports(
     return ports
 
 
-def _files_of(code: Code, root: Path) -> list[Path]:
+def _files_of(code: Code, root: Path, imports: Sequence[Path] = ()) -> list[Path]:
     """A function object is sent to its workers as it was when the run began."""
-    return [] if code.ref.startswith("<") else _sealed(code_files(code.ref, root), code.digest, root)
+    return [] if code.ref.startswith("<") else _sealed(code_files(code.ref, root, imports), code.digest, root)
 
 
 def _sealed(files: list[Path], digest: str | None, root: Path) -> list[Path]:

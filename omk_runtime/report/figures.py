@@ -142,6 +142,18 @@ def duration(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
 
 
+def age(seconds: float) -> str:
+    """In its largest unit, rounded up."""
+    for unit, length in ("day", 86_400), ("hour", 3600):
+        if seconds >= 2 * length:
+            return count(math.ceil(seconds / length), unit)
+    return count(max(math.ceil(seconds / 60), 1), "minute")
+
+
+def commit(stored: str | None) -> str:
+    return "" if stored is None else stored[:7] + stored[len(stored.rstrip("+")) :]
+
+
 def latency(ms: float | None) -> str:
     if ms is None:
         return UNKNOWN

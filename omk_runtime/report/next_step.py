@@ -54,9 +54,9 @@ def _read_samples(result: Result) -> str:
 
 def _for_regression(compared: Compared, result: Result) -> str:
     names = [cause.metric for cause in objections(compared) if cause.metric]
-    for sample in (each for name in names for each in compared.metrics[name].new_failures):
-        if sample.isprintable() and "`" not in sample and "  " not in sample:  # others do not print exactly
-            return f"Read a failure: `omk show {run_name(result)} --sample {shlex.quote(sample)}`"
+    name = names[0] if names else result.decision.primary
+    if name.isprintable() and "`" not in name and "  " not in name:  # others do not print exactly
+        return f"Read the failures: `omk show {run_name(result)} --failures {shlex.quote(name)}`"
     return _read_samples(result)
 
 

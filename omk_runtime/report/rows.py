@@ -29,14 +29,14 @@ def as_json(value: object) -> str:
     return text if text.isascii() else _STEERING.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def _rows(run: RunFile) -> Iterator[dict[str, Any]]:
+def output_rows(run: RunFile) -> Iterator[dict[str, Any]]:
     for sample in Samples(run):
         shared = {"input": sample.input, "expected": sample.expected, "columns": sample.columns}
         yield from ({"sample": sample.id, **asdict(each), **shared} for each in sample.outputs)
 
 
 def jsonl(run: RunFile) -> Iterator[bytes]:
-    return (as_json(row).encode() + b"\n" for row in _rows(run))
+    return (as_json(row).encode() + b"\n" for row in output_rows(run))
 
 
 def spreadsheet(run: RunFile) -> Iterator[bytes]:
@@ -47,7 +47,7 @@ def spreadsheet(run: RunFile) -> Iterator[bytes]:
     last = (*USE, "win_rate") if run.plan.design.side_by_side else USE
     yield codecs.BOM_UTF8  # without which Excel does not read UTF-8
     yield csv_line([*FIELDS, "failed", *last, *map(".".join, extra)])
-    for row in _rows(run):
+    for row in output_rows(run):
         row |= row["layers"]
         failed = "\n".join(each.name for each in row["readings"] if each.result == "fail")
         yield csv_line(

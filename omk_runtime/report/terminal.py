@@ -39,10 +39,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]
 
 
 def summary(result: Result, run: RunFile) -> Iterator[str]:
-    return lines(view_of(result, run, Depth.SUMMARY))
+    from omk_runtime.report.failures import first_samples  # which lays them out with this module
+
+    samples = first_samples(run) if result.is_quick_try else ()
+    return lines(view_of(result, run, Depth.SUMMARY), samples=samples)
 
 
-def lines(view: View, *, titled: bool = False) -> Iterator[str]:
+def lines(view: View, *, titled: bool = False, samples: Iterable[str] = ()) -> Iterator[str]:
     yield from (click.style(_sentence(line), fg="red", bold=True) for line in view.alerts)
     yield f"{click.style(view.label, fg=COLOURS.get(view.label), bold=True)}  {_sentence(view.headline)}"
     for each in view.tables:
@@ -50,6 +53,7 @@ def lines(view: View, *, titled: bool = False) -> Iterator[str]:
         yield from table(each.header, each.rows)
         if each.note:
             yield click.style(_sentence(each.note), dim=True)
+    yield from samples
     yield ""
     yield from (f"- {_sentence(line)}" for line in view.remarks)
     yield from (click.style(_sentence(line), dim=True) for line in (*view.notes, view.verify))

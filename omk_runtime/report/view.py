@@ -11,7 +11,7 @@ from omk_runtime.report.confusion import confusion_tables
 from omk_runtime.report.decided import as_decided, deciding
 from omk_runtime.report.headline import headline
 from omk_runtime.report.metric_tables import metric_tables
-from omk_runtime.report.next_step import next_step
+from omk_runtime.report.next_step import SEE_REPORT, next_step
 from omk_runtime.report.remarks import remarks
 from omk_runtime.report.sections import SECTIONS
 from omk_runtime.report.stopping import stopped
@@ -30,7 +30,7 @@ class View(msgspec.Struct, frozen=True):
     treatment: int  # the place in `targets` of the one that decided the verdict
     primary: Metric
     side_by_side: bool
-    label: str  # the verdict, or NO VERDICT
+    label: str  # the verdict, NO VERDICT or QUICK TRY
     alerts: list[str]  # what comes even before the verdict
     headline: str
     tables: list[Table]
@@ -57,7 +57,7 @@ def view_of(result: Result, run: RunFile, depth: Depth = Depth.FULL) -> View:
         treatment=result.comparisons.index(deciding(result)) + 1 if result.comparisons else 0,
         primary=policy.primary,
         side_by_side=run.plan.design.side_by_side,
-        label=result.verdict or "NO VERDICT",
+        label="QUICK TRY" if result.is_quick_try else result.verdict or "NO VERDICT",
         alerts=[*overruns(result)],
         headline=first,
         tables=[table for table in tables if table and table.rows],
@@ -70,7 +70,21 @@ def view_of(result: Result, run: RunFile, depth: Depth = Depth.FULL) -> View:
 
 def _words(result: Result, run: RunFile) -> tuple[str, list[str], str]:
     policy = run.plan.policy
+    if result.is_quick_try:
+        return _words_of_a_try(result, run)
     return headline(result, policy), [*remarks(result, run)], next_step(result, policy, run.origin)
+
+
+def _words_of_a_try(result: Result, run: RunFile) -> tuple[str, list[str], str]:
+    policy, name, said = run.plan.policy, run_name(result), [*remarks(result, run)]
+    samples = figures.count(policy.samples, "sample")
+    if not run.plan.design.has_checks:
+        first = f"Collected the outputs for {samples}. The suite checks nothing yet, so there is no verdict."
+        return first, said, f"Add `assertions` or a `rubric`. {SEE_REPORT}`omk view {name}`"
+    values = (f"{figures.value(policy.primary, arm.mean)} for {own}" for own, arm in result.targets.items())
+    first = f"On {samples}, {policy.primary.name} is {figures.joined(values)}. A try has no verdict."
+    whole = suite_command("run", result, run.origin)
+    return first, said, "For a verdict, run every sample" + (f": `{whole}`" if whole else ".")
 
 
 def _words_of_format_1(result: Result, run: RunFile) -> tuple[str, list[str], str]:
@@ -111,8 +125,11 @@ def _troubles(result: Result) -> Iterator[str]:
 def _usage(result: Result) -> str:
     used = result.usage
     parts = [figures.count(used.calls, "call")]
-    if used.reused:
-        parts.append(f"{figures.count(used.reused, 'answer')} reused")
+    if used.reused > used.cached:
+        parts.append(f"{figures.count(used.reused - used.cached, 'answer')} reused")
+    if used.cache_age_s is not None:
+        age = figures.age(used.cache_age_s)
+        parts.append(f"{figures.count(used.cached, 'answer')} from the cache (up to {age} old)")
     if used.calls and used.input_tokens is not None and used.output_tokens is not None:
         parts.append(f"{used.input_tokens:,} tokens in, {used.output_tokens:,} out")
     if used.calls:

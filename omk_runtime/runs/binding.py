@@ -17,9 +17,9 @@ def bind(plan: Plan, samples: Mapping[str, Sample]) -> Work:
     return Work(plan, samples, producers, scoring.Grader(plan))
 
 
-def connect(suite: Suite) -> dict[str, Port]:
+def connect(suite: Suite, *, only_checks: bool = False) -> dict[str, Port]:
     """Check keys, certificates, programs and the cluster. Nothing is called yet."""
     try:
-        return open_ports(suite)
+        return open_ports(suite, only_checks=only_checks)
     except InputError as error:
         raise suite.locate(error) from None

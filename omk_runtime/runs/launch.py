@@ -31,13 +31,17 @@ from omk_runtime.runs.borrowing import (
     unversioned,
     with_answers_of,
 )
+from omk_runtime.runs.caching import CacheUse, connect_for_the_rest, with_cache
 from omk_runtime.runs.differences import first_difference
 from omk_runtime.runs.history import candidates_tried
+from omk_runtime.runs.quick_try import Selection, quick_try
 from omk_runtime.runs.result import Result, read_result, result_of, unconcluded
+from omk_runtime.store.cache import Cache, CachingSink
 from omk_runtime.store.folder import RUNS, beside, find_run, new_path
 from omk_runtime.store.runfile import Origin, RunFile
 from omk_runtime.store.writer import RunWriter
 from omk_runtime.suite import Suite, load
+from omk_runtime.suite.git import commit_of
 
 Watcher = Callable[[Pipeline], Awaitable[None]]
 
@@ -54,6 +58,7 @@ class Launch:
     tally: Tally = field(default_factory=Tally)
     notes: Sequence[str] = ()
     finished: bool = False  # so there is nothing to call or to write
+    cache: Cache | None = None
 
     def __post_init__(self) -> None:
         wanted = self.suite.config.run
@@ -70,8 +75,9 @@ class Launch:
         if self.finished:
             return read_result(file)
         work = bind(file.plan, self.suite.samples)
+        sink = CachingSink(file, self.cache) if self.cache else file
         pipeline = Pipeline(
-            work, file, self.stored_answers, self.ports, self._settings, config.budget, self.tally
+            work, sink, self.stored_answers, self.ports, self._settings, config.budget, self.tally
         )
         async with pipeline.halt.on_cancel(), trio.open_nursery() as nursery:
             for watch in watchers:
@@ -88,15 +94,23 @@ class Launch:
 
 @contextmanager
 def start(
-    suite: Suite, *, reuse: str | Path | None = None, replay: str | Path | None = None, folder: Path = RUNS
+    suite: Suite,
+    *,
+    reuse: str | Path | None = None,
+    replay: str | Path | None = None,
+    folder: Path = RUNS,
+    cache: CacheUse | None = None,
+    label: str | None = None,
 ) -> Iterator[Launch]:
+    """Only a plain run has a `cache`. A series or a confirmation must draw new answers, and has none."""
     if reuse is not None and replay is not None:
         raise InputError("`reuse` calls for what is missing, and `replay` never calls", "give one of them")
     with ExitStack() as closing:
         earlier = replay if reuse is None else reuse
         source = None if earlier is None else find_run(earlier, folder)
-        ports = connect(suite) if replay is None else {}
         plan, stored_answers = plan_and_answers(suite, source, closing, live=replay is None)
+        stored_answers, opened = with_cache(suite, stored_answers, cache, closing)
+        ports = _ports(suite, stored_answers, has_source=bool(source or opened))
         notes = [*suite.notes, *(() if reuse is None else unmatched(suite, stored_answers))]
         now = datetime.now(UTC)
         path = new_path(folder, now)
@@ -112,10 +126,14 @@ def start(
             inputs=suite.inputs,
             candidates=suite.candidates,
             tried=candidates_tried(suite, folder),
+            label=label,
+            commit=commit_of(suite.root),
+            refs={name: home.commit for name, home in suite.homes.items() if home.commit},
+            cache=cache,
         )
         samples = ((entry.id, suite.samples.encoded(entry.id)) for entry in plan.design.samples)
         file = closing.enter_context(RunWriter.create(path, origin, plan, samples))
-        yield Launch(file, origin, suite, stored_answers, ports, notes=notes)
+        yield Launch(file, origin, suite, stored_answers, ports, notes=notes, cache=opened)
 
 
 @contextmanager
@@ -135,6 +153,8 @@ def resume(path: Path, overrides: Sequence[str] = (), suite: Suite | None = None
             suite = _reload(file, overrides)
             closing.callback(suite.close)
             origin = replace(origin, overrides=tuple(suite.source.overrides))
+        if file.plan.policy.quick_try:
+            suite = quick_try(suite, Selection(ids=set(file.samples)))
         _check_unchanged(file, suite)
         if _finished(file):
             yield Launch(
@@ -147,7 +167,8 @@ def resume(path: Path, overrides: Sequence[str] = (), suite: Suite | None = None
         elif origin.borrowed:
             notes.append(f"{Path(origin.borrowed).name} is gone, so no further answer is reused from it")
         stored_answers = StoredAnswers(file.answer, first_answer(sources), unversioned=unversioned(suite))
-        yield Launch(file, origin, suite, stored_answers, connect(suite), tally, notes)
+        stored_answers, opened = with_cache(suite, stored_answers, origin.cache, closing)
+        yield Launch(file, origin, suite, stored_answers, connect(suite), tally, notes, cache=opened)
 
 
 def check_resumable(path: Path, overrides: Sequence[str] = ()) -> None:
@@ -185,6 +206,12 @@ def command_to_run_again(run: RunFile, taking: Literal["reuse", "replay"], more:
     return f"`{shlex.join(words)}`"
 
 
+def _ports(suite: Suite, stored_answers: StoredAnswers, *, has_source: bool) -> Mapping[str, Port]:
+    if not stored_answers.live:
+        return {}
+    return connect_for_the_rest(suite, stored_answers) if has_source else connect(suite)
+
+
 def _finished(file: RunFile) -> bool:
     if (conclusion := file.conclusion()) is None or conclusion.ending != "completed":
         return False
@@ -198,7 +225,14 @@ def _reload(file: RunWriter, overrides: Sequence[str]) -> Suite:
         raise InputError("this run's suite was built in Python", fix, place=str(file.path))
     root = beside(file.path, origin.root)
     source: Path | dict[str, object] = root / origin.suite if origin.suite else {}
-    return load(source, [*origin.overrides, *overrides], root=root, capped=not _uncapped(file.plan))
+    # A branch may have moved since, and the run goes on with the commit that it began with.
+    pinned = [f'targets."{name}".ref={commit}' for name, commit in origin.refs.items()]
+    return load(
+        source,
+        [*origin.overrides, *(each for each in pinned if each not in origin.overrides), *overrides],
+        root=root,
+        capped=not _uncapped(file.plan),
+    )
 
 
 def _uncapped(plan: Plan) -> bool:

@@ -1,10 +1,11 @@
 """A run's result: what `--json` prints and the Python API returns."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from omk_policy.release import Cause, Decision, Reason, Verdict, decide
 from omk_policy.release.results import Arm, Comparison, Ending, Stop
@@ -31,6 +32,7 @@ class Used(Account, kw_only=True):
     evaluators: dict[str, Account]  # by the target whose output they read
     charged: dict[str, float]  # against the budget: calls, tokens, usd and seconds
     overruns: tuple[Overrun, ...] = ()
+    cache_age_s: int | None = None  # of the oldest answer from the cache, when the run began
 
 
 class Result(Record, frozen=True):
@@ -45,6 +47,8 @@ class Result(Record, frozen=True):
     comparisons: tuple[Compared, ...]
     usage: Used
     stop: Stop | None = None
+    # Of a run of omk 0.1.0, whose readers may use fields that today's types lack: what `--json` gives.
+    printed: dict[str, Any] | None = None
 
     @property
     def verdict(self) -> Verdict | None:
@@ -55,17 +59,13 @@ class Result(Record, frozen=True):
         """PROGRESS, or a SOLO that passed."""
         return self.decision.passed
 
-    def json(self) -> str:
-        return msgspec.json.format(msgspec.json.encode(self)).decode()
-
-
-class Format1Result(Result, frozen=True, kw_only=True):
-    """Scripts that read a run of omk 0.1.0 may use fields that today's types lack."""
-
-    printed: dict[str, Any]
+    @property
+    def is_quick_try(self) -> bool:
+        """Whether it went to its end, and was never meant to have a verdict."""
+        return self.status == "completed" and "quick-try" in self.decision.reasons
 
     def json(self) -> str:
-        return msgspec.json.format(msgspec.json.encode(self.printed)).decode()
+        return msgspec.json.format(msgspec.json.encode(self.printed or self)).decode()
 
 
 def result_of(path: Path, origin: Origin, plan: Plan, conclusion: Conclusion, tally: Tally) -> Result:
@@ -74,7 +74,7 @@ def result_of(path: Path, origin: Origin, plan: Plan, conclusion: Conclusion, ta
         each.treatment: Compared(**asdict(each), **asdict(decision.treatments[each.treatment]))
         for each in analysis.comparisons
     }
-    charged = tally.charged
+    charged, began = tally.charged, datetime.fromisoformat(origin.created).timestamp()
     return Result(
         origin.id,
         str(path),
@@ -91,6 +91,7 @@ def result_of(path: Path, origin: Origin, plan: Plan, conclusion: Conclusion, ta
             evaluators=dict(sorted(tally.evaluators.items())),
             charged=asdict(charged) | {"usd": round(charged.usd, 9), "seconds": tally.elapsed_s},
             overruns=tuple(tally.overruns[limit] for limit in sorted(tally.overruns)),
+            cache_age_s=None if tally.cached_since is None else max(round(began - tally.cached_since), 0),
         ),
         analysis.stop,
     )
@@ -100,7 +101,7 @@ def read_result(run: RunFile) -> Result:
     conclusion = run.conclusion() or unconcluded(run, "cancelled", "it was killed, or could not be written")
     result = result_of(run.path, run.origin, run.plan, conclusion, run.tally())
     if isinstance(run, Format1File):
-        return Format1Result(**asdict(result), printed=run.as_printed(msgspec.to_builtins(result)))
+        return replace(result, printed=run.as_printed(msgspec.to_builtins(result)))
     return result
 
 

@@ -15,7 +15,10 @@ import msgspec
 
 # By the name of the record in the code, which is not stored.
 FIELDS = {
-    "Origin": "id created version plan_digest root suite overrides borrowed inputs candidates tried",
+    "Origin": (
+        "id created version plan_digest root suite overrides borrowed inputs candidates tried label commit "
+        "refs cache"
+    ),
     "Plan": "design samples targets judging evaluators policy seed",
     "Design": "targets samples schemes trials judges repeats side_by_side slices kinds metrics labels",
     "SampleEntry": "id scheme cluster slices",
@@ -54,7 +57,7 @@ FIELDS = {
     "Policy": (
         "standard metrics rules slices gates treatments samples units judges design alpha missing clusters "
         "sequential futility fewest_units judge_check resamples seed rfc_tables rfc_decision "
-        "lenient_readings holdout power ratings epoch"
+        "lenient_readings holdout power ratings epoch quick_try"
     ),
     "Metric": (
         "name kind unit better range units purpose source parts rank graded quantile relative even "
@@ -120,7 +123,7 @@ FIELDS = {
     "Attempt": "number at reserved elapsed_s",
     "Coordinate": "target sample trial step evaluator member replicate",
     "Spend": "calls tokens usd",
-    "Answer": "at key outcome faults attempt charge reused overran elapsed_s most overrun",
+    "Answer": "at key outcome faults attempt charge reused overran elapsed_s most overrun cached_at",
     "Overrun": "limit cap reserved billed calls",
     "Reply": "text stop reasoning raw tool_calls native trace usage latency_ms reason retrieved",
     "Trace": "num_turns turns tool_calls mock_hits",
@@ -173,8 +176,8 @@ FIELDS = {
     "Decision": "status verdict reasons treatments passed primary best deciding causes epoch",
     "Finding": "verdict reasons causes",
     "Cause": "reason metric slice",
-    "Tally": "total targets evaluators charged floors attempts elapsed_s overruns",
-    "Account": "calls reused input_tokens output_tokens cost_usd cost_basis unanswered failures",
+    "Tally": "total targets evaluators charged floors attempts elapsed_s overruns cached_since",
+    "Account": "calls reused cached input_tokens output_tokens cost_usd cost_basis unanswered failures",
     "Header": "format version models epoch",
 }
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import msgspec
 
@@ -43,6 +43,10 @@ class Origin(Record, frozen=True):
     inputs: str = ""  # the fingerprint of the samples' inputs, whatever the prompts and checks
     candidates: tuple[str, ...] = ()  # the fingerprint of each treatment
     tried: int = 0  # how many candidates this run and those stored before it have tried on these inputs
+    label: str | None = None
+    commit: str | None = None  # of the suite's repository, with `+` if the working tree had changed since
+    refs: dict[str, str] = {}  # by target: the commit that its `ref` meant
+    cache: Literal["read", "fresh"] | None = None
 
 
 class StoredRow(NamedTuple):

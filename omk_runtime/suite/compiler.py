@@ -19,9 +19,13 @@ from omk_runtime.plan.targets import AppTarget, Code, ColumnTarget, ModelTarget,
 from omk_runtime.providers import ProviderConfig, for_embeddings, price_of, reports_cost, seal_model
 from omk_runtime.providers.prices import unbounded_parameter
 from omk_runtime.scoring import fingerprints, scheme_of
+from omk_runtime.secrets import filled
+from omk_runtime.suite.ages import read_age
 from omk_runtime.suite.answers import cell_data
 from omk_runtime.suite.config import Config, JudgeConfig, ModelConfig
 from omk_runtime.suite.dataset import FIELDS, Dataset, in_row
+from omk_runtime.suite.env_file import load_env_file
+from omk_runtime.suite.git import Checkouts
 from omk_runtime.suite.keys import known_keys, refuse_known_keys, refuse_written_keys
 from omk_runtime.suite.readers.rows import Row
 from omk_runtime.suite.readers.upstream import FLAT, PREAMBLE
@@ -36,7 +40,7 @@ from omk_runtime.suite.typed import build
 from omk_runtime.suite.values import as_text, column_name, plain
 from omk_runtime.targets.nested import within
 from omk_runtime.targets.passages import read_passages
-from omk_runtime.user_code.sources import seal_code
+from omk_runtime.user_code.sources import Home, seal_code
 from omk_stats.records import digest, fingerprint
 
 _MISSPELT = {"assertion": "assertions", "assert": "assertions", "rubrics": "rubric", "cluster_id": "cluster"}
@@ -54,6 +58,9 @@ class Suite:
     source: Source
     inputs: str  # the fingerprint of the samples' inputs, whatever the prompts and checks
     candidates: tuple[str, ...]  # the fingerprint of each treatment, with its prompt
+    checks: frozenset[str]  # the types of the assertions in use
+    homes: Mapping[str, Home]  # by target
+    checkouts: Checkouts
 
     @property
     def models(self) -> tuple[Model, ...]:
@@ -65,6 +72,7 @@ class Suite:
 
     def close(self) -> None:
         self.samples.close()
+        self.checkouts.close()
 
 
 def load(
@@ -79,26 +87,30 @@ def load(
     Paths are relative to `root`: by default the suite file's folder, or else the working directory.
     `capped` gives each model an output cap, as a budget in dollars or tokens does.
     """
-    written = Source(source, overrides)
     root = root or (source.parent if isinstance(source, Path) else Path())
-    samples = Spool()
+    load_env_file(root)
+    written, samples, checkouts = Source(source, overrides), Spool(), Checkouts(root)
     try:
         with written.located():
-            return _Compiler(written, root, capped).run(samples)
+            return _Compiler(written, root, capped, checkouts).run(samples)
     except BaseException:
         samples.close()
+        checkouts.close()
         raise
 
 
 class _Compiler:
-    def __init__(self, source: Source, root: Path, capped: bool) -> None:
-        self.source, self.root, self.capped = source, root, capped
+    def __init__(self, source: Source, root: Path, capped: bool, checkouts: Checkouts) -> None:
+        self.source, self.root, self.capped, self.checkouts = source, root, capped, checkouts
         self.notes: dict[str, None] = {}
-        source.read_prompts(root)
+        self.homes = self.find_homes()
+        source.read_prompts(root, self.homes)
         self.keys = known_keys(source.tree, root)
         inline = {"dataset": source.rows} if source.rows and not source.in_memory else {}
         refuse_written_keys(source.tree | inline, self.keys)
         self.config: Config = build(source.tree, Config)
+        self.check_cache()
+        self.unscored = ""  # the place of the first row that nothing scores
         self.targets = {name: self.target(name) for name in self.config.targets}
         self.judges = self.judge_models()
         self.dataset = Dataset(self.config, source, root, self.note)
@@ -125,6 +137,24 @@ class _Compiler:
 
     def note(self, text: str) -> None:
         self.notes[text] = None
+
+    def find_homes(self) -> dict[str, Home]:
+        written, homes = self.source.tree.get("targets"), {}
+        for name, target in written.items() if isinstance(written, dict) else ():
+            if isinstance(target, dict):  # `build` says what is wrong with any other
+                ref = target.get("ref") if target.keys().isdisjoint(("url", "column")) else None
+                with self.source.located("targets", name, "ref"):
+                    homes[name] = (
+                        self.checkouts.home(filled(ref, ()))
+                        if isinstance(ref, str)
+                        else Home(self.root.absolute())
+                    )
+        return homes
+
+    def check_cache(self) -> None:
+        if self.config.cache not in (None, False):
+            with within("cache"):
+                read_age(as_text(self.config.cache))
 
     def run(self, samples: Spool) -> Suite:
         config, scoring = self.config, self.scoring
@@ -155,6 +185,9 @@ class _Compiler:
             metrics=metrics,
             labels=labels,
         )
+        if self.unscored and (design.has_checks or config.decision.standard == "reference"):
+            fix = "give it, or the suite, `assertions` or a `rubric`; or give the suite `metrics`"
+            raise in_row(InputError("nothing scores this sample", fix), self.unscored)
         judging = Judging(
             judges,
             config.judging.length_debias,
@@ -182,6 +215,9 @@ class _Compiler:
             source=self.source,
             inputs=indexed.inputs,
             candidates=self.candidates(),
+            checks=frozenset(scoring.types),
+            homes=self.homes,
+            checkouts=self.checkouts,
         )
 
     def read(self, samples: Spool) -> Indexed:
@@ -193,7 +229,7 @@ class _Compiler:
                 row.fields["id"] = _label(row, "id") or str(position)
                 sample, scheme = self.sample(row)
                 refuse_known_keys(sample, self.keys)
-                self.check_scored(sample, scheme)
+                self.check_scored(sample, scheme, row)
                 index.add(sample, scheme, _label(row, "cluster"), row.place)
                 columns = [name for name in (*sample.columns, "expected") if name not in self.classes]
                 self.slices.add(sample.id, row.fields, columns)
@@ -239,11 +275,12 @@ class _Compiler:
         )
         return sample, scheme_of(sample, labels, measurements)
 
-    def check_scored(self, sample: Sample, scheme: Scheme) -> None:
+    def check_scored(self, sample: Sample, scheme: Scheme, row: Row) -> None:
         if not (scheme.criteria or scheme.dimensions or sample.side_by_side or self.config.metrics):
-            fix = "give it, or the suite, `assertions` or a `rubric`; or give the suite `metrics`"
-            raise InputError("nothing scores this sample", fix)
-        if self.config.decision.standard == "reference" and not (scheme.has_composite or sample.side_by_side):
+            self.unscored = self.unscored or row.place
+        elif self.config.decision.standard == "reference" and not (
+            scheme.has_composite or sample.side_by_side
+        ):
             if not scheme.criteria:
                 cause = "nothing scores this sample, since the reference standard does not read `metrics`"
                 raise InputError(cause, "add an assertion, or use `decision.standard: guarded`")
@@ -255,7 +292,7 @@ class _Compiler:
         with self.source.located(*key):
             if not name.strip():
                 raise InputError("a target's name is blank", "give it a name")
-            target = seal_target(self.config.targets[name], self.root.absolute(), partial(self.model, key))
+            target = self.sealed_at_home(name)
             _check_digest(target)
             refuse_known_keys(target, self.keys)
         if isinstance(target, ColumnTarget):
@@ -263,6 +300,17 @@ class _Compiler:
                 column_name(target.column), target.retrieved and column_name(target.retrieved)
             )
         return target
+
+    def sealed_at_home(self, name: str) -> Target:
+        config, home = self.config.targets[name], self.homes[name]
+        try:
+            return seal_target(config, home, partial(self.model, ("targets", name)))
+        except InputError as error:  # the copy's path would mean nothing to its reader
+            if home.commit:
+                error.cause, error.fix = (
+                    x.replace(str(home.copy), f"{config.ref}:.") for x in (error.cause, error.fix)
+                )
+            raise
 
     def judge_models(self) -> dict[str, Model]:
         models: dict[str, Model] = {}

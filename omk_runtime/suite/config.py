@@ -85,6 +85,7 @@ class Config(Record, frozen=True):
     trials: Annotated[int, _doc("Outputs for each sample and target", ge=1, le=10_000)] = 1
     judge_repeats: Annotated[int, _doc("Scores from each judge for each dimension", ge=1, le=1000)] = 1
     seed: Annotated[int, _doc("Of the order in which samples run", ge=0, lt=2**32)] = 0
+    cache: Annotated[str | bool | None, _doc("Take answers up to this old from the cache: 7d")] = None
     run: Settings = Settings()
     budget: Limits = Limits()
     prices: Annotated[dict[str, Price], _doc("By PROVIDER/NAME, in USD per million tokens")] = {}

@@ -26,6 +26,7 @@ def derive(
     merged: Mapping[str, str] | None = None,
     targets: Mapping[str, Target] | None = None,
     registration: Registration | None = None,
+    quick_try: bool = False,
 ) -> Suite:
     """The suite with a new plan. What is not given stays, and both share one store of samples.
 
@@ -38,6 +39,8 @@ def derive(
     design = _with_targets(_with_samples(plan.design, excluded, merged or {}), tuple(chosen))
     with suite.source.located():
         policy = replace(checked_policy(design, config, chosen), epoch=registration or plan.policy.epoch)
+    if quick_try:
+        policy = replace(policy, quick_try=True)
     samples = plan.samples
     if excluded:
         samples = samples_digest(fingerprint(suite.samples[each.id]) for each in design.samples)

@@ -10,6 +10,7 @@ from omk_runtime.suite.keys import may_hold_key
 from omk_runtime.suite.readers.files import MAX_DEPTH, read_text
 from omk_runtime.suite.typed import dotted
 from omk_runtime.suite.values import Bare, spelled
+from omk_runtime.user_code.sources import Home
 
 _PART = re.compile(r'"([^"]*)"|([^.\[\]]+)')
 
@@ -17,6 +18,7 @@ _PART = re.compile(r'"([^"]*)"|([^.\[\]]+)')
 class Source:
     def __init__(self, given: Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> None:
         self._places: dict[Key, str] = {}
+        self.files: list[Path] = []  # those whose text has been put into the tree
         self.rows: list[Any] = []  # of a dataset that is not a file
         self.tree: dict[str, Any] = self._read(given) if isinstance(given, Path) else self._adopt(given)
         self.path = given if isinstance(given, Path) else None
@@ -29,17 +31,26 @@ class Source:
         else:
             self.rows = []
 
-    def read_prompts(self, root: Path) -> None:
-        """Put the text of each `prompt_file` in its place, as `prompt`."""
-        targets = self.tree.get("targets")
-        named = targets.items() if isinstance(targets, dict) else ()
-        for key, holder in [((), self.tree), *((("targets", name), target) for name, target in named)]:
-            if isinstance(holder, dict) and isinstance(name := holder.get("prompt_file"), str):
+    def read_prompts(self, root: Path, homes: Mapping[str, Home]) -> None:
+        """Put the text of each `prompt_file` in its place, as `prompt`.
+
+        A target with a `ref` takes its prompt file as of that commit, even if the file is the whole suite's.
+        """
+        for name, home in homes.items():
+            target, shared = self.tree["targets"][name], self.tree.get("prompt_file")
+            if home.commit and shared and target.keys().isdisjoint(("prompt", "prompt_file")):
+                self.tree["targets"][name] = target | {"prompt_file": shared}
+        own = [(("targets", name), self.tree["targets"][name], home) for name, home in homes.items()]
+        for key, holder, home in [((), self.tree, Home(root)), *own]:
+            if isinstance(file := holder.get("prompt_file"), str):
+                path = home.root / home.moved(file)
                 with self.located(*key, "prompt_file"):
                     if holder.get("prompt") is not None:
                         raise InputError("`prompt` and `prompt_file` are both set", "keep one")
-                    holder["prompt"] = read_text(root / holder.pop("prompt_file")).removesuffix("\n")
-                self._places[*key, "prompt"] = str(root / name)
+                    holder["prompt"] = read_text(path).removesuffix("\n")
+                del holder["prompt_file"]
+                self._places[*key, "prompt"] = str(path)
+                self.files.append(root / file)
 
     def place(self, key: Key) -> str:
         """Where the key was written or, failing that, the nearest key above it."""

@@ -31,7 +31,7 @@ from omk_runtime.suite.mocks import MockConfig, seal_mock
 from omk_runtime.suite.readers.files import read_target_text
 from omk_runtime.suite.skills import read_skill
 from omk_runtime.targets.nested import within
-from omk_runtime.user_code.sources import argv_files, digest_files, listed_files, seal_code
+from omk_runtime.user_code.sources import Home, argv_files, digest_files, listed_files, seal_code
 from omk_runtime.user_code.workspaces import seal_workspace
 from omk_stats.records import Record, fingerprint
 
@@ -69,6 +69,9 @@ class TargetConfig(Record, frozen=True):
     version: Annotated[
         str | None, _doc("Of all that decides the answers, which are reused only with one")
     ] = None
+    ref: Annotated[
+        str | None, _doc("A git commit, as of which the target's code and prompt files are taken")
+    ] = None
 
     body: Annotated[Any, _doc("The app's request; its text values are templates")] = None
     pointer: Annotated[str | None, _doc("A JSON pointer to the output in the app's response")] = None
@@ -81,27 +84,44 @@ class TargetConfig(Record, frozen=True):
 
 
 _SYSTEM = ("system", "system_file", "skill")
-_CODE = ("model", "prompt", *_SYSTEM, "cwd", "files", "max_usd", "version")
+_CODE = ("model", "prompt", *_SYSTEM, "cwd", "files", "max_usd", "version", "ref")
 _KEYS = {  # `model` is last, since it names the kind only where nothing else does
     "command": (*_CODE, "reader"),
     "python": _CODE,
     "url": ("prompt", "body", "pointer", "retrieved", "headers", "proxy", "ca_file", "max_usd", "version"),
     "column": ("retrieved",),
-    "model": ("prompt", *_SYSTEM, "params", "tools", "mocks", "allowed_tools", "max_turns", "output_schema"),
+    "model": (
+        "prompt",
+        *_SYSTEM,
+        "params",
+        "tools",
+        "mocks",
+        "allowed_tools",
+        "max_turns",
+        "output_schema",
+        "ref",
+    ),
 }
 _AGENT_FLAGS = {"claude": "-p --output-format stream-json --verbose", "codex": "exec --json"}
 
 
 def seal_target(
-    config: TargetConfig, root: Path, seal_model: Callable[[str, dict[str, Any]], Model]
+    config: TargetConfig, home: Home, seal_model: Callable[[str, dict[str, Any]], Model]
 ) -> Target:
     """Read the target's files, and run none of its code. An InputError's key is within `config`."""
-    kind = _kind(config)
+    written, config = config, at_home(config, home)
+    kind, root = _kind(config), home.root
     if config.column is not None:
         return ColumnTarget(config.column, config.retrieved)
     version = None if config.version is None else secrets.filled(config.version, ("version",))
     if config.url is not None:
         return _seal_app(config, config.url, version)
+    if home.commit:
+        version = f"{home.commit} {version}" if version else home.commit
+        if callable(config.python):
+            raise InputError(
+                "a function object belongs to no commit", "name it as file.py:function", key=("ref",)
+            )
     system = _system(config, root)
     if kind == "model":
         try:
@@ -117,13 +137,28 @@ def seal_target(
     if config.command is not None:
         reader = _reader(config, config.command)
         with within("command"):
-            digest = digest_files(files + argv_files(config.command, root), root)
-        argv, values = tuple(config.command), _digest_of(_variables(config.command, "command"))
+            digest = digest_files(files + argv_files(config.command, root, home.imports), root)
+        argv, values = tuple(written.command or ()), _digest_of(_variables(config.command, "command"))
         return CommandTarget(argv, digest, reader, config.model, system, workspace, version, values)
     with within("python"):
-        code = seal_code(config.python, root)
+        code = seal_code(config.python, root, home.imports)
     listed = digest_files(files, root) if files else None
     return PythonTarget(code, listed, config.model, system, workspace, version)
+
+
+def at_home(config: TargetConfig, home: Home) -> TargetConfig:
+    """Under a `ref`, an absolute path into the working tree must not bring in the working tree's file."""
+    if not home.commit:
+        return config
+    paths = {name: getattr(config, name) for name in ("system_file", "skill", "cwd", "python")}
+    if absolute := [
+        name for name, path in paths.items() if isinstance(path, str) and home.moved(path) != path
+    ]:
+        raise InputError(
+            "this names the working tree's file", "write it relative to the suite", key=(absolute[0],)
+        )
+    command = config.command and [home.moved(word) for word in config.command]
+    return replace(config, command=command, files=[home.moved(each) for each in config.files])
 
 
 def provides(target: Target) -> frozenset[str]:

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan.targets import Code
@@ -19,6 +19,20 @@ from omk_stats.records import digest
 
 GENERATED = frozenset({".omk", "__pycache__", ".pytest_cache", ".DS_Store"})
 _OURS = ("omk_runtime", "omk_policy", "omk_stats")
+
+
+class Home(NamedTuple):
+    """Where a target's files are: by the suite, or in a copy of the commit that its `ref` names."""
+
+    root: Path  # what stands for the suite's folder
+    imports: tuple[Path, ...] = ()  # searched before `sys.path`
+    commit: str | None = None
+    repository: Path | None = None
+    copy: Path | None = None  # of the whole repository
+
+    def moved(self, text: str) -> str:
+        """An absolute path into the working tree means the same file of the commit."""
+        return text.replace(f"{self.repository}/", f"{self.copy}/") if self.commit else text
 
 
 def digest_file(path: Path) -> str:
@@ -69,23 +83,27 @@ def named_file(word: str, root: Path) -> tuple[str, Path] | None:
     return (word.removesuffix(name), root / name) if os.path.isfile(root / name) else None  # noqa: PTH113
 
 
-def argv_files(argv: Sequence[str], root: Path) -> list[Path]:
+def argv_files(argv: Sequence[str], root: Path, imports: Sequence[Path] = ()) -> list[Path]:
     files = [found[1] for word in argv if (found := named_file(word, root))]
     if "-m" in argv[:-1] and (module := argv[argv.index("-m") + 1]).replace(".", "_").isidentifier():
-        files += module_files(f"{module}.__main__", [root])
-    return [each for file in files for each in (with_imports(file, root) if file.suffix == ".py" else [file])]
+        files += module_files(f"{module}.__main__", [root, *imports])
+    return [
+        each
+        for file in files
+        for each in (with_imports(file, root, imports) if file.suffix == ".py" else [file])
+    ]
 
 
-def seal_code(ref: str | Callable[..., Any], root: Path) -> Code:
+def seal_code(ref: str | Callable[..., Any], root: Path, imports: Sequence[Path] = ()) -> Code:
     """Seal `file.py:name`, `module:name` or a function object."""
     if callable(ref):
         from omk_runtime.user_code.function_objects import seal_object
 
         return seal_object(ref, root)
-    return Code(ref, digest_files(code_files(ref, root), root))
+    return Code(ref, digest_files(code_files(ref, root, imports), root))
 
 
-def code_files(ref: str, root: Path) -> list[Path]:
+def code_files(ref: str, root: Path, imports: Sequence[Path] = ()) -> list[Path]:
     """The function's file, and the local modules that it imports."""
     where, _, name = ref.rpartition(":") if isinstance(ref, str) else ("", "", "")
     if not where or not all(part.isidentifier() for part in name.split(".")):
@@ -95,12 +113,12 @@ def code_files(ref: str, root: Path) -> list[Path]:
             raise InputError(f"there is no file {file}", f"paths are relative to {root}")
         files = [file]
     else:
-        files = module_files(where, [root, *map(Path, sys.path)])
+        files = module_files(where, [root, *imports, *map(Path, sys.path)])
         if not files or where.rpartition(".")[2] not in (files[-1].stem, files[-1].parent.name):
             fix = "install it beside omk, or name its file, as in app.py:answer"
             raise InputError(f"there is no Python module `{where}`", fix)
     _check_defined(files[-1], name.partition(".")[0])
-    return [each for file in files for each in with_imports(file, root)]
+    return [each for file in files for each in with_imports(file, root, imports)]
 
 
 def module_files(module: str, folders: Sequence[Path]) -> list[Path]:
@@ -132,10 +150,10 @@ def import_folders(file: Path, root: Path) -> list[Path]:
     return list(dict.fromkeys([top, file.parent, root]))
 
 
-def with_imports(file: Path, root: Path) -> set[Path]:
+def with_imports(file: Path, root: Path, imports: Sequence[Path] = ()) -> set[Path]:
     """The file and every local module that it imports, at any depth."""
     file = file.resolve()
-    folders = [*import_folders(file, root), *filter(is_local, map(Path, filter(None, sys.path)))]
+    folders = [*import_folders(file, root), *imports, *filter(is_local, map(Path, filter(None, sys.path)))]
     found, queue = {file}, [file]
     while queue:
         for path in _imports(queue.pop(), folders):

@@ -32,10 +32,10 @@ DRIVER = """
     from omk_runtime.secrets import Secrets
     from omk_runtime.suite.targets import TargetConfig, seal_target
     from omk_runtime.targets import producer
-    from omk_runtime.user_code.sources import seal_code
+    from omk_runtime.user_code.sources import Home, seal_code
     def run(**keys):
         config, root = TargetConfig(**keys), pathlib.Path.cwd()
-        target = seal_target(config, root, None)
+        target = seal_target(config, Home(root), None)
         async def main():
             (port,) = open_target_ports({"t": target}, {"t": config}, (), root, Secrets()).values()
             lease = await port.acquire(next(producer("t", target)(Sample("s", Task("hi", ())))).request)

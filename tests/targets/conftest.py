@@ -15,6 +15,7 @@ from omk_runtime.ports.targets import open_target_ports
 from omk_runtime.secrets import Secrets
 from omk_runtime.suite.targets import TargetConfig, seal_target
 from omk_runtime.targets import producer
+from omk_runtime.user_code.sources import Home
 from tests.processes import ended
 
 
@@ -34,7 +35,7 @@ class Bench:
         def model(ref, params):
             return providers.seal_model(ref, params, self.providers, capped=False)
 
-        return seal_target(msgspec.convert(keys, TargetConfig), self.root, model)
+        return seal_target(msgspec.convert(keys, TargetConfig), Home(self.root), model)
 
     @asynccontextmanager
     async def open(self, **keys):

@@ -1,0 +1,74 @@
+"""The samples to read next: those that fail or, where nothing is checked yet, the first few."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import click
+
+from omk_runtime.report import figures
+from omk_runtime.report.samples import OutputView, Samples, SampleView
+from omk_runtime.report.terminal import one_line
+from omk_runtime.runs.failures import Failing, failing_samples
+from omk_runtime.scoring.scheme import clip
+from omk_runtime.store.runfile import RunFile
+from omk_runtime.suite.values import as_text
+
+FIRST, WIDTH = 3, 160  # samples in a quick try's summary; characters of a text
+MOST_CAUSES = 5
+
+
+def failure_lines(run: RunFile, failing: Sequence[Failing], metric: str | None = None) -> Iterator[str]:
+    what = f" {metric}" if metric else ""
+    if not failing:
+        yield one_line(f"No sample fails{what}.")
+        return
+    verb, worse = "fails" if len(failing) == 1 else "fail", sum(each.worse for each in failing)
+    said = f"{figures.count(len(failing), 'sample')} {verb}{what}"
+    control = run.plan.design.targets[0]
+    yield one_line(f"{said}, and {worse:,} of them did better under {control}." if worse else f"{said}.")
+    yield from _samples(run, failing)
+
+
+def first_samples(run: RunFile) -> Iterator[str]:
+    """What the summary of a quick try shows below its table."""
+    if not run.plan.design.has_checks:
+        for sample in islice(Samples(run), FIRST):
+            yield from _sample(sample, None)
+        return
+    failing = failing_samples(run)
+    yield from _samples(run, failing[:FIRST])
+    if rest := failing[FIRST:]:
+        yield f"\n{figures.count(len(rest), 'more sample')} failed."
+
+
+def _samples(run: RunFile, failing: Sequence[Failing]) -> Iterator[str]:
+    samples = Samples(run)
+    for each in failing:
+        yield from _sample(samples[each.id], each)
+
+
+def _sample(sample: SampleView, failing: Failing | None) -> Iterator[str]:
+    mark = click.style("  got worse", fg="red") if failing and failing.worse else ""
+    yield f"\n{click.style(one_line(sample.id), bold=True)}{mark}"
+    rows = [("input", sample.input)]
+    if sample.expected is not None:
+        rows.append(("expected", as_text(sample.expected)))
+    for target in dict.fromkeys(each.target for each in sample.outputs):
+        # Of several trials, the one that failed most.
+        output = max(
+            (each for each in sample.outputs if each.target == target), key=lambda x: len(_causes(x))
+        )
+        rows.append((target, output.error or output.status if output.output is None else output.output))
+        if failing and target in failing.failed:
+            causes = _causes(output)[:MOST_CAUSES] or [figures.joined(failing.failed[target])]
+            rows += [("", f"fails {cause}") for cause in causes]
+    width = max(len(one_line(name)) for name, _ in rows)
+    for name, text in rows:
+        line = clip(one_line(text[: 20 * WIDTH]), WIDTH)
+        line = f"| {line}" if name else click.style(line, fg="red")  # no output can pass for omk's words
+        yield f"  {click.style(one_line(name).ljust(width), dim=True)}  {line}"
+
+
+def _causes(output: OutputView) -> list[str]:
+    poor = (each for each in output.readings if each.result in ("fail", "lost", "1", "2", "3"))
+    return [f"{each.name}: {each.note}" if each.note else each.name for each in poor]

@@ -1,0 +1,85 @@
+"""Whoever is improving a prompt wants the samples that it fails, first those that the control passes."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from omk_policy.release import Metric, Policy
+from omk_runtime.errors import InputError, suggest
+from omk_runtime.metrics import Measurer
+from omk_runtime.store.runfile import RunFile
+
+NO_OUTPUT = "no output"
+
+Means = dict[str, dict[str, float]]  # by target and metric, over the trials that have a value
+
+
+class Failing(NamedTuple):
+    id: str
+    worse: bool  # a treatment does worse on it than the control does
+    failed: dict[str, list[str]]  # by treatment, or by the only target: the metrics that it fails
+
+
+def sample_means(run: RunFile) -> dict[str, Means]:
+    """By sample. An output that never came has `NO_OUTPUT` at 1."""
+    design, measurer = run.plan.design, Measurer(run.plan.design, run.plan.policy)
+    schemes = {each.id: each.scheme for each in design.samples}
+    seen: dict[tuple[str, str, str], list[float]] = {}
+    for graded in (each.graded for each in run.graded()):
+        values = [
+            (name, x) for name, x, _, _ in measurer.values(measurer.score(graded, schemes[graded.sample]))
+        ]
+        for name, value in [*values, (NO_OUTPUT, not graded.delivered)]:
+            if not math.isnan(value):
+                seen.setdefault((graded.sample, graded.target, name), []).append(value)
+    means: dict[str, Means] = {}
+    for (sample, target, name), own in seen.items():
+        means.setdefault(sample, {}).setdefault(target, {})[name] = round(math.fsum(own) / len(own), 9)
+    return means
+
+
+def failing_samples(run: RunFile, metric: str | None = None) -> list[Failing]:
+    """Those that fail this metric or, with none, any metric of quality. Raises InputError."""
+    policy, targets, means = run.plan.policy, run.plan.design.targets, sample_means(run)
+    if metric is not None and metric not in policy.metrics:
+        raise InputError(f"the run has no metric `{metric}`", suggest(metric, policy.metrics))
+    watched = [policy.metrics[metric]] if metric else [*_own_readings(policy)]
+    found = []
+    for sample in (each for each in run.samples if each in means):
+        control, failed, worse = means[sample].get(targets[0], {}), {}, False
+        for target in targets[1:] or targets:
+            own = means[sample].get(target, {})
+            names = [
+                each.name for each in watched if _fails(each, own.get(each.name), control.get(each.name))
+            ]
+            worse |= any(_is_worse(policy.metrics[name], own[name], control.get(name)) for name in names)
+            if own.get(NO_OUTPUT) and not metric:
+                names.append(NO_OUTPUT)
+                worse |= own[NO_OUTPUT] > control.get(NO_OUTPUT, 0)
+            if names:
+                failed[target] = names
+        if failed:
+            found.append(Failing(sample, worse, failed))
+    return sorted(found, key=lambda each: not each.worse)
+
+
+def _own_readings(policy: Policy) -> Iterator[Metric]:
+    """A metric that combines others fails only where one of those does, so naming it would add nothing."""
+    for name, rule in policy.rules.items():
+        metric = policy.metrics[name]
+        if metric.purpose != "information" and not metric.parts and not rule.ignored:
+            yield metric
+
+
+def _fails(metric: Metric, value: float | None, control: float | None) -> bool:
+    """A rate fails short of a full pass. A score fails if it is below the control's, or in its worse half."""
+    if value is None:
+        return False
+    if metric.range and metric.unit == "%" and metric.even is None:
+        return value != metric.range[metric.sign > 0]
+    in_worse_half = metric.range is not None and metric.sign * (value - sum(metric.range) / 2) < 0
+    return in_worse_half or _is_worse(metric, value, control)
+
+
+def _is_worse(metric: Metric, value: float, control: float | None) -> bool:
+    return control is not None and metric.sign * (value - control) < 0
