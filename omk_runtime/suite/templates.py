@@ -1,16 +1,11 @@
 """Sandboxed Jinja over a row's columns. What a column holds is data, and is never rendered itself."""
 
-import json
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from functools import cache
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from omk_runtime.errors import InputError, Key
-from omk_runtime.suite.readers.files import MAX_ROW, too_large
-from omk_runtime.suite.readers.json_file import parse_cell
-from omk_runtime.suite.values import as_text, column_name, literal, plain, spelled
+from omk_runtime.suite.template_values import from_json, is_view, unview, view
+from omk_runtime.suite.values import column_name, spelled
 
 Mode = Literal["text", "data", "assertion", "pattern", "json"]
 # In a pattern a column matches as text, and beside JSON it is read as JSON.
@@ -60,7 +55,9 @@ class _TextTemplate:
     def __init__(self, source: str, key: Key, mode: Mode) -> None:
         from jinja2 import TemplateSyntaxError, meta, nodes
 
-        self._key, self._mode, jinja = key, mode, _jinja()
+        from omk_runtime.suite.sandbox import for_rows
+
+        self._key, self._mode, jinja = key, mode, for_rows()
         try:
             tree = jinja.parse(source)
             self.columns = {name: column_name(name) for name in sorted(meta.find_undeclared_variables(tree))}
@@ -81,7 +78,7 @@ class _TextTemplate:
                         else nodes.Filter(part, "regex_escape", [], [], None, None, lineno=part.lineno)
                         for part in output.nodes
                     ]
-            self._template = jinja.from_string(tree)
+            self._template = jinja.bounded(tree)
         except (TemplateSyntaxError, RecursionError, SyntaxError) as error:
             raise InputError(
                 f"the template is malformed on its line {getattr(error, 'lineno', 1)}: {error.args[0]}",
@@ -94,108 +91,17 @@ class _TextTemplate:
         if self._column and self.columns:
             [column] = self.columns.values()
             return fields.get(column, "")
-        values = {name: _view(fields.get(column, "")) for name, column in self.columns.items()}
+        values = {name: view(fields.get(column, "")) for name, column in self.columns.items()}
         try:
             if self._whole:
-                value = self._template.make_module(values).value
-                if self._mode == "json" and isinstance(value, _Scalar | _List | _Dict):
-                    return _from_json(value)
-                return _unview(value)
-            return spelled("".join(_bounded(self._template.generate(values))))
+                value = self._template.value(values)
+                if self._mode == "json" and is_view(value):
+                    return from_json(value)
+                return unview(value)
+            return spelled(self._template.text(values))
+        except InputError as error:
+            error.key = self._key
+            raise
         except Exception as error:  # a template is the user's code, and may raise anything
             fix = "correct the template or the row; a column is text, so write `n | int` for a number"
             raise InputError(f"the template failed: {error}", fix, key=self._key) from error
-
-
-def _bounded(pieces: Iterable[str]) -> Iterator[str]:
-    size = 0
-    for piece in pieces:
-        if (size := size + len(piece)) > MAX_ROW:
-            raise too_large("")
-        yield piece
-
-
-@cache
-def _jinja() -> Any:
-    from jinja2 import StrictUndefined
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
-
-    jinja = ImmutableSandboxedEnvironment(
-        undefined=StrictUndefined,
-        keep_trailing_newline=True,
-        comment_start_string="{#\0",  # in a prompt, `{#` is likelier to be Markdown or a shell script
-    )
-    jinja.globals = {"range": jinja.globals["range"]}
-    del jinja.filters["random"]  # a plan must seal alike each time
-    jinja.filters |= {"tojson": _to_json, "fromjson": _from_json, "string": str}
-    jinja.filters["regex_escape"] = lambda value: re.escape(str(value))
-    return jinja
-
-
-def _to_json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(plain(_unview(value)), ensure_ascii=False, indent=indent)
-
-
-def _from_json(value: Any) -> Any:
-    """The data that a text spells, or else the text."""
-    source = _unview(value)
-    with suppress(ValueError):
-        return parse_cell(source) if isinstance(source, str) else source
-    return source
-
-
-# A template sees a row alike in every format. These print as they were spelled, and act as what they mean.
-
-
-class _Scalar(str):
-    _source: Any
-    __hash__ = str.__hash__
-
-    def __bool__(self) -> bool:
-        return self != "" and self != False  # noqa: E712
-
-    def __eq__(self, other: object) -> bool:
-        return literal(self) == other if isinstance(other, int | float) else str.__eq__(self, other) is True
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-
-class _List(list[Any]):
-    _source: Any
-
-    def __str__(self) -> str:
-        return as_text(self._source)
-
-
-class _Dict(dict[str, Any]):
-    _source: Any
-
-    def __str__(self) -> str:
-        return as_text(self._source)
-
-
-def _view(source: Any) -> Any:
-    value = source
-    if isinstance(source, str) and source.startswith(("[", "{")):
-        with suppress(ValueError):
-            value = parse_cell(source)
-    view: _Scalar | _List | _Dict
-    if isinstance(value, list):
-        view = _List(map(_view, value))
-    elif isinstance(value, dict):
-        view = _Dict({name: _view(item) for name, item in value.items()})
-    else:
-        view = _Scalar(value or "")
-    view._source = source
-    return view
-
-
-def _unview(value: Any) -> Any:
-    if isinstance(value, _Scalar | _List | _Dict):
-        return value._source
-    if isinstance(value, dict):
-        return {str(name): _unview(item) for name, item in value.items()}
-    if isinstance(value, Iterable) and not isinstance(value, str):  # an undefined value fails here
-        return [_unview(item) for item in value]
-    return spelled(value)

@@ -155,3 +155,39 @@ def test_a_template_may_come_from_a_file(suite, refusal, tmp_path):
     assert "keep one" in refusal("prompt_file: p.md\nprompt: '{{ input }}'")
     (tmp_path / "p.md").write_text("{{ expected }}")
     assert "p.md: prompt" in refusal("prompt_file: p.md")
+
+
+@pytest.mark.parametrize(
+    ("template", "x", "result"),
+    [
+        ("{{ x.items }} {{ x['keys'] }}", {"items": ["hinge"], "keys": 2}, '["hinge"] 2'),
+        ("{% for k, v in x.items() %}{{ k }}={{ v }}{% endfor %}", {"items": 1}, "items=1"),
+        ("{{ x[:2] }} {{ 'and ' ~ x[2:] }}", ["é", 2, None], '["é", 2] and [null]'),
+        ("{{ x | max }} {{ x | min }} {{ x | sort }}", [9, 10, 2.5], "10 2.5 [2.5, 9, 10]"),
+        ("{{ x | sort | join }} {{ x | map('upper') }}", ["b", "C", "a"], 'abC ["B", "C", "A"]'),
+        ("{{ x > 9 }} {{ x.split('0') }}", "10", 'True ["1", ""]'),
+    ],
+)
+def test_a_template_works_on_the_data_and_prints_json(suite, template, x, result):
+    assert prompt(suite, template, x=x) == result
+
+
+@pytest.mark.parametrize("template", ["{{ x.items }}", "{{ input.title }}", "{{ x['values'] }}"])
+def test_a_missing_key_is_never_a_method(refusal, template):
+    assert "there is no `" in refusal(f"prompt: |\n  {template}", [{"input": "a", "x": {"n": 1}}])
+
+
+@pytest.mark.parametrize(
+    ("template", "limit"),
+    [
+        ("{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}", "1,000,000 steps"),
+        ("{% for a in input %}" * 4 + "{% endfor %}" * 4, "1,000,000 steps"),
+        ("{% for a in input %}{% for b in input if false %}{% endfor %}{% endfor %}", "1,000,000 steps"),
+        ("{{ input * 10**9 }}", "32,000,000 characters"),
+        ("{% macro f(s) %}{{ f(s ~ s) }}{% endmacro %}{{ f(input) }}", "32,000,000 characters"),
+        ("{{ 9 ** (9 ** 9) }}", "too large"),
+    ],
+)
+def test_a_template_that_would_not_end_is_refused(refusal, template, limit):
+    message = refusal(f"prompt: |\n  {template}", [{"input": "a" * 2000}])
+    assert message.startswith("omk.yaml:1: prompt: ") and limit in message
