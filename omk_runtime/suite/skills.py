@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 from omk_runtime.errors import InputError, suggest
-from omk_runtime.suite.readers.files import read_target_text
+from omk_runtime.suite.readers.files import MAX_ROW, read_target_text, too_long_a_text
 
 _PLACES = ("{}", "{}/SKILL.md", "{}.md", "skills/{}", "skills/{}.md", "skills/{}/SKILL.md")
 
@@ -40,7 +40,10 @@ def _from_git(skill: str, root: Path) -> str:
             raise InputError(f"git knows no commit `{ref}` in {root}", "check the name, or fetch it")
         for start in "./", "":  # beside the suite, then from the top of the repository
             for place in _PLACES:
-                found = git("cat-file", "blob", f"{ref}:{start}{place.format(name.rstrip('/'))}")
+                blob = f"{ref}:{start}{place.format(name.rstrip('/'))}"
+                if int(git("cat-file", "-s", blob).stdout or 0) > MAX_ROW:
+                    raise too_long_a_text(f"`{skill}`")
+                found = git("cat-file", "blob", blob)
                 if found.returncode == 0:
                     return io.TextIOWrapper(io.BytesIO(found.stdout), "utf-8-sig").read()
     except (OSError, ValueError) as error:

@@ -4,16 +4,18 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from datetime import date, time
+from datetime import date, time, timedelta
 from decimal import Decimal
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any
+from uuid import UUID
 
 import msgspec
 
 from omk_runtime.errors import InputError
 from omk_runtime.suite.readers.files import MAX_DEPTH, too_deep
+from omk_runtime.suite.unsupported import attachment
 from omk_runtime.text import well_formed
 
 _NUMBER = re.compile(
@@ -74,12 +76,17 @@ def spelled(value: Any, depth: int = 0, *, functions: bool = False) -> Any:
         return Bare(str(value).lower())
     if isinstance(value, Real | Decimal):
         return Bare(value) if isinstance(value, Integral) or not math.isnan(value) else None  # pandas' gap
-    if isinstance(value, PathLike | date | time):
+    if isinstance(value, PathLike | date | time | timedelta | UUID):
         return str(value)
     if isinstance(value, msgspec.Struct):
         return spelled(msgspec.to_builtins(value), depth)
     if hasattr(value, "tolist"):  # numpy
         return spelled(value.tolist(), depth)
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            raise attachment("bytes that are not text, such as an image") from None
     raise InputError(f"a `{type(value).__name__}` is not data", "use text, numbers, lists and dicts")
 
 

@@ -6,11 +6,11 @@ be compared as text.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any, TextIO
 
 from omk_runtime.errors import InputError
-from omk_runtime.suite.readers.files import MAX_ROW, too_deep, too_large
+from omk_runtime.suite.readers.files import MAX_DEPTH, MAX_ROW, too_deep, too_large
 from omk_runtime.suite.values import Bare, spelled
 
 _TOKEN = re.compile(r"[^\s\ufeff\x1a]")  # files that were joined have byte-order marks inside
@@ -56,22 +56,13 @@ class JsonReader:
         self._text, self._at, self.line = "", 0, 1
 
     def rows(self, under: str | None, envelope: dict[str, Any]) -> Iterator[tuple[int, Any]]:
-        """Each row and its line. If the rows are `under` a key, the keys beside it go in `envelope`."""
+        """Each row and its line. What lies beside rows that are `under` a path goes in `envelope`."""
         if self._peek() == "{" and under:
-            line, found = self.line, False
-            for _ in self._items("}"):
-                name = self._value()
-                if not isinstance(name, str) or name in envelope or (found and name == under):
-                    raise self._error("a key is repeated or is not text")
-                self._take(":")
-                if name == under and self._peek() == "[":
-                    found = True
-                    yield from ((self.line, self._value()) for _ in self._items("]"))
-                else:
-                    envelope[name] = self._value()
+            found = yield from self._walk(under, envelope, ())
             if not found and self._peek():  # JSON Lines under the name of JSON
-                yield line, dict(envelope)
                 envelope.clear()
+                self._file.seek(0)
+                self._text, self._at, self.line = "", 0, 1
         while token := self._peek():
             if token == "[":
                 yield from ((self.line, self._value()) for _ in self._items("]"))
@@ -79,6 +70,32 @@ class JsonReader:
                 self._take(",")
             else:
                 yield self.line, self._value()
+
+    def _walk(
+        self, under: str, outline: dict[str, Any], above: tuple[str, ...]
+    ) -> Generator[tuple[int, Any], None, bool]:
+        """The rows in an object, and whether it has them. Any other list is cut to its first item."""
+        if len(above) >= MAX_DEPTH:
+            raise too_deep(f"{self._name}:{self.line}")
+        found = False
+        for _ in self._items("}"):
+            name = self._value()
+            if not isinstance(name, str) or name in outline:
+                raise self._error("a key is repeated or is not text")
+            self._take(":")
+            if self._peek() == "{":
+                found |= yield from self._walk(under, outline.setdefault(name, {}), (*above, name))
+            elif self._peek() != "[":
+                outline[name] = self._value()
+            elif ".".join([*above, name]) == under:
+                found, outline[name] = True, []
+                yield from ((self.line, self._value()) for _ in self._items("]"))
+            else:
+                outline[name] = []
+                for _ in self._items("]"):
+                    item = self._value()
+                    outline[name] = outline[name] or [item]
+        return found
 
     def _items(self, closer: str) -> Iterator[None]:
         """Step into a list or object, and stop before each of its items."""

@@ -21,7 +21,7 @@ Line = tuple[int, list[str]]
 Rows = Iterator[tuple[int, dict[str, str]]]
 
 
-def csv_rows(file: TextIO, name: str, known: Collection[str], usual: str) -> Rows:
+def csv_rows(file: TextIO, name: str, known: Collection[str], usual: str, has_header: bool) -> Rows:
     """Each row and the line on which it starts. Among separators that fit equally well, `usual` wins."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
     lines = _lines(file, name)
@@ -37,12 +37,28 @@ def csv_rows(file: TextIO, name: str, known: Collection[str], usual: str) -> Row
     def top(separator: str) -> list[Line]:
         return list(islice(_non_empty(enumerate(csv.reader(head, delimiter=separator))), _TOP))
 
+    if not has_header:
+        separator = _even_separator({one: top(one) for one in separators}, name)
+        yield from numbered_rows(_split(chain(head, lines), name, separator, spaced=False), name)
+        return
     separator = max(separators, key=lambda one: _find_header(top(one), known)[0])
     if not (rows := top(separator)):
         return
     header = rows[_find_header(rows, known)[1]][1]
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])  # typed as `id, input`
     yield from table_rows(_split(chain(head, lines), name, separator, spaced), name, known)
+
+
+def _even_separator(tops: dict[str, list[Line]], name: str) -> str:
+    """With no header to go by, the separator is the one that gives each row the same number of cells."""
+    widths = {one: {len(cells) for _, cells in top} for one, top in tops.items()}
+    even = [one for one, found in widths.items() if len(found) == 1 and found != {1}]
+    if "\t" in even:  # which, unlike the others, is no part of ordinary text
+        return "\t"
+    if len(even) > 1:
+        cause = f"the cells could be separated by `{even[0]}` or by `{even[1]}`"
+        raise InputError(cause, f"add a first line that says which, as in `sep={even[0]}`", place=f"{name}:1")
+    return next(iter(even or tops))
 
 
 def _lines(file: TextIO, name: str) -> Iterator[str]:
@@ -109,7 +125,8 @@ def table_rows(rows: Iterable[Line], name: str, known: Collection[str]) -> Rows:
     for index, column in enumerate(map(column_name, header)):
         if column and names.setdefault(column, index) != index:
             cause = f"columns {names[column] + 1} and {index + 1} are both named `{column}`"
-            raise InputError(cause, "rename or remove one", place=f"{name}:{line}")
+            fix = "rename or remove one; if the file has no header, give `dataset` the key `header: false`"
+            raise InputError(cause, fix, place=f"{name}:{line}")
     for line, cells in chain(top[at + 1 :], rows):
         if len(cells) > len(header) and _width(cells) > len(header):
             raise InputError(
@@ -119,6 +136,21 @@ def table_rows(rows: Iterable[Line], name: str, known: Collection[str]) -> Rows:
             )
         if cells != header and cells != ["```"]:  # left by joining two exports, or by copying from Markdown
             yield line, {column: cells[index] for column, index in names.items() if index < len(cells)}
+
+
+def numbered_rows(rows: Iterable[Line], name: str) -> Rows:
+    """The rows of a table with no header. Only their even width shows that they were split rightly."""
+    first = width = 0
+    for line, cells in _non_empty(rows):
+        if not first:
+            first, width = line, len(cells)
+        if len(cells) != width:
+            raise InputError(
+                f"this row has {len(cells)} cells, and the row on line {first} has {width}",
+                "put a cell that holds the separator in double quotes, and remove any title",
+                place=f"{name}:{line}",
+            )
+        yield line, {f"column_{number}": cell for number, cell in enumerate(cells, 1)}
 
 
 def table_fit(rows: Iterable[Line], known: Collection[str]) -> tuple[int, bool]:

@@ -17,10 +17,9 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from omk_runtime.errors import InputError, suggest
-from omk_runtime.suite.readers.files import unreadable
-from omk_runtime.suite.readers.tables import Line, Rows, table_fit, table_rows
+from omk_runtime.suite.readers.files import MAX_UNPACKED, unreadable
+from omk_runtime.suite.readers.tables import Line, Rows, numbered_rows, table_fit, table_rows
 
-MAX_UNPACKED = 256_000_000  # bytes. A workbook is read whole
 MAX_CELLS = 5_000_000  # rows times columns, empty cells included
 # The address of a cell that has content. Formatting alone may reach the last row, and costs nothing.
 _CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{1,9})([0-9]{1,12})["'](?![^<>]{0,100}(?:/>|></))""")
@@ -30,7 +29,7 @@ _NO_VALUE = re.compile(
 )
 
 
-def xlsx_rows(path: Path, known: Collection[str], sheet: str | None) -> Rows:
+def xlsx_rows(path: Path, known: Collection[str], sheet: str | None, header: bool) -> Rows:
     """Each row and its number: from `sheet`, or else from the one visible sheet that holds the table."""
     try:
         valueless = _cells_without_values(path)
@@ -63,7 +62,9 @@ def xlsx_rows(path: Path, known: Collection[str], sheet: str | None) -> Rows:
                     raise InputError(
                         cause, "correct it in a spreadsheet and save", place=f"{path}:{int(row)}"
                     )
-        yield from table_rows(_lines(grid), str(path), known)
+        yield from (
+            table_rows(_lines(grid), str(path), known) if header else numbered_rows(_lines(grid), str(path))
+        )
 
 
 def _cells_without_values(path: Path) -> list[tuple[bytes, bytes]]:

@@ -30,6 +30,7 @@ class YamlReader:
         self._anchors: dict[str, tuple[Any, int, int, int]] = {}  # value, count, size and height
         self._count = self._size = self._depth = 0  # of the current row, with aliases written out
         self._aliased = self._aliased_in_file = 0
+        self._listed = False  # whether a list of rows was found under a key
 
     def document(self) -> Any:
         """The whole file as one value."""
@@ -41,25 +42,34 @@ class YamlReader:
         return found
 
     def rows(self, under: str, envelope: dict[str, Any]) -> Iterator[tuple[int, Any]]:
-        """Each row and its line: from a list, from a list `under` a key, or one from each document.
+        """Each row and its line: from a list, from a list `under` a path, or one from each document.
 
-        The keys beside `under` go in `envelope`.
+        What lies beside that list goes in `envelope`.
         """
         for number, event in enumerate(self._documents()):
             if isinstance(event, events.SequenceStartEvent):
                 yield from map(self._row, self._until(events.SequenceEndEvent))
             elif number or not isinstance(event, events.MappingStartEvent):
-                if envelope and under not in envelope:
+                if envelope and not self._listed:
                     yield 1, dict(envelope)
                     envelope.clear()
                 yield self._row(event)
             else:
-                for name, start in self._pairs((), {}):
-                    if name == under and isinstance(start, events.SequenceStartEvent):
-                        envelope[under] = None
-                        yield from map(self._row, self._until(events.SequenceEndEvent))
-                    else:
-                        envelope[name] = self._value(start, (name,))
+                yield from self._walk(under, envelope, ())
+
+    def _walk(
+        self, under: str, envelope: dict[str, Any], above: tuple[str, ...]
+    ) -> Iterator[tuple[int, Any]]:
+        for name, start in self._pairs(above, {}):
+            key = (*above, name)
+            path = ".".join(key)
+            if path == under and isinstance(start, events.SequenceStartEvent):
+                self._listed, envelope[name] = True, []
+                yield from map(self._row, self._until(events.SequenceEndEvent))
+            elif under.startswith(path + ".") and isinstance(start, events.MappingStartEvent):
+                yield from self._walk(under, envelope.setdefault(name, {}), key)
+            else:
+                envelope[name] = self._value(start, key)
 
     def _row(self, event: Any) -> tuple[int, Any]:
         self.lines.clear()
