@@ -8,15 +8,19 @@ from omk_stats.records import Record
 
 
 class DatasetFile(Record, frozen=True):
-    path: Annotated[str, Meta(description="A CSV, TSV, xlsx, JSON, JSONL or YAML file")]
+    path: Annotated[
+        str, Meta(description="A CSV, TSV, xlsx, JSON, JSONL, YAML or Parquet file; text may be .gz")
+    ]
     sheet: Annotated[str | None, Meta(description="The sheet of a workbook")] = None
     encoding: Annotated[
         str | None, Meta(description="Of a text file that is not UTF-8: cp1252, utf-16, ...")
     ] = None
+    rows: Annotated[str | None, Meta(description="The key of a JSON or YAML file that holds the rows")] = None
+    header: Annotated[bool, Meta(description="If false, the columns are column_1, column_2, ...")] = True
 
 
 class Columns(Record, frozen=True):
-    """For each field of a sample, the column that holds it, where that has another name."""
+    """For each field of a sample, the column that holds it, or a path such as request.messages."""
 
     id: str | None = None
     input: str | None = None

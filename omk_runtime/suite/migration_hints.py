@@ -4,7 +4,10 @@ These tables say what to write instead.
 """
 
 import re
-from collections.abc import Collection
+import shlex
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
 
 from omk_runtime.errors import InputError, Key
 
@@ -72,6 +75,22 @@ def type_fix(name: str, valid: Collection[str]) -> str | None:
     if name.startswith("not-") and name.replace("-", "_") not in valid:  # the nearest name is its opposite
         return f"write the type for `{name.removeprefix('not-')}`, and add `not: true`"
     return _ASSERTIONS.get(name)
+
+
+def refuse_promptfoo_config(tree: Mapping[str, Any], path: Path) -> None:
+    if "dataset" not in tree and "prompts" in tree and tree.keys() & {"providers", "targets"}:
+        fix = f"turn it into one with `omk import promptfoo {shlex.quote(str(path))} -o evals`"
+        raise InputError("this is a promptfoo config, and not a suite", fix, place=str(path))
+
+
+def refuse_promptfoo_checks(fields: Mapping[str, Any], used: Collection[str]) -> None:
+    """Otherwise the row would pass without the check that its author wrote."""
+    for name in "__expected", "__expected1":
+        if fields.get(name) and name not in used:
+            raise InputError(
+                f"`{name}` holds an assertion in promptfoo's notation, which omk would not check",
+                "run `omk import promptfoo` on the config that names this file, or remove the column",
+            )
 
 
 def refuse_path(text: object, key: Key, fix: str = "write the text itself here") -> None:

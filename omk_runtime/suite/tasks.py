@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import cache
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,21 @@ from omk_runtime.errors import InputError, Key
 from omk_runtime.plan.models import Message
 from omk_runtime.plan.samples import Task
 from omk_runtime.plan.targets import ColumnTarget, ModelTarget, Target
-from omk_runtime.suite.dataset import Dataset, how_to_map
+from omk_runtime.suite.dataset import Dataset
 from omk_runtime.suite.messages import is_chat, read_messages
 from omk_runtime.suite.migration_hints import refuse_path
 from omk_runtime.suite.mocks import MockConfig, seal_mock
+from omk_runtime.suite.paths import opened
+from omk_runtime.suite.readers.chats import looks_like_parts, read_chat
 from omk_runtime.suite.readers.rows import Row
 from omk_runtime.suite.readers.upstream import PREAMBLE, Note
+from omk_runtime.suite.row_checks import (
+    check_json_input,
+    check_sent,
+    check_unsent,
+    note_unsent,
+    refuse_file_url,
+)
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.targets import provides
 from omk_runtime.suite.templates import Template
@@ -27,7 +37,7 @@ from omk_runtime.suite.values import as_text, column_name, plain
 from omk_runtime.targets.nested import within
 from omk_runtime.user_code.workspaces import seal_workspace
 
-_INPUT = re.compile(r"\s*\{\{\s*input\s*\}\}\s*")
+_INPUT = re.compile(r"\{\{\s*input\s*\}\}")
 _VARIABLE = re.compile(r"\{\{-?\s*(\w+)")
 
 
@@ -42,17 +52,36 @@ class PromptTemplate:
             for index, message in enumerate(self._written)
         ]
         self.uses = {name: at for template in self._templates for name, at in template.uses.items()}
+        self._has_system = any(message.role == "system" for message in self._written)
+        contents = [message.content for message in self._written]
+        self._quotes_input = any(
+            _INPUT.search(text) and not _INPUT.fullmatch(text.strip()) for text in contents
+        )
+        self._note = note
         if not self.uses:
             if found := re.search(r"\{(\w+)\}", as_text(source)):
                 raise InputError(f"`{found[0]}` is not filled in", f"write {{{found[0]}}}", key=key)
             note("a `prompt` names no column, so it is the same for every sample; write {{ input }} in it")
 
     def render(self, fields: Mapping[str, Any], chat: tuple[Message, ...]) -> tuple[Message, ...]:
-        """An input that is a conversation takes the place of a message that is just `{{ input }}`."""
+        """An input that is a chat takes the place of a message that is just `{{ input }}`.
+
+        Amid other words, `{{ input }}` is the user's message if the chat has no other.
+        """
         messages: list[Message] = []
+        rest = _without_system(chat)
+        if chat and self._quotes_input:
+            if [message.role for message in rest] == ["user"]:
+                fields = {**fields, "input": rest[0].content}
+                messages += () if self._has_system else chat[:-1]
+                chat = rest
+            else:
+                self._note("a prompt has {{ input }} amid other words, so a chat goes into it as JSON text")
         for message, template in zip(self._written, self._templates, strict=True):
-            spliced = chat and _INPUT.fullmatch(message.content)
-            messages += chat if spliced else [replace(message, content=template.render(fields))]
+            if chat and _INPUT.fullmatch(message.content.strip()):
+                messages += rest if self._has_system else chat
+            else:
+                messages.append(replace(message, content=template.render(fields)))
         return tuple(messages)
 
 
@@ -80,34 +109,37 @@ class Tasks:
             *self._bodies.values(),
         ]
         self.uses = {name: key for one in templates if one for name, key in one.uses.items()}
-        for name, key in self.uses.items():
-            if name in dataset.hidden:
-                cause = f"`{name}` is used to grade the output, so no target may see it"
-                raise InputError(cause, "remove it from the template", key=key)
+        self._refuse_hidden()
+        self._with_system = [
+            name for name, one in targets.items() if getattr(one, "system", None) is not None
+        ]
+        models = [name for name, one in targets.items() if isinstance(one, ModelTarget)]
+        self._has_models = bool(models)
+        prompts = [self._prompts.get(name, self._prompt) for name in models]
+        self._sends_input = None in prompts  # whether some model gets the input as it is
+        self._sent = {name for one in prompts for name in (one.uses if one else ["input"])}  # to some model
 
     def of(self, row: Row) -> tuple[Task, dict[str, Task]]:
         """The task that judges and most targets see, and those of targets that have their own."""
-        fields, given = row.fields, row.fields.get("input", "")
-        if as_text(given).strip() == "" and (not self._prompt or "input" in self._prompt.uses):
-            fix = "fill it in" if "input" in self._dataset.columns else how_to_map("input")
-            raise InputError("this row has no `input`", f"{fix}. The columns are: {self._dataset.listing()}")
+        fields, given = self._dataset.visible(row.fields), row.fields.get("input", "")
+        self._check(fields)
         with within("input"):
             chat = read_messages(given) if is_chat(given) else ()
         context = as_text(fields.get("context", "")) or None
 
-        def prompted(prompt: PromptTemplate | None) -> tuple[Message, ...]:
+        def prompted(prompt: PromptTemplate | None, chat: tuple[Message, ...]) -> tuple[Message, ...]:
             if prompt:
                 with self._source.located(row=row.place):
                     messages = prompt.render(fields, chat)
             else:
-                messages = chat or (Message("user", as_text(given)),)
+                messages = chat or (Message("user", _said(given)),)
                 messages = _around(messages, "", f"\n\n```\n{context}\n```") if context else messages
             if not any(message.content.strip() for message in messages):
                 raise InputError("the prompt for this row is empty", "fill in the columns that it names")
             return _around(messages, fields[PREAMBLE] + "\n\n", "") if fields.get(PREAMBLE) else messages
 
-        messages = prompted(self._prompt)
-        seen = msgspec.json.decode(msgspec.json.encode(chat)) if chat else plain(given)
+        messages = prompted(self._prompt, chat)
+        seen = _as_data(chat) if chat else plain(given)
         data = fields.get("data", "")
         task = Task(
             messages[-1].content if seen == "" else seen,
@@ -115,20 +147,48 @@ class Tasks:
             context,
             None if data == "" else plain(data),
         )
-        if (
-            data != ""
-            and "data" not in self.uses
-            and any(isinstance(one, ModelTarget) for one in self._live.values())
-        ):
+        if data != "" and "data" not in self.uses and self._has_models:
             self._note("a model target is not sent a sample's `data`, unless its prompt names {{ data }}")
         task = self._equip(task, fields)
-        own = {name: replace(task, messages=prompted(prompt)) for name, prompt in self._prompts.items()}
+        own = {name: replace(task, messages=prompted(prompt, chat)) for name, prompt in self._prompts.items()}
+        if chat and chat[0].role == "system":  # a target's own system prompt replaces the row's
+            rest = _without_system(chat)
+            for name in self._with_system:
+                prompt = self._prompts.get(name, self._prompt)
+                own[name] = replace(task, input=_as_data(rest), messages=prompted(prompt, rest))
         for name, body in self._bodies.items():
             with self._source.located(row=row.place):
                 own[name] = replace(
                     own.get(name, task), body=plain(body.render(fields | {"input": seen} if chat else fields))
                 )
         return task, {name: one for name, one in own.items() if one != task}
+
+    def _refuse_hidden(self) -> None:
+        for name, key in self.uses.items():
+            if name in self._dataset.hidden:
+                cause = f"`{name}` is used to grade the output, so no target may see it"
+                raise self._source.locate(InputError(cause, "remove it from the template", key=key))
+
+    def _check(self, fields: Mapping[str, Any]) -> None:
+        dataset, given = self._dataset, fields.get("input", "")
+        self._refuse_hidden()  # reading this row may have hidden `reply`
+        if as_text(given).strip() == "" and (not self._prompt or "input" in self._prompt.uses):
+            if "input" not in dataset.columns:
+                raise dataset.missing("input", "this row has no `input`")
+            raise InputError("this row has no `input`", f"fill it in. The columns are: {dataset.listing()}")
+        refuse_file_url("context", fields.get("context"))
+        for name in self._sent:
+            check_sent(name, fields.get(name), dataset.folder)
+        if self._sends_input:
+            check_json_input(opened(given), self._note)
+        if self._live:
+            check_unsent(fields, dataset.used)
+
+    def note_unsent(self) -> None:
+        """Note each column that looks like part of the question. Call it once all rows are read."""
+        if self._live:
+            shown = [self._dataset.mapped.get(field, field) for field in ("input", "context", "data")]
+            note_unsent(self._dataset.columns, {*self.uses, *self._dataset.hidden, *shown}, self._note)
 
     def check_systems(self) -> None:
         """Refuse a system prompt that looks meant as a template. Call it once all rows are read."""
@@ -180,6 +240,22 @@ class Tasks:
 
     def _lacking(self, feature: str) -> list[str]:
         return [name for name, target in self._live.items() if feature not in provides(target)]
+
+
+def _said(given: Any) -> str:
+    """An input that is no chat, as the text of the user's message."""
+    parts = opened(given)
+    if looks_like_parts(parts) and all(part["type"].endswith("text") for part in parts):
+        return str(read_chat([{"role": "user", "content": parts}])[0]["content"])
+    return as_text(given)
+
+
+def _as_data(chat: tuple[Message, ...]) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(chat))
+
+
+def _without_system(chat: tuple[Message, ...]) -> tuple[Message, ...]:
+    return tuple(dropwhile(lambda message: message.role == "system", chat))
 
 
 def _around(messages: tuple[Message, ...], before: str, after: str) -> tuple[Message, ...]:

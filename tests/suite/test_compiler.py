@@ -125,7 +125,7 @@ MOCKS = {"mocks": [{"tool": "Read", "return": "x"}]}
         ("", {"id": "1"}, "the id `1` is used here and at rows.jsonl:1"),
         ("", {"input": " "}, "this row has no `input`"),
         ("", {"input": "[{'role': 'user', 'content': 'a'}]"}, "input: this is not JSON"),
-        ("", {"input": [{"role": "human", "content": "a"}]}, "input[0].role"),
+        ("", {"input": [{"role": "customer", "content": "a"}]}, "input[0].role"),
         ("", {"assertions": "contains Paris"}, "assertions: this is not a list"),
         ("", asserting("contains", valeu="x"), "assertions[0].valeu: unknown key"),
         ("assertions: []", {}, "nothing scores this sample"),

@@ -1,0 +1,57 @@
+"""A logged or fine-tuning chat ends with the assistant's answer, which the target under test must not see.
+
+`find_input` locates a row's chat where public formats keep it, and `split_chat` takes the answer off.
+"""
+
+from collections.abc import Collection, Mapping
+from itertools import takewhile
+from typing import Any
+
+from omk_runtime.errors import InputError
+from omk_runtime.suite.paths import opened
+from omk_runtime.suite.readers.chats import looks_like_chat, read_chat, reply_columns, split_reply
+from omk_runtime.suite.unsupported import live_turns
+from omk_runtime.targets.nested import within
+
+CHAT_COLUMNS = ("messages", "conversations", "conversation", "turns")
+
+
+def find_input(fields: Mapping[str, Any]) -> str | None:
+    """The column that stands in for `input` in a row that has none."""
+    return next((name for name in CHAT_COLUMNS if isinstance(opened(fields.get(name)), list)), None)
+
+
+def only_turn(value: Any, column: str) -> Any:
+    """A list of what the user says, as in MT-Bench, is an input only if it has one item."""
+    turns = opened(value)
+    if not isinstance(turns, list) or looks_like_chat(turns):
+        return value
+    if len(turns) > 1:
+        with within(column):
+            raise live_turns(len(turns), f"ask only the first, with `columns: {{input: {column}.0}}`")
+    turn = turns[0] if turns else ""
+    return turn["content"] if isinstance(turn, dict) and turn.keys() == {"content"} else turn
+
+
+def split_chat(fields: Mapping[str, Any], columns: Collection[str]) -> dict[str, Any]:
+    """The fields that change once the chat in `input` is in omk's form, and has lost its closing reply.
+
+    `columns` are the names under which the row holds that chat.
+    """
+    given = opened(fields.get("input"))
+    if not looks_like_chat(given):
+        return {}
+    with within("input"):
+        chat, reply = split_reply(read_chat(given))
+        if reply and not chat:
+            raise InputError("this chat holds only the assistant's reply", "add the user's message before it")
+        unanswered = len(list(takewhile(lambda message: message["role"] == "user", reversed(chat))))
+        if unanswered > 1 and not reply and "reply" not in fields:  # a log shows that they were one request
+            raise live_turns(unanswered, "join the turns into one message")
+    changed: dict[str, Any] = {} if chat == given else dict.fromkeys(columns, chat)
+    if reply:
+        said = reply_columns(reply)
+        changed |= {name: value for name, value in said.items() if name not in fields}
+        if fields.get("expected", "") == "" and said["reply"]:
+            changed["expected"] = said["reply"]
+    return changed
