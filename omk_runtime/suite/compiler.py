@@ -163,6 +163,7 @@ class _Compiler:
             raise InputError("the dataset has no rows", "add some", key=("dataset",))
         self.tasks.check_systems()
         scoring.advise()
+        self.tasks.note_unsent()
         # A judge that is never asked needs no key and no price.
         asked = None if scoring.has_rubric or scoring.compares else scoring.requirements.asks_judge
         judges = dict(list(self.judges.items())[:asked])

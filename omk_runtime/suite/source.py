@@ -7,7 +7,9 @@ from typing import Any
 
 from omk_runtime.errors import InputError, Key
 from omk_runtime.suite.keys import may_hold_key
+from omk_runtime.suite.migration_hints import refuse_promptfoo_config
 from omk_runtime.suite.readers.files import MAX_DEPTH, read_text
+from omk_runtime.suite.readers.frames import listed_rows
 from omk_runtime.suite.typed import dotted
 from omk_runtime.suite.values import Bare, spelled
 from omk_runtime.user_code.sources import Home
@@ -93,13 +95,14 @@ class Source:
         if not isinstance(tree, dict):
             fix = "write each as `key: value`; a suite starts with `dataset:` and `targets:`"
             raise InputError("the file holds no mapping of keys to values", fix, place=f"{path}:1")
+        refuse_promptfoo_config(tree, path)
         return {name: value for name, value in tree.items() if not name.startswith(("x-", "$schema"))}
 
     def _adopt(self, given: Mapping[str, Any]) -> dict[str, Any]:
         tree = {}
         for name, value in given.items():
             if name == "dataset" and isinstance(value, Iterable) and not isinstance(value, str | Mapping):
-                self.rows, value = list(value), []  # each is copied only when it is read
+                self.rows, value = listed_rows(value), []  # each is copied only when it is read
             with self.located(name):
                 tree[str(name)] = spelled(value, functions=True)
         return tree
