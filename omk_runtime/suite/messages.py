@@ -10,7 +10,9 @@ from omk_runtime.targets.nested import within
 from omk_stats.records import Record
 
 _CHAT = re.compile(
-    r"""\s*\[\s*\{(?:\s*["']role["']\s*:|\s*["'](?:content|messageId)["'].*["']role["']\s*:)""", re.DOTALL
+    r"""\s*\[\s*\{(?:\s*["']role["']\s*:|\s*["'](?:content|messageId)["'].*["']role["']\s*:"""
+    r"""|\s*["']from["']\s*:\s*["'](?:system|human|user|gpt)["'])""",
+    re.DOTALL,
 )
 _SPELLINGS = {"toolCalls": "tool_calls", "toolCallId": "tool_call_id"}
 

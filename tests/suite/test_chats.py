@@ -127,6 +127,7 @@ TURNS = ["Describe a ladder.", "Now shorten it."]
         ("", {"input": "a", "__expected": "icontains:grey"}, "`omk import promptfoo`"),
         ("", {"input": {"messages": chat(*TEXTS)}}, "`columns: {input: input.messages}`"),
         ("", {"input": [{"role": "assistant", "content": "a"}]}, "only the assistant's reply"),
+        ("", {"input": repr(SHAREGPT)}, "this is not JSON"),
         ("", {"input": [{"role": "user", "contnet": "a"}]}, "no `content`"),
     ],
 )

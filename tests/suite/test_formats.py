@@ -119,6 +119,7 @@ def test_a_workbook_may_have_no_header():
 
 def test_with_no_header_a_doubtful_split_is_refused():
     assert "a.csv:2: this row has 3 cells" in refused("a.csv", "a,1\nb, c,2\n", header=False)
+    assert "may be a title" in refused("a.csv", "May,\na,1\nb,2\n", header=False)
     assert "`sep=,`" in refused("a.csv", "a;1,5\nb;2,5\n", header=False)
     assert read("a.csv", "sep=;\na;1,5\n", header=False) == [{"column_1": "a", "column_2": "1,5"}]
 

@@ -39,7 +39,8 @@ def csv_rows(file: TextIO, name: str, known: Collection[str], usual: str, has_he
 
     if not has_header:
         separator = _even_separator({one: top(one) for one in separators}, name)
-        yield from numbered_rows(_split(chain(head, lines), name, separator, spaced=False), name)
+        spaced = all(cell.startswith(" ") for _, cells in top(separator) for cell in cells[1:])
+        yield from numbered_rows(_split(chain(head, lines), name, separator, spaced), name)
         return
     separator = max(separators, key=lambda one: _find_header(top(one), known)[0])
     if not (rows := top(separator)):
@@ -140,10 +141,15 @@ def table_rows(rows: Iterable[Line], name: str, known: Collection[str]) -> Rows:
 
 def numbered_rows(rows: Iterable[Line], name: str) -> Rows:
     """The rows of a table with no header. Only their even width shows that they were split rightly."""
-    first = width = 0
-    for line, cells in _non_empty(rows):
-        if not first:
-            first, width = line, len(cells)
+    rows = _non_empty(rows)
+    if not (top := list(islice(rows, _TOP))):
+        return
+    first, width = top[0][0], len(top[0][1])
+    filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in top]
+    if filled[0] == 1 and min(filled[len(filled) // 2 :]) > 1:
+        cause = "this row has one cell filled where later rows have several, so it may be a title"
+        raise InputError(cause, "remove it or, if it is a sample, move it down", place=f"{name}:{first}")
+    for line, cells in chain(top, rows):
         if len(cells) != width:
             raise InputError(
                 f"this row has {len(cells)} cells, and the row on line {first} has {width}",
