@@ -16,6 +16,7 @@ from omk_runtime.errors import InputError
 
 COMMANDS = (
     "init",
+    "import",
     "plan",
     "run",
     "resume",
