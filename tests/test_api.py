@@ -120,3 +120,31 @@ def test_a_script_needs_no_main_guard(tmp_path):
         "print(omk.run(suite).passed)\n"
     )
     assert subprocess.check_output([sys.executable, "compare.py"], text=True) == "True\n"
+
+
+def test_a_result_can_be_read_tabulated_shown_and_asserted_on():
+    import pandas
+
+    frame = pandas.DataFrame({"input": [*"abcdefghij"], "expected": "<b>yes", "status": "open", "old": "no"})
+    targets = {"old": {"column": "old"}, "<new>": {"column": "expected"}}
+    suite = {
+        "dataset": frame,
+        "targets": targets,
+        "assertions": [{"type": "equals", "value": "{{ expected }}"}],
+    }
+    result = omk.run(suite, label="first")
+    result.assert_passed()
+    assert {name: each.value for name, each in result.metrics["correct"].items()} == {"old": 0, "<new>": 1}
+    assert [(row["target"], row["output"]) for row in result.rows()[:2]] == [
+        ("old", "no"),
+        ("<new>", "<b>yes"),
+    ]
+    table = result.to_pandas()
+    assert table.groupby("target")["correct"].mean().to_dict() == {"old": 0, "<new>": 1}
+    assert (len(table), set(table["columns.status"])) == (20, {"open"})
+    assert "<table>" in result._repr_html_() and "<new>" not in result._repr_html_()
+    assert omk.read("first") == result and str(result).startswith("PROGRESS  Ship <new>")
+    with pytest.raises(AssertionError, match="REGRESSION  Keep <new>"):
+        omk.run(suite | {"targets": dict(reversed(targets.items()))}).assert_passed()
+    with pytest.raises(AssertionError, match="QUICK TRY"):
+        omk.run(suite, limit=3).assert_passed()

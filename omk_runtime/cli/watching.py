@@ -53,10 +53,10 @@ def try_on_each_edit(
             report_error(f"error: {error}")
         for number, handler in handlers.items():
             signal.signal(number, handler)
-        click.echo("\nWatching for an edit. Ctrl-C ends it.", err=True)
         suite = None
         # What changed during the try may be the target's own writing, so it counts only if the plan changed.
-        if not (next(edits) and tried and _digest(load) != tried):
+        if not (next(edits) and _digest(load) != tried):
+            click.echo("\nWatching for an edit. Ctrl-C ends it.", err=True)
             next(filter(None, edits))
         click.echo(err=True)
 
