@@ -57,3 +57,6 @@ $(BIN)/python:
 		$$(apt-get install --simulate --no-install-recommends openssh-server | awk '/^Inst lib/ {print $$2}')
 	cd $@.part && for each in *.deb; do dpkg -x "$$each" . && rm "$$each" || exit; done
 	mv $@.part $@
+
+.venv/actionlint: | $(BIN)/python
+	micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge actionlint shellcheck
