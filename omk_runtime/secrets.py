@@ -10,24 +10,25 @@ This module decides what a key is, for providers, apps and code alike. It tells 
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 from omk_runtime.errors import InputError, Key
+from omk_runtime.text import REDACTED
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
-REDACTED = "[redacted]"
 USE_A_VARIABLE = "put it in an environment variable, and write ${NAME} in its place"
 
 # Names, of variables, headers, options and fields, with `_` between their words.
 _KEY_NAME = re.compile(
-    r"(api_?key|(access|secret|subscription|license|private)_key|token|secret|password|passwd|passphrase"
-    r"|credential|authorization|cookie|signature)(_?\d+)?$|(^|_)(auth|pass|pat|sig|api_keys|secrets)$"
-    r"|(secret|password|api_?key|token)_(key|prod|dev|test|staging|live|old|new|backup|value)"
+    r"(api_?key|(access|account|secret|subscription|license|private)_key|token|secret|password|passwd|_pwd"
+    r"|passphrase|credential|authorization|cookie|signature)(_?\d+)?$|(^|_)(auth|pass|pat|sig|api_keys|secrets)$"
 )
-_UNCLEAR_NAME = re.compile(r"(keys?|tokens|credentials)(_?\d+)?$|^code$|(secret|password|api_?key|token)_")
+_UNCLEAR_NAME = re.compile(r"(^|_)(\w*keys?|tokens?|secrets?|password|credentials|auth|dsn|webhook)\d*(_|$)")
 _OTHER_NAME = re.compile(
-    r"(^|_)(id|version|rev|revision|sha|commit|hash|ref|name|url|host|region|model|file|path|dir)$"
+    r"(^|_)(id|version|rev|revision|sha|commit|hash|ref|name|host|region|model|file|dir)$|path$"
     r"|(s3|object|cache|partition|sort|primary|foreign|idempotency|public|routing)_key$"
     r"|(^|_)(eos|bos|pad|unk|sep|mask|stop|page)_token$"
 )
@@ -42,15 +43,19 @@ _ISSUED = re.compile(
     re.ASCII,
 )
 _LONG_ISSUED = 40  # characters. A made-up key in a prompt is rarely as long as a real one
-_RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{12,}")
+# A part of a name such as `gpt-4o-mini`, `customer4711ab` or `runOf_20250101`, as against a part of a key.
+_WORD = re.compile(r"\d{0,8}([a-z]{0,20}([A-Z][a-z]{1,20}){0,3}|[A-Z]{1,20})\d{0,8}[A-Za-z]{0,3}")
+_TOKEN = re.compile(r"[\w+=-][\w+/=.-]*")
+_COMMIT = re.compile(r"[0-9a-f]{40}")
 _ORDINARY = re.compile(r".{1,7}|[A-Za-z _-]{1,15}|\d{1,15}")
-_PATH_OR_TAG = re.compile(r"[\w .~-]*/[\w .~/-]*\.[a-z][a-z0-9]{1,6}|(~|\.{0,2})(/[a-z0-9_.-]+)+/?|<.*>")
-_WORDS = re.compile(r"([A-Z]?[a-z]+|[A-Z]+)?\d{0,4}([ _./:-]+([A-Z]?[a-z]{1,14}|[A-Z]{1,4})?\d{0,4})*+")
+_PATH_OR_TAG = re.compile(
+    r"[\w .~-]*/[\w .~/-]*\.[a-z][a-z0-9]{1,6}|(~|\.{0,2})(/[a-z0-9_.-]+)+/?|<.*>|\w+://.*"
+)
 _VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]\w{0,23}")  # some keys are long identifiers
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 # A value that is one variable, perhaps after a label: `${KEY}`, `Bearer ${KEY}`, `--key=${KEY}`.
 _FILLED = re.compile(r"([\w-]+=|[\w-]+: ?)?(Bearer |Basic )?\$\{\w+\}")
-_LABELLED = re.compile(r"(?<![\w-])([\w-]+)[\"']?(?:=|: ?)[\"']?((?:Bearer |Basic )?[^\s\"'&,]+)")
+_LABELLED = re.compile(r"(?<![\w-])([\w-]+)[\"']?(?:=|: ?)[\"']?((?:Bearer |Basic )?[^\s\"'&,;]+)")
 
 
 def _words(name: str) -> str:
@@ -68,7 +73,9 @@ def is_key(name: str, value: str) -> bool:
         return True
     if _OTHER_NAME.search(_words(name)) or _PATH_OR_TAG.fullmatch(value):
         return False
-    return names_a_key(name) or bool(_UNCLEAR_NAME.search(_words(name)) and not _WORDS.fullmatch(value))
+    if " " in value:  # a phrase is a key only as a password, or after a scheme such as `Token`
+        return names_a_key(name) and bool(re.search("pass|authorization|cookie", _words(name)))
+    return names_a_key(name) or bool(_UNCLEAR_NAME.search(_words(name)) and looks_random(value))
 
 
 def may_be_key(name: str, value: str) -> bool:
@@ -77,7 +84,11 @@ def may_be_key(name: str, value: str) -> bool:
 
 
 def looks_random(text: str) -> bool:
-    return bool(_ISSUED.search(text) or _RANDOM.search(text))
+    return bool(_ISSUED.search(text)) or (len(text) >= 16 and not _is_worded(text))
+
+
+def _is_worded(text: str) -> bool:
+    return all(_WORD.fullmatch(part) for part in re.findall("[A-Za-z0-9]+", text))
 
 
 def read_variable(name: str, key: Key) -> str:
@@ -88,6 +99,12 @@ def read_variable(name: str, key: Key) -> str:
         fix = "put the key in an environment variable, and give that variable's name"
         raise InputError("this looks like a key, not like the name of a variable", fix, key=key)
     raise InputError(f"the environment variable {name} is not set", f"export {name}=...", key=key)
+
+
+def version_of(template: str | None) -> str | None:
+    """A `version` whose variable is not set, as outside CI, is no version."""
+    unset = template is None or not all(os.environ.get(x, "").strip() for x in VARIABLE.findall(template))
+    return None if unset else filled(template or "", ())
 
 
 def filled(template: str, key: Key) -> str:
@@ -119,7 +136,7 @@ def _is_unstored(pair: str) -> bool:
 
 
 def _is_random_step(step: str) -> bool:
-    return len(step) >= 16 and looks_random(step) and not VARIABLE.search(step)
+    return looks_random(step) and not VARIABLE.search(step)
 
 
 def url_values(url: str) -> Iterator[tuple[str, str]]:
@@ -131,11 +148,11 @@ def url_values(url: str) -> Iterator[tuple[str, str]]:
         if VARIABLE.search(step):
             yield "", step
         elif _UNSTORED_VALUE.match(step) or _is_random_step(step):
-            yield "secret", unquote(step)
+            yield "commit" if _COMMIT.fullmatch(step) else "secret", unquote(step)
     for pair in parts.query.split("&"):
         if _is_unstored(pair) or VARIABLE.search(pair):
             name, _, value = pair.partition("=")
-            yield "api_key" if name == "key" else name, unquote(value)
+            yield "api_key" if name in ("key", "code") else name, unquote(value)
 
 
 def variable_values(data: Any, key: Key = ()) -> Iterator[tuple[Key, str]]:
@@ -164,14 +181,14 @@ def label_of(place: Key, data: Any) -> str:
 
 
 def identifying_values(named: Iterable[tuple[str, str]], key: Key) -> list[tuple[str, str]]:
-    """Those of the named values that are no keys, with their variables filled in. No key need be set."""
+    """Those of the named values that are no keys, with their variables filled in. None need be set."""
     kept = []
     for name, template in named:
         labels = [name, *VARIABLE.findall(template), *(pair[0] for pair in _LABELLED.findall(template))]
         unset = [each for each in VARIABLE.findall(template) if not os.environ.get(each, "").strip()]
         if any(map(names_a_key, labels)) or re.search(r"(?i)\b(bearer|basic) ", template):
             continue
-        if unset and any(may_be_key(label, "") for label in labels):
+        if unset:  # no call can be made without it, and that is where it is asked for
             continue
         value = filled(template, key)
         if not any(is_key(label, value) for label in labels):
@@ -181,7 +198,7 @@ def identifying_values(named: Iterable[tuple[str, str]], key: Key) -> list[tuple
 
 def spells_key(label: str, text: str) -> bool:
     """Whether a word of a command, or a value that is sent to a server, writes out a key."""
-    pairs = [(name, value) for name, value in _LABELLED.findall(text) if not _WORDS.fullmatch(value)]
+    pairs = [(name, value) for name, value in _LABELLED.findall(text) if not _is_worded(value)]
     pairs += [("password", password) for password in _URL_PASSWORD.findall(text)]
     if " " not in text.removeprefix("Bearer "):
         pairs.append((label, text))
@@ -200,32 +217,47 @@ class Secrets:
     """The keys that a run knows of, which a server or the user's code may send back."""
 
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
-        self._in_replies: dict[str, re.Pattern[str] | None] = {}
-        self._in_messages: dict[str, re.Pattern[str]] = {}
+        self._keys: dict[str, str] = {}  # each with the variable that holds it, if one does
+        self._hidden: list[str] = []  # in messages: the keys, and all that may be one
         self.add_environment(environment or {})
 
     def __bool__(self) -> bool:
-        return bool(self._in_replies)
+        return bool(self._keys)
 
-    def add(self, *keys: str) -> None:
-        for key in keys:
-            self._hide_in_messages(key)
-            if key and key not in self._in_replies:
-                self._in_replies = _longest_first(self._in_replies | {key: _reply_pattern(key)})
+    def add(self, *keys: str, variable: str = "") -> None:
+        self._hide(*keys)
+        known = {key: variable for key in keys if key} | self._keys
+        self._keys = {key: known[key] for key in sorted(known, key=len, reverse=True)}  # one may hold another
 
     def add_named(self, name: str, value: str) -> None:
-        """Add a value that may be a key. Replies keep it unless it is one."""
+        """Add a value that omk sends, and that may be a key. Replies keep it unless it is one."""
         if is_key(name, value):
-            self.add(value, value.rpartition(" ")[2] if _UNSTORED_VALUE.match(value) else "")
-        elif may_be_key(name, value) or (looks_random(value) and not _OTHER_NAME.search(_words(name))):
-            self._hide_in_messages(value)
+            self.add(value, value.rpartition(" ")[2] if "auth" in name.lower() else "")
+        elif may_be_key(name, value) or looks_random(value):
+            self._hide(value)
 
     def add_environment(self, environment: Mapping[str, str]) -> None:
-        for name, value in environment.items():
-            self.add(*_URL_PASSWORD.findall(value))
-            value = value.strip()
-            if len(value) >= 6 and is_key(name, value):  # shorter ones are flags and counts
-                self.add(value, *(each for each in re.split(r"[,\s]+", value) if looks_random(each)))
+        for name, value in ((name, value.strip()) for name, value in environment.items()):
+            found = [("password", each) for each in _URL_PASSWORD.findall(value)]
+            found += [(name, value), *((name, each) for each in value.split(",") if looks_random(each))]
+            found += [
+                pair for pair in _LABELLED.findall(value) if looks_random(pair[1])
+            ]  # a connection string
+            if "://" in value and _UNCLEAR_NAME.search(_words(name)):
+                with suppress(ValueError):
+                    found += [pair for pair in url_values(value) if looks_random(pair[1])]
+            for label, each in found:
+                self._add_found(label, each, name)
+
+    def _add_found(self, label: str, value: str, variable: str) -> None:
+        named = len(value) >= 6 and is_key(label, value)  # shorter ones are flags and counts
+        weak = len(value) < 16 and _WORD.fullmatch(value)  # `password123` may stand in an answer by chance
+        if named and not weak:
+            self.add(value, variable=variable)
+        elif named or (
+            looks_random(value) and _TOKEN.fullmatch(value) and not _OTHER_NAME.search(_words(label))
+        ):
+            self._hide(value)
 
     def add_url(self, url: str) -> None:
         for name, value in url_values(url):
@@ -237,49 +269,51 @@ class Secrets:
 
         def fill(found: re.Match[str]) -> str:
             value = read_variable(found[1], key)
-            if any(is_key(name, value) for name in (found[1], *labels)):
-                self.add(value)
-            elif looks_random(value) and not _OTHER_NAME.search(_words(found[1])):
-                self.add(value)  # nothing says what it is, and it cannot be told from a key
+            # Where no name says what a random value is, it cannot be told from a key.
+            unnamed = looks_random(value) and not (_OTHER_NAME.search(_words(found[1])) or "://" in value)
+            if unnamed or any(is_key(name, value) for name in (found[1], *labels)):
+                self.add(value, variable=found[1])
             elif may_be_key(label, value):
-                self._hide_in_messages(value)
+                self._hide(value)
             is_data = "?" in template[: found.start()] or "@" in template[found.end() :].partition("/")[0]
             return quote(value, safe="") if url and is_data else value
 
         return VARIABLE.sub(fill, template)
 
-    def found_in(self, text: str) -> bool:
-        return any(pattern and pattern.search(text) for pattern in self._in_replies.values())
+    def found_in(self, text: str) -> str | None:
+        """Which key the text holds, in words that do not give it away."""
+        for key, variable in self._keys.items():
+            if _in_replies(key).search(text):
+                return f"the key in {variable}" if variable else "a key"
+        return None
 
     def scrub_reply(self, text: str) -> str:
         """For text that is graded: a key that could be an ordinary word, such as `test`, is left alone."""
-        for pattern in self._in_replies.values():
-            text = pattern.sub(REDACTED, text) if pattern else text
+        for key in self._keys:
+            text = _in_replies(key).sub(REDACTED, text)
         return text
 
     def scrub(self, text: str) -> str:
         """For messages: every key goes, however short, and so does whatever has the form of one."""
-        for pattern in self._in_messages.values():
-            text = pattern.sub(REDACTED, text)
+        for value in self._hidden:
+            text = _in_messages(value).sub(REDACTED, text)
         return _ISSUED.sub(REDACTED, text)
 
-    def _hide_in_messages(self, value: str) -> None:
-        if value and value not in self._in_messages:
-            pattern = "".join(map(_spellings, value))
-            if _ORDINARY.fullmatch(value):
-                pattern = rf"(?<![^\W_]){pattern}(?![^\W_])"
-            self._in_messages = _longest_first(self._in_messages | {value: re.compile(pattern)})
+    def _hide(self, *values: str) -> None:
+        self._hidden = sorted({*self._hidden, *filter(None, values)}, key=len, reverse=True)
 
 
-def _longest_first(patterns: dict[str, Any]) -> dict[str, Any]:
-    """One key may hold another."""
-    return dict(sorted(patterns.items(), key=lambda pair: -len(pair[0])))
+@lru_cache(maxsize=1024)
+def _in_replies(key: str) -> re.Pattern[str]:
+    if _ORDINARY.fullmatch(key):
+        return re.compile(rf"{re.escape(key)}(?<=Bearer {re.escape(key)})\b")
+    return _in_messages(key)
 
 
-def _reply_pattern(key: str) -> re.Pattern[str] | None:
-    if not _ORDINARY.fullmatch(key):
-        return re.compile("".join(map(_spellings, key)))
-    return re.compile(rf"{key}(?<=Bearer {key})\b") if key.isalnum() else None
+@lru_cache(maxsize=1024)
+def _in_messages(value: str) -> re.Pattern[str]:
+    pattern = "".join(map(_spellings, value))
+    return re.compile(rf"(?<![^\W_]){pattern}(?![^\W_])" if _ORDINARY.fullmatch(value) else pattern)
 
 
 def _spellings(char: str) -> str:

@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+REDACTED = "[redacted]"  # what stands in for a key
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 

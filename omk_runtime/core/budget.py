@@ -59,9 +59,9 @@ class Ledger:
     def overrun(self, need: Spend, charge: Spend) -> Overrun | None:
         limits = self.limits
         if limits.usd is not None and charge.usd > need.usd + ROUNDING_USD:
-            return Overrun("usd", limits.usd, need.usd, charge.usd)
+            return Overrun("usd", limits.usd, need.usd, charge.usd, round(self.spent.usd, 12))
         if limits.tokens is not None and charge.tokens > need.tokens:
-            return Overrun("tokens", limits.tokens, need.tokens, charge.tokens)
+            return Overrun("tokens", limits.tokens, need.tokens, charge.tokens, self.spent.tokens)
         return None
 
     def hold(self, hold: Hold) -> Admission:

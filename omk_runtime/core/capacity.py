@@ -17,6 +17,7 @@ FEWEST = 2  # calls at once, so that one which hangs does not stop the rest
 LEAST_WINDOW = 8  # replies that a change of the limit rests on
 SHORT_S = 0.25  # quicker calls are not worth holding back
 SLOWED, RELIEVED = 2.5, 0.75  # times `_unqueued`; times the latency before the limit was halved
+UNQUEUED = 1.5  # times `_unqueued`, below which the server has room for more
 TOGETHER_S = 0.1  # calls that start this close may reach the server in either order
 
 
@@ -111,7 +112,8 @@ class Capacity:
             self._before = self.limit, latency
             self._set(self.limit // 2)
         else:
-            self._set(self.limit if in_order and self._queues else 2 * self.limit)
+            waits = self._queues and in_order and latency > UNQUEUED * (self._unqueued or 0)
+            self._set(self.limit if waits else 2 * self.limit)
 
     def _set(self, limit: int) -> None:
         limit = min(max(limit, FEWEST), self.most)

@@ -12,7 +12,7 @@ class CostCeilings:
     def __init__(self, ports: Mapping[str, Port], floors: Mapping[str, Spend]) -> None:
         """`floors` holds, by port, the dearest call so far that passed its worst case."""
         self._ports, self._floors = ports, floors
-        self.untried = {name for name, port in ports.items() if not port.runs_code}  # with no reply yet
+        self.untried = set(ports)  # with no reply yet
 
     def worst_case(self, call: Call) -> Spend:
         return self.raised(call, self._ports[call.port].worst_case(call.request))

@@ -50,6 +50,7 @@ class Overrun(Record, frozen=True):
     cap: float
     reserved: float
     billed: float
+    spent: float  # by the whole run, up to the last of them
     calls: int = 1
 
 

@@ -17,8 +17,8 @@ from omk_runtime.plan import Plan
 from omk_runtime.plan.design import SampleEntry, seeded_order
 from omk_runtime.plan.samples import Sample
 
-# Under a cap in dollars, blocks start one by one until each provider has billed a call, so that a wrong
-# price shows before a burst. A slow block holds up the next for this long at most.
+# Under a cap in dollars, blocks start one by one until each model or target has billed a call, so that
+# a wrong price shows before a burst. A slow block holds up the next for at most this long.
 PRICE_CHECK_S = 5.0
 BLOCKS_IN_A_TURN = 16  # of those that never wait, so that a signal is still heard soon
 

@@ -8,6 +8,7 @@ import msgspec
 from omk_runtime.core.ports import Failure, Reply, Spend
 from omk_runtime.core.records import Answer, Attempt, Coordinate, Overrun
 from omk_runtime.metrics.readings import Use
+from omk_runtime.text import REDACTED
 
 Number = TypeVar("Number", int, float)
 
@@ -20,6 +21,7 @@ class Account(msgspec.Struct, forbid_unknown_fields=True):
     calls: int = 0
     reused: int = 0
     cached: int = 0  # those of `reused` that came from the cache
+    redacted: int = 0  # replies in which a key was hidden
     input_tokens: int | None = 0
     output_tokens: int | None = 0
     cost_usd: float | None = 0.0  # of the replies
@@ -31,6 +33,7 @@ class Account(msgspec.Struct, forbid_unknown_fields=True):
         outcome = answer.outcome
         self.reused += answer.reused and isinstance(outcome, Reply)
         self.cached += answer.cached_at is not None
+        self.redacted += isinstance(outcome, Reply) and REDACTED in outcome.text
         self.calls += answer.charge.calls
         if isinstance(outcome, Failure):
             if answer.charge.calls and (outcome.billed or outcome.cause in _MAY_BE_BILLED):
@@ -69,9 +72,9 @@ class Tally(msgspec.Struct, forbid_unknown_fields=True):
         if answer.cached_at is not None:
             self.cached_since = min(self.cached_since or answer.cached_at, answer.cached_at)
         if new := answer.overrun:
-            old = self.overruns.get(new.limit, Overrun(new.limit, new.cap, 0, 0, calls=0))
+            old = self.overruns.get(new.limit, Overrun(new.limit, new.cap, 0, 0, 0, calls=0))
             reserved, billed = round(old.reserved + new.reserved, 12), round(old.billed + new.billed, 12)
-            self.overruns[new.limit] = Overrun(new.limit, new.cap, reserved, billed, old.calls + 1)
+            self.overruns[new.limit] = Overrun(new.limit, new.cap, reserved, billed, new.spent, old.calls + 1)
         self.elapsed_s = max(self.elapsed_s, answer.elapsed_s)
 
     def raise_floor(self, port: str, charge: Spend) -> None:

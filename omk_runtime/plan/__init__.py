@@ -40,6 +40,12 @@ class Plan(Record, frozen=True):
         embeddings = [self.judging.embeddings] if self.judging.embeddings else []
         return [*targets, *self.judging.judges.values(), *embeddings]
 
+    def versions(self) -> dict[str, str]:
+        """Of each target and provider that has one, by its key in the suite."""
+        found = {f"targets.{name}": getattr(target, "version", None) for name, target in self.targets.items()}
+        found |= {f"providers.{model.provider}": model.version for model in self.models()}
+        return {key: version for key, version in sorted(found.items()) if version is not None}
+
     def digest(self) -> str:
         return plan_digest(msgspec.to_builtins(self))
 

@@ -19,6 +19,7 @@ class Model(Record, frozen=True):
     json_mode: bool = False  # the server takes no schema, so a schema goes into the prompt
     identity: str | None = None  # of the server, if `base_url` hides a part of its path
     values: str | None = None  # the fingerprint of the settings that are not stored, and are no keys
+    version: str | None = None  # of a provider that is a function
 
 
 class Tool(Record, frozen=True):

@@ -21,6 +21,7 @@ from omk_runtime.targets.passages import read_passages
 from omk_runtime.text import load_json
 
 _PAGE = re.compile(r"(?is)\s*(<[!?][^>]*>\s*)*+<(html|head|body|meta|title|script|form)\b|\s*<!doctype html")
+_PART_OF_PAGE = re.compile(r"(?is)\s*<(div|h[1-6]|main|section|center)\b|.*<(form|/body|/html)\b")
 
 
 class AppPort:
@@ -51,7 +52,7 @@ class AppPort:
 
     def read(self, response: HttpResponse) -> Reply | Failure:
         text, setting = response.text, self.endpoint.setting
-        if _PAGE.match(text) and "text/plain" not in response.headers.get("content-type", ""):
+        if _is_page(text, response.headers.get("content-type", "")):
             fix = f"Check the URL and the headers of `{setting}`. If its output is a page, send that in JSON."
             return Failure(
                 "denied", f"the app sent a web page, such as one to sign in: {self._quoted(text)}. {fix}"
@@ -66,7 +67,10 @@ class AppPort:
             output = resolve(body, pointer)
         except LookupError:
             output = None
-        erred = isinstance(body, dict) and body.get("error") and not (pointer and output)
+        # With no pointer, nothing says which part is the answer, so any error counts.
+        erred = (
+            isinstance(body, dict) and body.get("error") and not (pointer and output) and self._pointer != ""
+        )
         if erred or reports_failure(body):
             message = f"{setting}: the app answered with an error: {self._quoted(text)}"
             return Failure("transient", message, billed=True)
@@ -90,6 +94,13 @@ class AppPort:
 
     def _quoted(self, text: str) -> str:
         return repr(self.endpoint.secrets.scrub(text)[:300])
+
+
+def _is_page(text: str, content_type: str) -> bool:
+    """Some frameworks label every text as HTML, so the label alone does not tell."""
+    if "html" in content_type and text.lstrip()[:1] not in '{["' and _PART_OF_PAGE.match(text):
+        return True
+    return bool(_PAGE.match(text)) and "text/plain" not in content_type
 
 
 @dataclass(slots=True)

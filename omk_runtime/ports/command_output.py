@@ -44,9 +44,8 @@ class _Turn(Struct, rename="camel"):
 
 
 class _CommandResult(Struct, rename="camel"):
-    ok: bool = True
+    ok: bool = True  # so that its type is checked
     output: Any = None
-    error: Any = None
     input_tokens: Count = None
     output_tokens: Count = None
     cache_read_tokens: Count = None
@@ -60,7 +59,9 @@ class _CommandResult(Struct, rename="camel"):
     context: Any = None  # a common name for the same
 
 
-_ERROR_KEYS = {"error", "status", "code", "message", "detail", "details", "type"}
+_ABOUT_AN_ERROR = re.compile(
+    r"(?i)errors?\w*|status\w*|code|(\w+_|request|trace)?id|retry_?after|message|details?|timestamp|path|traceback|stack|ok|success"
+)
 _MOST_TRIES = 200  # of the last lines that open with a brace
 
 
@@ -89,9 +90,14 @@ def is_result(value: Any) -> bool:
 
 
 def reports_failure(value: Any) -> bool:
-    if not isinstance(value, dict) or "error" not in value:
+    """Whether code or an app says that it failed: by a flag with a reason, or by an error and no answer."""
+    if not isinstance(value, dict):
         return False
-    return value.get("ok") is False or (bool(value["error"]) and value.keys() <= _ERROR_KEYS)
+    if value.get("ok") is False or value.get("success") is False:
+        return not value.keys().isdisjoint(("error", "errors", "message", "detail"))
+    filled = (name for name, each in value.items() if each not in (None, "", [], {}))
+    has_error = value.get("error") or (value.get("errors") and "data" in value)  # the second is GraphQL's
+    return bool(has_error) and all(_ABOUT_AN_ERROR.fullmatch(name) for name in filled)
 
 
 def _objects_among_lines(text: str) -> Iterator[Any]:
@@ -105,13 +111,13 @@ def _objects_among_lines(text: str) -> Iterator[Any]:
 
 
 def read_result(value: dict[str, Any]) -> Reply | Failure:
+    if value.get("ok") is False or reports_failure(value):
+        return crashed(f"the target reported an error: {as_text(value.get('error') or value)[:2000]}")
     try:
         result = msgspec.convert(value, _CommandResult)
         retrieved = _retrieved(result)
     except (msgspec.ValidationError, ValueError) as error:
         return crashed(f"the result is malformed: {error}")
-    if not result.ok or (result.error and "ok" not in value):
-        return crashed(f"the target reported an error: {as_text(result.error or 'no reason given')}")
     stop = _STOPS.get(result.stop_reason, "finished")
     text = "" if result.output is None else as_text(result.output)
     if stop == "finished" and not text.strip():

@@ -3,6 +3,7 @@
 So its files are looked at after each call, and an answer that may come from other code is not taken.
 """
 
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from omk_runtime.plan.targets import Workspace
 from omk_runtime.user_code.sources import digest_file
 from omk_runtime.user_code.workspaces import seal_workspace, walk_workspace
 
-_WRITTEN = (".log", ".db", ".sqlite", ".sqlite3")  # files that a command names in order to write to them
+# What a command, or the shell that started omk, writes to: the first in any way, the second by adding lines.
+_WRITTEN, _APPENDED = (".log", ".out", ".db", ".sqlite", ".sqlite3"), (".jsonl", ".ndjson", ".csv")
 
 Stamp = tuple[int, int, int]
 
@@ -26,7 +28,8 @@ class WatchedFiles:
     def edit(self) -> Failure | None:
         for path, (stamp, digest) in self._known.items():
             try:
-                if (now := stamp_of(path)) != stamp:
+                now = stamp_of(path)
+                if now != stamp and not (path.suffix in _APPENDED and now[0] > stamp[0]):
                     if digest_file(path) != digest:
                         return edited(path)
                     self._known[path] = now, digest
@@ -39,18 +42,19 @@ class WatchedFolders:
     """The folders that attempts get copies of. One is read again only if a file in it has been touched."""
 
     def __init__(self, root: Path) -> None:
-        self._root = root
-        self._stamps: dict[Workspace, list[tuple[Path, Stamp]]] = {}
+        self._root, self._began = root, time.time_ns()
+        self._stamps: dict[Workspace, dict[Path, Stamp]] = {}
 
     def edit(self, workspace: Workspace) -> Failure | None:
         """Raises OSError."""
         folder = (self._root / workspace.path).resolve()
-        files = (path for path, link in walk_workspace(folder, folder) if not link)
-        stamps = [(path, stamp_of(path)) for path in files]
-        if stamps != self._stamps.get(workspace):
-            if seal_workspace(workspace.path, self._root, self._root).digest != workspace.digest:
-                return replace(edited(folder), billed=False)
-            self._stamps[workspace] = stamps
+        files = (path for path, link in walk_workspace(folder, folder) if not link and path.is_file())
+        now = {path: stamp_of(path) for path in files if path.suffix not in _WRITTEN}
+        before = self._stamps.get(workspace) or {path: x for path, x in now.items() if x[2] < self._began}
+        touched = [path for path in now | before if now.get(path) != before.get(path)]
+        if touched and seal_workspace(workspace.path, self._root, self._root).digest != workspace.digest:
+            return replace(edited(touched[0]), billed=False)
+        self._stamps[workspace] = now
         return None
 
 

@@ -25,6 +25,7 @@ from typing import NamedTuple
 
 import httpcore
 import httpx
+import trio
 
 from omk_runtime.core.ports import Failure
 from omk_runtime.errors import InputError, Key
@@ -38,6 +39,7 @@ CONNECT_TIMEOUT_S = 5
 _ONLY_CONNECT = {"timeout": {"connect": CONNECT_TIMEOUT_S}}  # the run's `timeout_s` is the one other limit
 # Many servers drop a connection after 5 idle seconds, and a request that crosses the close is lost.
 _KEEP_ALIVE_S = 4
+_SLOW_S = 1  # beside a call this long, a new connection without TLS costs nothing
 _GZIP_OR_ZLIB, _MOST_ENCODINGS = 32 + zlib.MAX_WBITS, 4
 _NETWORK_ERRORS = (
     *(httpcore.NetworkError, httpcore.TimeoutException, httpcore.ProtocolError, httpcore.ProxyError),
@@ -192,7 +194,7 @@ class Connection:
         endpoint, self._reusable = self._endpoint, False
         request = httpcore.Request(endpoint.method, endpoint.target, content=body, extensions=_ONLY_CONNECT)
         request.headers = [*(headers or endpoint.headers).raw, (b"content-length", b"%d" % len(body))]
-        received = bytearray()
+        received, began = bytearray(), trio.current_time()
         try:
             if self._connection.has_expired():  # it was idle for too long, or the server has closed it
                 await self._connection.aclose()
@@ -213,7 +215,9 @@ class Connection:
                     raise zlib.error("the compressed reply is cut short")
         except _NETWORK_ERRORS as error:
             return endpoint.network_failure(error)
-        self._reusable = self._connection.is_available()
+        # A local server may give each connection a thread, and starve the other calls while it is kept.
+        slow_and_local = endpoint.url.scheme == "http" and trio.current_time() - began > _SLOW_S
+        self._reusable = self._connection.is_available() and not slow_and_local
         text = endpoint.secrets.scrub_reply(received.decode("utf-8-sig", "replace"))
         return HttpResponse(response.status, said, text)
 

@@ -4,6 +4,7 @@ Servers disagree about which status means which, so `_RULES` sorts an error by w
 rule that fits decides, and the status alone decides the rest.
 """
 
+import math
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -20,6 +21,7 @@ _GAVE_UP = (502, 504, 524)  # a gateway that stopped waiting has not stopped the
 
 _ANY, _INVALID = range(600), (400, 413, 422)
 _ADD_CREDIT = "The account's credit or quota is spent: add credit, or raise its limit."
+_DAY_IS_SPENT = "The day's quota is spent: go on when it is renewed."
 _SHORTEN = "Shorten this input, or lower `max_tokens`."
 _CHECK_MODEL = "Check the model's name, and that {url} is the right `base_url`."
 _NO_MONEY = r"insufficient_quota|billing_|credit.balance|spend.limit|budget_exceeded|payment_required"
@@ -39,11 +41,12 @@ _RULES = (
     _Sorting(_ANY, _NO_MONEY, "fatal", _ADD_CREDIT, codes_only=True),
     _Sorting(_INVALID, _NO_MONEY + "|reached your .{0,30}usage limit", "fatal", _ADD_CREDIT),
     _Sorting((429,), "request too large", "rejected", _SHORTEN),
-    _Sorting((429,), r"per.?day|\bdaily\b", "fatal", "The day's quota is spent: go on when it is renewed."),
+    _Sorting((429,), r"per.?day|\bdaily\b", "fatal", _DAY_IS_SPENT),
     _Sorting(
         (400, 403, 422, 451, 500, 502),
-        r"content_filter|content.policy|(bio|cyber)_policy|policy_violation|content filtering policy"
-        r"|invalid_prompt|requires moderation|content exists risk",
+        r"content_filter(?!_error)|content.policy|(bio|cyber)_policy|policy_violation"
+        r"|content filtering policy|invalid_prompt.*(flagged|policy|safety)|requires moderation"
+        r"|content exists risk",
         "refused",
     ),
     _Sorting(_ANY, r"\brefusal\b", "refused", codes_only=True),
@@ -84,7 +87,9 @@ _RULES = (
 _STATUS_OF = {
     **dict.fromkeys(("rate_limit_exceeded", "rate_limit_error"), 429),
     **dict.fromkeys(("invalid_api_key", "authentication_error", "authentication"), 401),
-    **dict.fromkeys(("invalid_request_error", "invalid_request", "unprocessable", "invalid_image"), 400),
+    **dict.fromkeys(
+        ("invalid_request_error", "invalid_request", "invalid_prompt", "unprocessable", "invalid_image"), 400
+    ),
     "permission_denied": 403,
     "model_not_found": 404,
 }
@@ -132,6 +137,8 @@ def from_provider(
             cause, fix = _about_parameter(error, clues, model)
         elif meant == 403 and cause == "denied":
             fix = f"A firewall or a filter may block this input. If all are refused: {key_fix}"
+    if fix == _DAY_IS_SPENT and (wait_hint(headers) or math.inf) <= 60:  # a day that rolls on frees calls
+        cause, fix = "rate-limited", ""
     message = f"{model.provider}/{model.name}: {_message(status, said, fix)}"
     return Failure(cause, message, wait_hint(headers, text), status < 300 or status in _GAVE_UP)
 
@@ -208,7 +215,7 @@ def _about_parameter(error: dict[str, Any], clues: str, model: Model) -> tuple[C
     The output cap and the tools may be wrong for one input alone, so there the run stops only if all fail.
     """
     param = str(error.get("param") or "")
-    if re.match(r"(messages|input)\b", param) or re.search(r"\bmessages[.\[]\d", clues):
+    if re.match(r"(messages|input|prompt)\b", param) or re.search(r"\bmessages[.\[]\d", clues):
         return "rejected", ""
     unsupported = re.search("unsupported|unrecognized|not supported|extra", clues)
     # Names such as `stop` and `n` are words too, and count only where they are set off as names.

@@ -67,6 +67,7 @@ def seal_model(
         fingerprint(headers) if headers else None,
         bool(provider.config.json_mode),
         values=_unstored_values(provider, params),
+        version=secrets.version_of(provider.config.version),
     )
     stored = secrets.stored_url(provider.base_url)
     return model if stored == model.base_url else replace(model, base_url=stored, identity=_server(model))
@@ -86,9 +87,12 @@ def _unstored_values(provider: Provider, params: Mapping[str, Any]) -> str | Non
         *secrets.identifying_values(headers, (*key, "headers")),
         *secrets.identifying_values(asked, ("params",)),
     ]
-    if config.version is not None:
-        values.append(("version", secrets.filled(config.version, (*key, "version"))))
     return fingerprint(values) if values else None
+
+
+def identity_of(model: Model) -> str:
+    more = [model.values, model.version]
+    return fingerprint([_server(model), *more]) if any(more) else _server(model)
 
 
 def _server(model: Model) -> str:
@@ -139,7 +143,7 @@ def port_name(model: Model) -> str:
 def caller(model: Model) -> Callable[..., Call]:
     """The function `(messages, tools=(), schema=None) -> Call` for this model."""
     port = port_name(model)
-    identity = fingerprint([_server(model), model.values]) if model.values else _server(model)
+    identity = identity_of(model)
     head = {"model": model.name, **canonical(model.params)}
     encode = PROTOCOLS[model.protocol].encode
 

@@ -99,11 +99,11 @@ def _words_of_format_1(result: Result, run: RunFile) -> tuple[str, list[str], st
 def overruns(result: Result) -> Iterator[str]:
     for each in result.usage.overruns:
         amount = figures.usd if each.limit == "usd" else lambda tokens: figures.count(round(tokens), "token")
-        total = result.usage.charged[each.limit]
+        total = each.spent
         billed = f"{amount(each.billed)} for {figures.count(each.calls, 'call')}"
         said = f"The provider billed {billed}, where {amount(each.reserved)} was reserved."
         if total > each.cap:
-            said = f"Over budget: this run took {amount(total)}, and its cap is {amount(each.cap)}. {said}"
+            said = f"Over budget: this run reached {amount(total)}, with a cap of {amount(each.cap)}. {said}"
         yield said + (" Check `prices` and `max_usd`." if each.limit == "usd" else "")
 
 
@@ -116,6 +116,8 @@ def _troubles(result: Result) -> Iterator[str]:
                 failures.pop("cancelled", None)  # by the stop
             if failures:
                 parts.append(f"{party} failed attempts: {figures.listing(failures)}")
+        if name in result.usage.targets and (hidden := result.usage.targets[name].redacted):
+            parts.append(f"a key was hidden in {hidden:,} of its replies before grading")
         if result.verdict and (missing := figures.gaps(arm.coverage)):
             parts.append(f"readings: {figures.listing(missing)}")
         if parts:

@@ -13,7 +13,8 @@ from omk_runtime.core.ports import Reply
 from omk_runtime.core.records import Answer
 from omk_runtime.errors import InputError
 from omk_runtime.plan import Plan
-from omk_runtime.plan.targets import AppTarget, ColumnTarget, CommandTarget, ModelTarget, PythonTarget, Target
+from omk_runtime.plan.models import Model
+from omk_runtime.plan.targets import AppTarget, ColumnTarget, CommandTarget, ModelTarget, Target
 from omk_runtime.providers import port_name
 from omk_runtime.runs.binding import bind
 from omk_runtime.store.recording import Recording
@@ -28,6 +29,7 @@ class AnswerSource(NamedTuple):
     answer: Lookup
     epoch: Registration | None  # that its answers were given in
     format: int
+    versions: dict[str, str]
 
 
 def plan_and_answers(
@@ -40,8 +42,7 @@ def plan_and_answers(
     plan = with_answers_of(epoch, suite.plan)
     if live:
         return plan, StoredAnswers(borrowed=first_answer(sources), unversioned=unversioned(suite))
-    plan = _as_format_1_named_it(plan) if sources[0].format == 1 else plan
-    return plan, StoredAnswers(borrowed=first_answer(sources), live=False)
+    return _as_named_by(sources[0], plan), StoredAnswers(borrowed=first_answer(sources), live=False)
 
 
 def unversioned(suite: Suite) -> frozenset[str]:
@@ -64,29 +65,35 @@ def _without_version(suite: Suite) -> dict[str, str]:
     }
     for model in suite.models:
         config = suite.config.providers.get(model.provider)
-        if config and config.python and config.version is None:
+        if config and config.python and model.version is None:
             found[port_name(model)] = f"providers.{model.provider}"
     return found
 
 
-def _as_format_1_named_it(plan: Plan) -> Plan:
-    """omk 0.1.0 told targets apart by less, and its answers are stored under those names."""
+def _as_named_by(source: AnswerSource, plan: Plan) -> Plan:
+    """A replay is of the versions that were recorded, whatever is checked out now.
 
-    def renamed(target: Target) -> Target:
-        match target:
-            case ModelTarget():
-                return replace(target, model=replace(target.model, values=None))
-            case CommandTarget():
-                return replace(target, version=None, values=None)
-            case AppTarget():
-                return replace(target, version=None, values=None, whole=False)
-            case PythonTarget():
-                return replace(target, version=None)
-        return target
+    omk 0.1.0 also told targets apart by less, and its answers are stored under those names.
+    """
 
-    targets = {name: renamed(target) for name, target in plan.targets.items()}
-    judges = {name: replace(model, values=None) for name, model in plan.judging.judges.items()}
-    return replace(plan, targets=targets, judging=replace(plan.judging, judges=judges))
+    def model(own: Model) -> Model:
+        own = replace(own, version=source.versions.get(f"providers.{own.provider}"))
+        return replace(own, values=None) if source.format == 1 else own
+
+    def target(name: str, own: Target) -> Target:
+        if isinstance(own, ModelTarget):
+            return replace(own, model=model(own.model))
+        if isinstance(own, ColumnTarget):
+            return own
+        own = replace(own, version=source.versions.get(f"targets.{name}"))
+        if source.format == 1 and isinstance(own, AppTarget):
+            return replace(own, values=None, whole=False)
+        return replace(own, values=None) if source.format == 1 and isinstance(own, CommandTarget) else own
+
+    judges = {name: model(each) for name, each in plan.judging.judges.items()}
+    embeddings = plan.judging.embeddings and model(plan.judging.embeddings)
+    targets = {name: target(name, each) for name, each in plan.targets.items()}
+    return replace(plan, targets=targets, judging=replace(plan.judging, judges=judges, embeddings=embeddings))
 
 
 def with_answers_of(epoch: Registration | None, plan: Plan) -> Plan:
@@ -106,13 +113,23 @@ def open_sources(path: Path, closing: ExitStack) -> list[AnswerSource]:
         if path.suffix != ".omk" and not _is_sqlite(path):
             recording = Recording(path)
             closing.callback(recording.close)
-            return [AnswerSource(recording.answer, recording.header.epoch, recording.header.version)]
+            return [
+                AnswerSource(
+                    recording.answer,
+                    recording.header.epoch,
+                    recording.header.version,
+                    recording.header.versions,
+                )
+            ]
     except OSError as error:
         fix = "check its permissions"
         raise InputError(f"cannot be read: {error.strerror}", fix, place=str(path)) from None
     run = closing.enter_context(RunFile.open(path))
     run.answer("")  # reads every answer, so that damage shows before any call
-    source, end = AnswerSource(run.answer, run.plan.policy.epoch, run.format), run.conclusion()
+    source, end = (
+        AnswerSource(run.answer, run.plan.policy.epoch, run.format, run.plan.versions()),
+        run.conclusion(),
+    )
     earlier = path.parent / (run.origin.borrowed or "")
     if (end and end.decision.verdict) or not earlier.is_file() or earlier.samefile(path):
         return [source]

@@ -43,7 +43,8 @@ FIELDS = {
     "Slice": "column value named units is_class",
     "ModelTarget": "model system tools mocks allowed_tools max_turns output_schema",
     "Model": (
-        "provider name protocol base_url params default_cap api_version headers json_mode identity values"
+        "provider name protocol base_url params default_cap api_version headers json_mode identity "
+        "values version"
     ),
     "Tool": "name description parameters",
     "Mock": "tool match sequence result",
@@ -124,7 +125,7 @@ FIELDS = {
     "Coordinate": "target sample trial step evaluator member replicate",
     "Spend": "calls tokens usd",
     "Answer": "at key outcome faults attempt charge reused overran elapsed_s most overrun cached_at",
-    "Overrun": "limit cap reserved billed calls",
+    "Overrun": "limit cap reserved billed spent calls",
     "Reply": "text stop reasoning raw tool_calls native trace usage latency_ms reason retrieved",
     "Trace": "num_turns turns tool_calls mock_hits",
     "Turn": "role content",
@@ -177,8 +178,10 @@ FIELDS = {
     "Finding": "verdict reasons causes",
     "Cause": "reason metric slice",
     "Tally": "total targets evaluators charged floors attempts elapsed_s overruns cached_since",
-    "Account": "calls reused cached input_tokens output_tokens cost_usd cost_basis unanswered failures",
-    "Header": "format version models epoch",
+    "Account": (
+        "calls reused cached +redacted input_tokens output_tokens cost_usd cost_basis unanswered failures"
+    ),
+    "Header": "format version models epoch versions",
 }
 
 

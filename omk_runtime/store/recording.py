@@ -23,11 +23,15 @@ class Header(Record, frozen=True, forbid_unknown_fields=False):
     version: int
     models: tuple[str, ...]
     epoch: Registration | None = None  # whose answers these are, so that no other run can gate on them
+    versions: dict[str, str] = {}  # see `Plan.versions`
 
 
 def lines(run: RunFile) -> Iterator[bytes]:
     models = sorted({f"{model.provider}/{model.name}" for model in run.plan.models()})
-    yield encode(Header("omk-recording", FORMAT, tuple(models), run.plan.policy.epoch)) + b"\n"
+    yield (
+        encode(Header("omk-recording", FORMAT, tuple(models), run.plan.policy.epoch, run.plan.versions()))
+        + b"\n"
+    )
     for sample in run.samples:
         last = {answer.key: answer for answer in run.answers(sample)}
         for answer in sorted(last.values(), key=_order):

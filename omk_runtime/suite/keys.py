@@ -29,7 +29,7 @@ def known_keys(tree: Mapping[str, Any], root: Path) -> Secrets:
     folders = [root.absolute(), *root.absolute().parents]
     for place, text in secrets.texts({name: tree.get(name) for name in ("providers", "targets")}):
         if place[-1] == "api_key_env":
-            known.add(os.environ.get(text, "").strip())
+            known.add(os.environ.get(text, "").strip(), variable=text)
         elif place[2:3] in (("python",), ("command",), ("cwd",)):
             folders.append(root / text if place[2] == "cwd" else (root / text).parent)
     for folder in dict.fromkeys(folders):
@@ -48,15 +48,18 @@ def refuse_written_keys(tree: Mapping[str, Any], known: Secrets) -> None:
         if _is_sent(place) and (known.found_in(text) or _spells_key(tree, place, text)):
             raise InputError("this is a key, and a run would store it", secrets.USE_A_VARIABLE, key=place)
         for written in (text, *filter(lambda part: isinstance(part, str), place)):
-            if known.found_in(str(written)) or secrets.holds_issued_key(str(written)):
+            found = known.found_in(str(written))
+            if found or secrets.holds_issued_key(str(written)):
                 at = place if written is text else place[: place.index(written)]
-                raise InputError("this holds a key, and a run would store it", _REMOVE_IT, key=at)
+                raise InputError(
+                    f"this holds {found or 'a key'}, and a run would store it", _REMOVE_IT, key=at
+                )
 
 
 def refuse_known_keys(sealed: object, known: Secrets) -> None:
     """For what a suite reads from other files: a prompt, a skill, a mock's result or a sample."""
-    if known and known.found_in(msgspec.json.encode(sealed).decode()):
-        cause = "this holds a key from your environment or a `.env` file, and a run would store it"
+    if known and (found := known.found_in(msgspec.json.encode(sealed).decode())):
+        cause = f"this holds {found}, and a run would store it"
         raise InputError(cause, "remove it, or unset that variable if its value is made up")
 
 

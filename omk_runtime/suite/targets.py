@@ -113,7 +113,7 @@ def seal_target(
     kind, root = _kind(config), home.root
     if config.column is not None:
         return ColumnTarget(config.column, config.retrieved)
-    version = None if config.version is None else secrets.filled(config.version, ("version",))
+    version = secrets.version_of(config.version)
     if config.url is not None:
         return _seal_app(config, config.url, version)
     if home.commit:

@@ -14,8 +14,11 @@ def outputs(omk, target, *, exits, env=None, rows=2, **keys):
     return {json.loads(line)["output"] for line in omk("export", "--format", "jsonl").stdout.splitlines()}
 
 
-def test_a_sign_in_page_is_no_answer(omk, serve):
-    page = (200, "<!DOCTYPE html><html><body>Sign in RIGHT now</body></html>", {"content-type": "text/html"})
+@pytest.mark.parametrize(
+    "text", ["<!DOCTYPE html><html><body>Sign in RIGHT now", "<h1>Sign in RIGHT now</h1>"]
+)
+def test_a_sign_in_page_is_no_answer(omk, serve, text):
+    page = (200, text, {"content-type": "text/html"})
     assert outputs(omk, {"url": serve(lambda request: page).url}, exits=3) == {None}
     assert "web page" in omk("show").stdout
 
@@ -31,6 +34,9 @@ def test_a_plain_answer_that_is_labelled_html_is_one(omk, serve):
     [
         ({"ok": False, "error": "RIGHT now we are busy", "status": 429}, None, 3),
         ({"error": "RIGHT now we are busy"}, None, 3),
+        ({"error": "RIGHT now we are busy", "status_code": 429, "request_id": "a", "answer": None}, None, 3),
+        ({"success": False, "message": "RIGHT now we are busy"}, None, 3),
+        ({"output": "RIGHT", "error": "tried twice"}, "RIGHT", 0),
         ({"output": "WRONG", "debug": "RIGHT"}, "WRONG", 1),
     ],
 )
@@ -72,10 +78,13 @@ def test_empty_replies_are_counted_against_their_target(omk, serve):
 def test_a_value_that_is_no_key_is_graded_as_delivered(omk, serve):
     text = f"RIGHT: reports/q1.csv, 2024-10-21, customer_orders_2024, <|endoftext|>, {'a1' * 20}"
     env = {"S3_KEY": "reports/q1.csv", "API_VERSION": "2024-10-21", "TABLE_KEY": "customer_orders_2024"}
+    more = {"EMAIL_SIGNATURE": "Best regards, Acme", "JIRA_KEY": "SUP-12345", "TENANT": "customer4711ab"}
+    more["PASSWORD_RESET_LINK"] = "https://acme.example/reset"
+    text, env = f"{text}, {', '.join(more.values())}", env | more
     env |= {"EOS_TOKEN": "<|endoftext|>", "GIT_SHA": "a1" * 20}
     app = {
         "url": serve(lambda request: text).url,
-        "headers": {"Version": "${API_VERSION}", "X-Build": "${GIT_SHA}"},
+        "headers": {"Version": "${API_VERSION}", "X-Build": "${GIT_SHA}", "X-Tenant": "${TENANT}"},
     }
     for target in app, {"command": ["echo", text]}:
         assert outputs(omk, target, exits=0, env=env) == {text}

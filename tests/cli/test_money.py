@@ -30,7 +30,7 @@ def test_a_bill_above_the_worst_case_stops_further_calls_and_leads_the_summary(o
     assert 1 <= dear <= 4, "only the calls that had started"
     (overrun,) = omk.json("show")["usage"]["overruns"]
     assert (overrun["calls"], overrun["billed"]) == (dear, pytest.approx(0.3 * dear))
-    assert summary.startswith("Over budget: this run took $" if dear > 1 else "The provider billed $0.30")
+    assert summary.startswith("Over budget: this run reached $" if dear > 1 else "The provider billed $0.30")
     assert "The provider billed" in omk("export", "--format", "markdown").stdout
     omk("resume", exits=3)
     assert len(server.requests) == dear + 2
@@ -41,7 +41,7 @@ def test_an_overrun_is_told_even_if_the_run_ends_with_a_verdict(omk, serve):
     server = serve(lambda request: completion("RIGHT", cost=4.4))
     suite = quiz(server, prices=PRICES, budget={"usd": 0.5})
     omk.write(suite | {"targets": {"only": {"model": "p/quiz"}}}, questions(1))
-    assert omk("run", exits=0).stdout.startswith("Over budget: this run took $4.40, and its cap is $0.50.")
+    assert omk("run", exits=0).stdout.startswith("Over budget: this run reached $4.40, with a cap of $0.50.")
     assert "Over budget" in omk("run", "--json", exits=0).stderr
 
 

@@ -115,7 +115,9 @@ def write(omk, target, **keys):
     omk.write(suite | {"run": {"retries": 0}} | keys, questions(2))
 
 
-@pytest.mark.parametrize("name", ["ACME_API_KEY", "HF_TOKEN", "DB_PASSWORD", "STRIPE_KEY", "clientSecret"])
+@pytest.mark.parametrize(
+    "name", ["ACME_API_KEY", "HF_TOKEN", "DB_PASSWORD", "AZURE_KEY_EASTUS", "clientSecret"]
+)
 @pytest.mark.parametrize("function", ["tell", "fail"])
 def test_a_key_in_the_environment_is_hidden_in_what_code_says(omk, name, function):
     (omk.folder / "app.py").write_text(TELLS.replace("dict(os.environ)", f"os.environ[{name!r}]"))
@@ -196,8 +198,33 @@ def test_a_known_key_in_a_file_that_would_be_stored_is_refused(omk, file):
     (omk.folder / "system.txt").write_text("Be brief.")
     (omk.folder / file).write_text(json.dumps({"input": f"Use {KEY}."}))
     exits, said = everything(omk, env={"ACME_API_KEY": KEY})
-    assert exits == 2 and "holds a key" in said and KEY not in said
+    assert exits == 2 and "holds the key in ACME_API_KEY" in said and KEY not in said
     assert not (omk.folder / ".omk").exists()
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"STORAGE": f"AccountName=acme;AccountKey={KEY};Suffix=core"},
+        {"SENTRY_DSN": f"https://{KEY}@errors.example/1"},
+        {"SLACK_WEBHOOK": f"https://hooks.example/services/{KEY}"},
+        {"NOTHING_SAYS_WHAT": KEY},
+    ],
+)
+def test_a_key_inside_another_value_is_hidden_in_an_error(omk, env):
+    (omk.folder / "app.py").write_text(
+        f"import os\ndef answer(input): raise ValueError(os.environ[{next(iter(env))!r}])"
+    )
+    write(omk, {"python": "app.py:answer"})
+    _, said = everything(omk, env=env, formats=["markdown"])
+    assert KEY not in said and "[redacted]" in said
+
+
+def test_an_honest_suite_is_not_taken_for_a_key(omk, serve):
+    env = {"MODEL_KEY": "gpt-4o-mini", "TIKTOKEN_ENCODING": "cl100k_base", "POSTGRES_PASSWORD": "password123"}
+    body = {"code": "print(1+2)", "session_key": "eval-run-20250101", "q": " ".join(env.values())}
+    write(omk, {"url": serve(lambda request: "RIGHT").url, "body": body})
+    omk("run", exits=0, env=env)
 
 
 def test_a_made_up_key_may_be_the_subject_of_a_test(omk):

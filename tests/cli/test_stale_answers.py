@@ -70,6 +70,9 @@ def test_an_app_lends_its_answers_only_to_the_same_version(omk, serve):
     ]
     write(omk, {"url": app.url, "version": "${SHA}"})
     assert [calls("--reuse", "latest", sha=sha) for sha in "aab"] == [8, 0, 8]
+    omk("export", "--format", "recording", "-o", "kept.jsonl")
+    assert [calls("--replay", "kept.jsonl", sha="c"), calls("--replay", "latest", sha="")] == [0, 0]
+    assert calls("--reuse", "latest", sha="") == 8
 
 
 KEYS = "k3J9sLq0Zx7Vb2Nm8Tt4", "Pq7Wd1Hs5Yc9Ke3Rr6Uu"
@@ -81,7 +84,7 @@ KEYS = "k3J9sLq0Zx7Vb2Nm8Tt4", "Pq7Wd1Hs5Yc9Ke3Rr6Uu"
     [
         ("?rev={}", {}, ("a1" * 20, "b2" * 20), 8),
         ("", {"X-Variant": "${VALUE}"}, ("blue", "green"), 8),
-        ("", {"X-Prompt-Key": "${VALUE}"}, ("support-v1", "support-v2"), 8),
+        ("", {"X-Prompt-Key": "${VALUE}"}, ("llama3-8b", "llama3-70b"), 8),
         ("", {"Authorization": "Bearer ${VALUE}"}, KEYS, 0),
         ("?key={}", {}, KEYS, 0),
     ],
@@ -115,3 +118,13 @@ def test_a_file_that_is_edited_in_mid_run_stops_the_run(omk, edited):
     result = omk.json("run", exits=3)
     assert "changed during the run" in result["message"]
     assert result["targets"]["new"]["coverage"]["observed"] < 8
+
+
+def test_a_log_may_grow_during_a_run(omk):
+    for name in "omk.log", "calls.jsonl":
+        (omk.folder / name).write_text("{}\n")
+    script = f"echo RIGHT | tee -a {omk.folder}/omk.log"
+    write(omk, {"command": ["sh", "-c", script], "cwd": "."})
+    omk("run", exits=0)
+    write(omk, {"command": ["sh", "-c", 'echo RIGHT | tee -a "$0"', "calls.jsonl"]})
+    omk("run", exits=0)

@@ -55,6 +55,12 @@ def test_a_server_that_becomes_slower_gets_its_calls_back(monkeypatch):
     assert world.ended <= 1.1 * 600 * 10 / 16
 
 
+@pytest.mark.parametrize("began", [3, 4.5, 6])
+def test_a_short_slow_spell_holds_a_server_back_no_longer(monkeypatch, began):
+    world, _ = served(monkeypatch, lambda now: 4 if began <= now < began + 8 else 1, samples=800)
+    assert world.ended <= 800 / 16 + 12
+
+
 def test_timeouts_halve_the_calls_at_once_and_replies_restore_them():
     world = World(work(samples=200, judges=0), lambda port: (1, "hang" if trio.current_time() < 15 else None))
     assert world.run(Settings(timeout_s=10)).analysis.evidence == "complete"

@@ -71,6 +71,8 @@ CASES = [
         "net",
     ),
     (200, {"choices": [{"message": {"content": "a"}}], "usage": {"cost": 1e308}}, "rejected", "1e+308"),
+    (400, error("Bad input", code="invalid_prompt", param="prompt"), "rejected", "Bad input"),
+    (500, error("The filter is down", code="content_filter_error"), "transient", "down"),
     (413, "", "rejected", "413"),
     (407, "", "fatal", "proxy"),
     (503, error("No provider meets your routing requirements"), "fatal", "`provider`"),

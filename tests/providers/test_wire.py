@@ -98,6 +98,8 @@ def test_broken_arguments_stay_text_and_a_cut_call_does_not_run():
         ("The tag is </think>\n\nIt ends the thinking.", None, ""),
         ("Like this:\n```\nhmm\n</think>\n\nYes\n```", None, ""),
         ("\u4f7f\u7528</think>\u6807\u7b7e", None, ""),
+        ("It ends with **</think>**, as here.", None, ""),
+        ("Strip `.*?</think>` from it.", None, ""),
         ("Close it with `</think>`.", None, ""),
         ("Models write <think>a</think> first.", None, ""),
     ],

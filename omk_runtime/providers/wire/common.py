@@ -149,7 +149,9 @@ def split_thinking(text: str) -> tuple[str, str] | None:
     if closing is None:
         return None
     thinking = text[: closing.start()]
-    if "<think>" in thinking or thinking.count("```") % 2 or _inside_json_string(thinking):
+    in_code = thinking.count("```") % 2 or thinking.rpartition("\n")[2].count("`") % 2
+    stressed = thinking.endswith(("*", "_")) and text[closing.end() :].startswith(thinking[-1])
+    if "<think>" in thinking or in_code or stressed or _inside_json_string(thinking):
         return None
     return thinking.strip(), text[closing.end() :].lstrip()
 

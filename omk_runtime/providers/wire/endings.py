@@ -11,7 +11,10 @@ _KINDS: tuple[tuple[str, Stop | None], ...] = (
     ("length|max_(output_)?tokens|max_messages|context_window|pause_turn|deadline|^incomplete$", "truncated"),
     ("(malformed|unexpected|too_many|invalid)_(function|tool)", "bad-tool-call"),
     ("filter|refus|sensitive|safety|recitation|block|prohibited|spii|guardrail|policy|^language$", "refused"),
-    ("error|abort|cancel|fail|insufficient|timeout|malformed|missing|^other$", None),
+    (
+        "error|abort|cancel|fail|insufficient|timeout|overload|unavailable|rate_limit|malformed|missing|^other$",
+        None,
+    ),
 )
 
 
