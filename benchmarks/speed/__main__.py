@@ -29,7 +29,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--repeats", type=int, default=3, help="runs of each short row, for a median")
     parser.add_argument("--scale", type=float, default=1, help="share of the samples; goals hold only at 1")
     parser.add_argument("--keep", action="store_true", help="keep the suites and print their commands")
-    parser.add_argument("--no-peers", action="store_true", help="leave promptfoo and Inspect out of `job`")
+    parser.add_argument("--no-peers", action="store_true", help="leave promptfoo and Inspect out")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := set(options.rows) - set(ROWS):
@@ -61,7 +61,7 @@ def table(lines: list[Line], judged: bool) -> str:
 
 def main() -> None:
     options = parse()
-    with_peers = "job" in options.rows and not options.no_peers
+    with_peers = bool({"job", "cached"} & {*options.rows}) and not options.no_peers
     if with_peers and not options.isolated:
         peers.isolate()
     hardware = machine()

@@ -172,6 +172,28 @@ def resume(bench: Bench) -> Iterator[Line]:
         yield Line(one.name, cost, f"{ratio:.2f}× the live run's CPU", "≤ 0.5×", ratio <= 0.5)
 
 
+def cached(bench: Bench) -> Iterator[Line]:
+    samples = bench.size(1000)
+    live = bench.quiz(samples)
+    live.command = [*RUN, "--set=cache=1d", "--fresh"]
+    again = bench.beside(
+        live, name=f"omk, {samples:,} rows from the cache", command=live.command[:-1], calls={}
+    )
+    first, ours = medians([live, again], bench.repeats)
+    ratio = ours.cpu_s / first.cpu_s
+    yield Line(f"omk, {samples:,} rows, live", first)
+    yield Line(again.name, ours, f"{ratio:.2f}× the live run's CPU", "≤ 0.5×", ratio <= 0.5)
+    if bench.with_peers:
+        peers.require_isolation()
+        other = peers.promptfoo(live)
+        other.command.remove("--no-cache")
+        measure(other)  # which fills its cache
+        [theirs] = medians([replace(other, calls={})], bench.repeats)
+        cpu, wall = theirs.cpu_s / ours.cpu_s, theirs.wall_s / ours.wall_s
+        figure = f"{cpu:.1f}× omk's CPU and {wall:.1f}× its wall time"
+        yield Line(again.name.replace("omk", "promptfoo"), theirs, figure, "> 1×", min(cpu, wall) > 1)
+
+
 ROWS: dict[str, Callable[[Bench], Iterator[Line]]] = {
-    row.__name__: row for row in (job, rate, growth, large, start, resume)
+    row.__name__: row for row in (job, rate, growth, large, start, resume, cached)
 }

@@ -194,7 +194,7 @@ async def _settle(
 ) -> tuple[Observed | Unobserved, str]:
     """The reading and its source. A reply that is invalid is asked for once more."""
     result, source = _read(question, (await supervisor.answer(at, key, question.call, block)).outcome)
-    if question.again is None or isinstance(result, Observed) or result.status != "invalid":
+    if question.again is None or not _is_invalid(result):
         return result, source
     call = question.again()
     key = CallKeys(key).name(call)

@@ -79,10 +79,10 @@ def _words_of_a_try(result: Result, run: RunFile) -> tuple[str, list[str], str]:
     policy, name, said = run.plan.policy, run_name(result), [*remarks(result, run)]
     samples = figures.count(policy.samples, "sample")
     if not run.plan.design.has_checks:
-        first = f"Collected the outputs for {samples}. The suite checks nothing yet, so there is no verdict."
+        first = f"Collected the outputs for {samples}, and the suite checks nothing yet."
         return first, said, f"Add `assertions` or a `rubric`. {SEE_REPORT}`omk view {name}`"
     values = (f"{figures.value(policy.primary, arm.mean)} for {own}" for own, arm in result.targets.items())
-    first = f"On {samples}, {policy.primary.name} is {figures.joined(values)}. A try has no verdict."
+    first = f"On {samples}, {policy.primary.name} is {figures.joined(values)}."
     whole = suite_command("run", result, run.origin)
     return first, said, "For a verdict, run every sample" + (f": `{whole}`" if whole else ".")
 

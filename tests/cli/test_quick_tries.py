@@ -80,7 +80,7 @@ def test_a_suite_with_no_checks_collects_outputs(omk):
     write(omk, assertions=[])
     summary = omk("run", exits=0).stdout
     assert (
-        summary.startswith("QUICK TRY  Collected the outputs for 12 samples.") and "| Question 0?" in summary
+        summary.startswith("QUICK TRY  Collected the outputs for 12 samples,") and "| Question 0?" in summary
     )
     omk("view", "--no-open", exits=0)
     write(omk, [rows()[0] | {"assertions": [{"type": "json_valid"}]}, *rows()[1:]], assertions=[])

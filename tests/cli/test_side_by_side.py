@@ -47,7 +47,7 @@ def test_a_side_by_side_alone_is_planned_run_verified_reused_and_reported(omk, p
 
     omk("verify", exits=0)
     assert "Ship new: it beats old side by side" in omk("show").stdout
-    assert f"side_by_side  old, new ({100 * compared['estimate']:+.1f} pts)" in omk("list").stdout
+    assert f"side_by_side  old 50.0%, new 70.0% ({100 * compared['estimate']:+.1f} pts)" in omk("list").stdout
     assert "first twice" in omk("export", "--format", "markdown").stdout
     assert "win rate" in omk("export", "--format", "junit").stdout
     rows = [json.loads(line) for line in omk("export", "--format", "jsonl").stdout.splitlines()]

@@ -95,7 +95,10 @@ def test_list_shows_every_run_newest_first_even_beside_a_damaged_one(omk):
     assert [run["run_id"] for run in runs] == [*ids[::-1], "1999"]
     assert [run["status"] for run in runs] == ["completed", "completed", "unreadable"]
     fields = {"run_id", "path", "created", "status", "verdict", "samples", "targets", "changes", "win_rates"}
-    assert runs[0].keys() == fields | {"primary"} and runs[0]["primary"] == "short"
+    assert (
+        runs[0].keys() == fields | {"primary", "values", "label", "commit", "quick_try"}
+        and runs[0]["primary"] == "short"
+    )
     assert omk("list", "-n", 1).stdout.splitlines()[1].split()[:2] == [ids[1], "PROGRESS"]
 
 

@@ -29,7 +29,7 @@ def outlook_of(design, effect=None, sd=None, **choices):
 
 def test_a_sealed_policy_leaves_nothing_to_defaults():
     optional = {field.name for field in msgspec.structs.fields(Policy) if not field.required}
-    assert optional == {"epoch", "holdout", "power", "ratings"}  # absent unless they are used
+    assert optional == {"epoch", "holdout", "power", "ratings", "quick_try"}  # absent unless used
     policy = policy_of(design_of(9), power={"effect": "10%", "sd": "20%"})
     assert msgspec.json.decode(msgspec.json.encode(policy), type=Policy) == policy
     assert policy.fewest_units == 32
