@@ -187,7 +187,8 @@ def cached(bench: Bench) -> Iterator[Line]:
         peers.require_isolation()
         other = peers.promptfoo(live)
         other.command.remove("--no-cache")
-        measure(other)  # which fills its cache
+        # This fills its cache. Its judge is not shown the question, so only two of those requests differ.
+        measure(replace(other, calls={"quiz": 2 * samples, "judge": 2}))
         [theirs] = medians([replace(other, calls={})], bench.repeats)
         cpu, wall = theirs.cpu_s / ours.cpu_s, theirs.wall_s / ours.wall_s
         figure = f"{cpu:.1f}× omk's CPU and {wall:.1f}× its wall time"

@@ -22,7 +22,8 @@ MOST_RUNS, MOST_METRICS = 60, 24
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 540, 210, 62, 16, 26, 28
 _SHAPES = ("M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0", "M-4-4h8v8h-8z", "M0-5l5 9h-10z", "M0-5l5 5-5 5-5-5z")
 _STYLE = """
-main { padding-top: 32px; } h1 { font-size: 22px; } section { margin-top: 28px; overflow-x: auto; }
+main { padding-top: 32px; } h1 { font-size: 22px; letter-spacing: 0; } h1::before { display: none; }
+td, th { white-space: nowrap; } section { margin-top: 28px; overflow-x: auto; }
 .plots { display: grid; gap: 20px 32px; }
 .plots { grid-template-columns: repeat(auto-fill, minmax(min(100%, 420px), 1fr)); }
 figure { margin: 0; } figcaption { font-weight: 600; } figure svg { width: 100%; height: auto; }
