@@ -75,7 +75,8 @@ runs:
         omk run --fail-on "$FAIL_ON" --label "$LABEL" "${cache[@]}" -- "$SUITE" 2>&1 |
           tee "$RUNNER_TEMP/omk.log" || status=$?
         echo "::$pause::"
-        if [ "$status" = 2 ] && [ "$MAY_SKIP" = true ] && grep -q 'variable .* is not set' "$RUNNER_TEMP/omk.log"; then
+        no_key='variable .* is not set|api.?key|HTTP 401|KeyError: .*(key|token|secret)'
+        if [ "$status" -ge 2 ] && [ "$MAY_SKIP" = true ] && grep -qiE "$no_key" "$RUNNER_TEMP/omk.log"; then
           echo "::warning::omk did not run: GitHub gives this pull request no secrets, and the cache lacks some answers."
           echo "skipped=true" >> "$GITHUB_OUTPUT"
           exit 0
@@ -86,6 +87,8 @@ runs:
           echo "verdict=$verdict" >> "$GITHUB_OUTPUT"
           # One target has no control to regress from, so there a broken limit is the regression.
           if [ "$verdict $passed" = "SOLO False" ] && [ "$FAIL_ON" != never ]; then status=1; fi
+          # A suite with no checks only collects outputs, and must not pass for a gate.
+          if [ -z "$verdict" ] && [ "$status" = 0 ]; then status=3; fi
         fi
         exit "$status"
 

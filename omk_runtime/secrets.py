@@ -46,6 +46,7 @@ _LONG_ISSUED = 40  # characters. A made-up key in a prompt is rarely as long as 
 # A part of a name such as `gpt-4o-mini`, `customer4711ab` or `runOf_20250101`, as against a part of a key.
 _WORD = re.compile(r"\d{0,8}([a-z]{0,20}([A-Z][a-z]{1,20}){0,3}|[A-Z]{1,20})\d{0,8}[A-Za-z]{0,3}")
 _TOKEN = re.compile(r"[\w+=-][\w+/=.-]*")
+_PIECE = re.compile(r"[\w-]{12,}")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _ORDINARY = re.compile(r".{1,7}|[A-Za-z _-]{1,15}|\d{1,15}")
 _PATH_OR_TAG = re.compile(
@@ -297,7 +298,11 @@ class Secrets:
         """For messages: every key goes, however short, and so does whatever has the form of one."""
         for value in self._hidden:
             text = _in_messages(value).sub(REDACTED, text)
-        return _ISSUED.sub(REDACTED, text)
+        return _ISSUED.sub(REDACTED, _PIECE.sub(self._without_piece, text))
+
+    def _without_piece(self, found: re.Match[str]) -> str:
+        """A server may quote a request that it has cut short, in the middle of a key."""
+        return REDACTED if any(found[0] in key for key in self._keys) else found[0]
 
     def _hide(self, *values: str) -> None:
         self._hidden = sorted({*self._hidden, *filter(None, values)}, key=len, reverse=True)

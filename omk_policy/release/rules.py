@@ -105,9 +105,9 @@ def with_default_limits(rules: dict[str, Rule], metrics: Metrics) -> dict[str, R
             return replace(rule, at_least=middle) if metric.sign > 0 else replace(rule, at_most=middle)
         if rule.role == "primary":
             cause = f"one target has nothing to compare `{metric.name}` with"
-            raise Conflict(
-                ("primary",), cause, f"give it a limit: `guardrails: {{{metric.name}: {{at_most: …}}}}`"
-            )
+            limit = "at_least" if metric.sign > 0 else "at_most"
+            fix = f"give it a limit: `guardrails: {{{metric.name}: {{{limit}: …}}}}`"
+            raise Conflict(("primary",), cause, fix + (", or a `range`" if metric.kind == "measured" else ""))
         return rule
 
     return {name: held(rule, metrics[name]) for name, rule in rules.items()}

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 @options.suite
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="A quick try, on N rows.")
 @click.option("--only", multiple=True, metavar="COLUMN=VALUE", help="A quick try, on such rows. Repeatable.")
-@click.option("--failed", is_flag=True, help="A quick try, on the rows that failed in the last run.")
+@click.option("--failed", is_flag=True, help="A quick try, on the rows that failed when last run.")
 @click.option("--watch", is_flag=True, help="A quick try, made again whenever a file changes.")
 @click.option(
     "--fresh", is_flag=True, help="Take nothing from the cache. The new answers replace those in it."

@@ -14,9 +14,11 @@ import watchfiles
 from omk_runtime.cli import report_error
 from omk_runtime.cli.running import run_and_report
 from omk_runtime.errors import InputError
+from omk_runtime.plan.targets import CommandTarget, PythonTarget
 from omk_runtime.runs.launch import start
 from omk_runtime.secrets import texts
 from omk_runtime.suite import Suite
+from omk_runtime.user_code.sources import argv_files, code_files, is_local
 
 QUIET_MS = 150  # an editor's save is several writes
 
@@ -68,11 +70,18 @@ def _digest(load: Callable[[], Suite]) -> str | None:
 
 
 def _places(suite: Suite) -> list[Path]:
-    """The suite's folder, and those of the files outside it that it names."""
-    root, places = suite.root.resolve(), []
+    """The suite's folder, and the files outside it that it names or that its code imports."""
+    root, files = suite.root.resolve(), list(suite.source.files)
     for _, text in texts(suite.source.tree):
         name = text.rpartition(":")[0] or text
         if name.startswith(("../", "/")) and os.path.isfile(root / name):  # noqa: PTH113
-            places.append((root / name).resolve())
-    outside = (each for each in (*places, *suite.source.files) if not each.resolve().is_relative_to(root))
-    return [root, *dict.fromkeys(each.resolve().parent if each.suffix == ".py" else each for each in outside)]
+            files.append(root / name)
+    functions = list(suite.functions)
+    for target in (each for name, each in suite.plan.targets.items() if not suite.config.targets[name].ref):
+        if isinstance(target, PythonTarget):
+            functions.append(target.code)
+        elif isinstance(target, CommandTarget):
+            files += argv_files(target.argv, root)
+    files += (each for code in functions for each in code_files(code.ref, root))
+    outside = (path for path in map(Path.resolve, files) if not path.is_relative_to(root) and is_local(path))
+    return [root, *dict.fromkeys(each.parent if each.suffix == ".py" else each for each in outside)]

@@ -11,6 +11,7 @@ from omk_runtime.core.ports import Call, Reply
 from omk_runtime.core.records import Answer
 
 Lookup = Callable[[str], Answer | None]
+Validity = Callable[[Reply], bool]  # a judge's reply that cannot be read is not taken from the cache
 
 
 def nothing(key: str) -> None:
@@ -25,17 +26,20 @@ class StoredAnswers(NamedTuple):
     cached: Lookup = nothing
     caches: bool = False  # whether new replies go to the cache
     times_targets: bool = False  # a rule reads the targets' latency, so their answers are never cached ones
+    at_todays_price: Callable[[Call, Answer], Answer] = lambda _, answer: answer
 
     def is_final(self, answer: Answer) -> bool:
         return isinstance(answer.outcome, Reply) or not self.live
 
-    def keeps(self, call: Call) -> bool:
-        return self.caches and call.port not in self.unversioned
+    def keeps(self, call: Call, reply: Reply) -> bool:
+        return self.caches and reply.stop != "empty" and call.port not in self.unversioned
 
     def holds(self, key: str, call: Call) -> bool:
         return self.find(key, call, of_target=False)[0] is not None
 
-    def find(self, key: str, call: Call, *, of_target: bool) -> tuple[Answer | None, bool]:
+    def find(
+        self, key: str, call: Call, *, of_target: bool, valid: Validity | None = None
+    ) -> tuple[Answer | None, bool]:
         """The best stored answer, which may not be final, and whether it is this run's own."""
         own = self.own(key)
         if own and self.is_final(own):
@@ -44,9 +48,11 @@ class StoredAnswers(NamedTuple):
             return own, True
         borrowed = self.borrowed(key)
         if not (borrowed and self.is_final(borrowed)) and not (of_target and self.times_targets):
-            borrowed = self.cached(key) or borrowed
+            cached = self.cached(key)
+            if cached and isinstance(cached.outcome, Reply) and (valid is None or valid(cached.outcome)):
+                borrowed = cached
         if borrowed and (own is None or self.is_final(borrowed)):
-            return borrowed, False
+            return self.at_todays_price(call, borrowed), False
         return own, True
 
 

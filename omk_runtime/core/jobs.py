@@ -7,7 +7,7 @@ from typing import NamedTuple
 import trio
 from msgspec.structs import replace
 
-from omk_runtime.core.answers import CallKeys, StoredAnswers
+from omk_runtime.core.answers import CallKeys, StoredAnswers, Validity
 from omk_runtime.core.ports import Call, Failure, Reply
 from omk_runtime.core.records import Answer, Coordinate, Delivery
 from omk_runtime.core.supervisor import UNFINISHED, Block, Supervisor
@@ -68,12 +68,12 @@ class Job:
             theirs = _returned(control._planned_output(stored_answers, guess, CallKeys(control._root)))
             asked += [(each, True) for each in self._grader.compare(self._sample, theirs, output)]
         for question, compares in asked:
-            key = _key_of(question, keys, stored_answers)
-            stored = _stored_reply(stored_answers, key, question.call)
+            key, valid = _key_of(question, keys, stored_answers), partial(_is_valid, question)
+            stored = _stored_reply(stored_answers, key, question.call, None if question.again else valid)
             yield PlannedCall(question.call, stored, evaluates=True, compares=compares)
             if stored and question.again and _is_invalid(_read(question, stored.outcome)[0]):
                 call = question.again()
-                stored = _stored_reply(stored_answers, CallKeys(key).name(call), call)
+                stored = _stored_reply(stored_answers, CallKeys(key).name(call), call, valid)
                 yield PlannedCall(call, stored, evaluates=True, compares=compares)
 
     def _planned_output(
@@ -193,14 +193,16 @@ async def _settle(
     question: Question, supervisor: Supervisor, at: Coordinate, key: str, block: Block
 ) -> tuple[Observed | Unobserved, str]:
     """The reading and its source. A reply that is invalid is asked for once more."""
-    result, source = _read(question, (await supervisor.answer(at, key, question.call, block)).outcome)
+    valid = partial(_is_valid, question)
+    first = await supervisor.answer(at, key, question.call, block, valid=None if question.again else valid)
+    result, source = _read(question, first.outcome)
     if question.again is None or not _is_invalid(result):
         return result, source
     call = question.again()
     key = CallKeys(key).name(call)
     if not (supervisor.stored_answers.live or supervisor.stored_answers.holds(key, call)):
         return result, source  # as in a recording of omk 0.1.0
-    outcome = (await supervisor.answer(at, key, call, block, optional=True)).outcome
+    outcome = (await supervisor.answer(at, key, call, block, optional=True, valid=valid)).outcome
     refused = isinstance(outcome, Failure) and outcome.cause == "rejected"
     return (result, source) if refused else _read(question, outcome)
 
@@ -215,9 +217,15 @@ def _key_of(question: Question, keys: CallKeys, stored_answers: StoredAnswers) -
     return earlier if stored_answers.holds(earlier, call) and not stored_answers.holds(key, call) else key
 
 
-def _stored_reply(stored_answers: StoredAnswers, key: str, call: Call) -> Answer | None:
-    stored, _ = stored_answers.find(key, call, of_target=False)
+def _stored_reply(
+    stored_answers: StoredAnswers, key: str, call: Call, valid: Validity | None
+) -> Answer | None:
+    stored, _ = stored_answers.find(key, call, of_target=False, valid=valid)
     return stored if stored and isinstance(stored.outcome, Reply) else None
+
+
+def _is_valid(question: Question, reply: Reply) -> bool:
+    return not _is_invalid(question.read(reply))
 
 
 def _is_invalid(result: Observed | Unobserved) -> bool:

@@ -30,6 +30,7 @@ class Usage(Record, frozen=True, gc=False):
     reasoning_tokens: int | None = None
     cost_usd: float | None = None  # as reported
     estimated_usd: float | None = None  # from a price list
+    surcharge: float = 1.0  # times that list's price, for the tier or the region that served it
 
     @property
     def usd(self) -> float | None:

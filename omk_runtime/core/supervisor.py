@@ -11,7 +11,7 @@ from typing import NamedTuple
 import trio
 from msgspec.structs import replace
 
-from omk_runtime.core.answers import StoredAnswers
+from omk_runtime.core.answers import StoredAnswers, Validity
 from omk_runtime.core.budget import NOTHING, Budget, Hold, charge_for
 from omk_runtime.core.capacity import Capacity
 from omk_runtime.core.cost_ceilings import CostCeilings
@@ -72,13 +72,20 @@ class Supervisor:
         self._ports, self._settings, self._tally = ports, settings, tally
 
     async def answer(
-        self, at: Coordinate, key: str, call: Call, block: Block, *, optional: bool = False
+        self,
+        at: Coordinate,
+        key: str,
+        call: Call,
+        block: Block,
+        *,
+        optional: bool = False,
+        valid: Validity | None = None,
     ) -> Answer:
         """The final answer to one call, recorded. A halt ends it with a `cancelled` outcome.
 
         The run can do without an `optional` call, so a server that refuses all such calls does not stop it.
         """
-        stored, own = self.stored_answers.find(key, call, of_target=at.evaluator is None)
+        stored, own = self.stored_answers.find(key, call, of_target=at.evaluator is None, valid=valid)
         if stored and self.stored_answers.is_final(stored):
             answer = stored
             if not own:
@@ -142,7 +149,7 @@ class Supervisor:
                 most=self._most(outcome, attempt.need),
                 overrun=self.budget.ledger.overrun(attempt.need, attempt.charge),
             )
-            if isinstance(outcome, Reply) and self.stored_answers.keeps(call):
+            if isinstance(outcome, Reply) and self.stored_answers.keeps(call, outcome):
                 await self.journal.write("cache", key, answer.as_borrowed(at, reused=False))
             await self._record(answer)
         return answer

@@ -1,5 +1,6 @@
 """What is measured on each output. Each kind of metric is one module, which `kind.py` describes."""
 
+import math
 from collections.abc import Iterator
 
 import msgspec
@@ -60,7 +61,7 @@ def seal_policy(design: Design, choices: Choices) -> Policy:
     _check_declared(design, choices)
     policy = seal(choices, Experiment(metrics, slices, *sizes))
     _check_measured(design, policy)
-    policy = replace(policy, quick_try=not design.has_checks)
+    policy = replace(policy, quick_try=not (design.has_checks or choices.primary or choices.guardrails))
     # As a run file will give it back, so that a 1 where a float belongs cannot change its fingerprint.
     return msgspec.convert(msgspec.to_builtins(policy), Policy)
 
@@ -73,6 +74,7 @@ class Measurer:
         own = {name: {m.name: m for m in policy.metrics.values() if m.kind == name} for name in KINDS}
         self._measures = [kind.measurer(design, own[name]) for name, kind in KINDS.items() if own[name]]
         self._planned = [{each.metric for each in scheme.measurements} for scheme in design.schemes]
+        self._metrics, self._schemes = policy.metrics, design.schemes
         self.predictions = classification.predictor(policy.metrics)
 
     def score(self, graded: Graded, scheme: int) -> ScoredOutput:
@@ -88,6 +90,12 @@ class Measurer:
         """There are none if the output's readings are not exactly the planned ones."""
         for measure in () if output.scores.errors else self._measures:
             yield from measure(output)
+
+    def own_values(self, output: ScoredOutput) -> dict[str, float | None]:
+        """To show beside the output: the metrics that it counts in, with None for a missing reading."""
+        others = set(classification.unconcerned(self._metrics, self._schemes[output.scheme], output))
+        values = (each for each in self.values(output) if each[0] not in others)
+        return {name: None if math.isnan(value) else float(value) for name, value, _, _ in values}
 
 
 def _check_declared(design: Design, choices: Choices) -> None:

@@ -11,7 +11,7 @@ from omk_policy.release import Metric
 from omk_runtime.metrics import measured
 from omk_runtime.metrics.kind import ScoredOutput
 from omk_runtime.metrics.readings import Observed
-from omk_runtime.plan.design import Design
+from omk_runtime.plan.design import Design, Scheme
 from omk_runtime.plan.metrics import Classification, MacroF1
 from omk_stats.estimate import NO_CLASS, Figure
 
@@ -27,6 +27,8 @@ def declare(design: Design, taken: Mapping[str, Metric | None], ignored: Collect
         clusters: list[set[str]] = [set() for _ in classes]
         for sample, truth in zip(design.samples, true_classes(design, entry.name), strict=True):
             clusters[truth].add(sample.cluster)
+        if label is not None and not clusters[classes.index(label)]:
+            continue  # a quick try met no sample of it
         reads = entry.value, entry.extract, entry.pointer, classes
         first.append((reads, entry.name))
         yield Metric(
@@ -53,6 +55,17 @@ def true_classes(design: Design, metric: str) -> list[int]:
         for scheme in design.schemes
     ]
     return [by_scheme[sample.scheme] for sample in design.samples]
+
+
+def unconcerned(metrics: Mapping[str, Metric], scheme: Scheme, output: ScoredOutput) -> Iterator[str]:
+    """The metrics of one label that this output plays no part in, right or wrong."""
+    for each in scheme.measurements:
+        metric, result = metrics.get(each.metric), output.measured.get(each.metric)
+        if metric and metric.label is not None:
+            picked = result.label if isinstance(result, Observed) else None
+            is_truth, is_picked = metric.label == each.label, metric.label == picked
+            if not ((is_truth and metric.figure != "precision") or (is_picked and metric.figure != "recall")):
+                yield metric.name
 
 
 def predictor(metrics: Mapping[str, Metric]) -> Callable[[ScoredOutput], dict[str, int]]:

@@ -58,10 +58,12 @@ def measurer(design: Design, metrics: Mapping[str, Metric]) -> Measure:
     return measure
 
 
-def rank_of(name: str, design: Design, ignored: Collection[str]) -> int | None:
-    """The first entry under `metrics` is the primary, unless the suite has `correct` or a side by side."""
+def rank_of(name: str, design: Design, ignored: Collection[str]) -> int:
+    """The first entry under `metrics` is the primary, unless the suite has `correct` or a side by side.
+
+    Another entry leads only in a quick try whose rows have nothing else.
+    """
     if name == "correct":
         return 2
-    return (
-        3 if name == next((each.name for each in design.metrics if each.name not in ignored), None) else None
-    )
+    first = next((each.name for each in design.metrics if each.name not in ignored), None)
+    return 3 if name == first else 99

@@ -227,10 +227,16 @@ def _read_codex(events: Iterator[dict[str, Any]]) -> Reply | Failure:
                 problem = event["message"]
     if counts is None or not said:
         return crashed(f"`codex` failed: {problem if counts is None else 'it gave no answer'}")
-    names = "input", "output", "cached_input", "cache_write_input", "reasoning_output"
     uses = tuple(filter(None, map(_codex_tool, items.values())))
     trace = Trace(None, tuple(Turn("assistant", text) for text in said), uses)
-    return _checked(Reply(said[-1], trace=trace, usage=Usage(*(counts.get(f"{n}_tokens") for n in names))))
+    usage = Usage(
+        counts.get("input_tokens"),
+        counts.get("output_tokens"),
+        counts.get("cached_input_tokens"),
+        counts.get("cache_write_input_tokens"),
+        counts.get("reasoning_output_tokens"),
+    )
+    return _checked(Reply(said[-1], trace=trace, usage=usage))
 
 
 def _codex_tool(item: dict[str, Any]) -> ToolUse | None:

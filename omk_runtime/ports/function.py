@@ -179,4 +179,12 @@ def _setup(code: Code, function: Any, host: ProcessHost) -> dict[str, Any]:
     local = [str(folder) for folder in folders]
     path = local + [str(Path(entry).absolute()) for entry in host.imports + sys.path]
     file_name = file and str(file)
-    return {"module": where, "name": name, "file": file_name, "pickle": pickled, "local": local, "path": path}
+    return {
+        "module": where,
+        "name": name,
+        "file": file_name,
+        "pickle": pickled,
+        "local": local,
+        "path": path,
+        "barred": host.barred,
+    }

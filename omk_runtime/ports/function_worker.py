@@ -21,11 +21,16 @@ def is_local(file: str, folders: Iterable[str]) -> bool:
     return file.startswith(tuple(folders)) and f"{os.sep}lib{os.sep}python3" not in file
 
 
-def ignore_cached_bytecode(folders: list[str]) -> None:
-    """Python's cache misses an edit that keeps a file's size and second. The digest does not."""
+def guard_imports(folders: list[str], barred: list[str]) -> None:
+    """Python's cache misses an edit that keeps a file's size and second. The digest does not.
+
+    `barred` is the working tree, for a function that must run as of a commit.
+    """
     cached = SourceFileLoader.get_code
 
     def get_code(self: SourceFileLoader, name: str) -> Any:
+        if is_local(self.path, barred):
+            raise RuntimeError(f"{self.path} is the working tree's, and this target has a `ref`")
         fresh = is_local(self.path, folders)
         return self.source_to_code(self.get_data(self.path), self.path) if fresh else cached(self, name)
 
@@ -33,7 +38,7 @@ def ignore_cached_bytecode(folders: list[str]) -> None:
 
 
 def load(setup: dict[str, Any]) -> Any:
-    ignore_cached_bytecode(setup["local"])
+    guard_imports(setup["local"], setup["barred"])
     sys.path[:] = dict.fromkeys(setup["path"] + sys.path)
     if setup["pickle"]:
         import pickle

@@ -159,8 +159,10 @@ class ModelPort:
             if (cost := dollars(response.headers.get("x-litellm-response-cost"))) is not None:
                 reply = replace(reply, usage=replace(usage, cost_usd=cost))
             elif self._price:
-                usd = prices.estimate(self._price, usage, prices.surcharge(self._model, self._price, body))
-                reply = replace(reply, usage=replace(usage, estimated_usd=usd))
+                usage = replace(usage, surcharge=float(prices.surcharge(self._model, self._price, body)))
+                reply = replace(
+                    reply, usage=replace(usage, estimated_usd=prices.estimate(self._price, usage))
+                )
         if self._model.protocol == "openai-responses" and reply.stop in ("finished", "empty"):
             cap = output_cap(self._model)  # llama.cpp calls a cut response `completed`
             if cap and (usage.output_tokens or 0) >= cap:

@@ -24,6 +24,7 @@ from omk_runtime.ports import cleanup
 from omk_runtime.ports.edits import WatchedFolders
 from omk_runtime.ports.workspaces import copy_workspace
 from omk_runtime.secrets import Secrets
+from omk_runtime.user_code.sources import Home
 
 LOCAL_LANE = Lane("local code", runs_processes=True)
 MAX_OUTPUT = 10 * 2**20
@@ -35,12 +36,13 @@ class ProcessHost:
     """What the code ports of one run share: a scratch folder, and the process that clears it."""
 
     def __init__(
-        self, root: Path, secrets: Secrets, *, watches: bool = False, imports: Sequence[Path] = ()
+        self, root: Path, secrets: Secrets, *, watches: bool = False, home: Home | None = None
     ) -> None:
         """With `watches`, a folder is not copied once it differs from what was sealed."""
         self.root, self.secrets = root, secrets
         self._folders = WatchedFolders(root) if watches else None
-        self.imports = [str(each) for each in imports]  # searched before sys.path
+        self.imports = [str(each) for each in home.imports] if home else []  # searched before sys.path
+        self.barred = [f"{home.repository}{os.sep}"] if home else []  # no module may come from there
         self._variable = f"OMK_CHILD_{os.urandom(8).hex()}"
         self._numbers = itertools.count()
         self._cleanup_process: subprocess.Popen[bytes] | None = None

@@ -50,7 +50,7 @@ def open_target_ports(
     for name, target in targets.items():
         home = homes.get(name, Home(root))
         port, config = target_port(name), at_home(configs[name], home)
-        own = ProcessHost(home.root, secrets, watches=True, imports=home.imports) if home.commit else host
+        own = ProcessHost(home.root, secrets, watches=True, home=home) if home.commit else host
         worst = Spend(calls=1, usd=config.max_usd or 0.0)
         if isinstance(target, CommandTarget):
             with within("targets", name, "command"):

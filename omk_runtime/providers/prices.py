@@ -76,7 +76,7 @@ def surcharge(model: Model, price: Price, body: Mapping[str, Any]) -> float:
     return dearer * (1 if region in (None, "", "global", "not_available") else REGIONAL)
 
 
-def estimate(price: Price, usage: Usage, times: float = 1) -> float | None:
+def estimate(price: Price, usage: Usage) -> float | None:
     if usage.input_tokens is None or usage.output_tokens is None:
         return None
     passed = [tier for tier in price.tiers if usage.input_tokens > tier.above]
@@ -89,7 +89,7 @@ def estimate(price: Price, usage: Usage, times: float = 1) -> float | None:
     ):
         if tokens and rate is not None:
             total += tokens * (rate - counted_at)
-    return max(total, 0) * times / 1e6 + price.per_call
+    return max(total, 0) * usage.surcharge / 1e6 + price.per_call
 
 
 def worst_case(model: Model, price: Price | None, request: bytes) -> Spend:

@@ -16,6 +16,7 @@ from omk_runtime.runs.result import read_result
 from omk_runtime.scoring import describe
 from omk_runtime.scoring.scheme import clip
 from omk_runtime.store.runfile import RunFile
+from omk_runtime.suite.values import as_text
 from omk_runtime.text import printable
 
 MOST_LINES = 40  # of one text's difference
@@ -34,7 +35,7 @@ class RunDiff(msgspec.Struct):
     runs: list[str]
     suite: list[dict[str, Any]]  # each with `key`, `old` and `new`
     dataset: changes.SampleChanges
-    metrics: dict[str, dict[str, list[float | None]]]  # by target and metric, the value in each run
+    metrics: dict[str, dict[str, list[float | None]]]  # by target and metric: each run's, on shared samples
     samples: dict[str, Moved]  # by target
 
 
@@ -42,17 +43,16 @@ def diff_of(old: RunFile, new: RunFile) -> RunDiff:
     dataset = changes.sample_changes(old, new)
     found = [*changes.target_changes(old, new), *_sample_texts(old, new, dataset)]
     found += [*changes.grading_changes(old, new), *changes.rule_changes(old, new)]
-    arms = read_result(old).targets, read_result(new).targets
+    shared = set(old.samples) & set(new.samples)
+    before, after = (_values(run, shared) for run in (old, new))
     metrics = {
         target: {
-            name: [
-                each[target].metrics[name].value if name in each[target].metrics else None for each in arms
-            ]
+            name: [before[target].get(name), after[target].get(name)]
             for name in dict.fromkeys([*_listed(new), *_listed(old)])
-            if any(name in each[target].metrics for each in arms)
+            if name in before[target] or name in after[target]
         }
-        for target in arms[1]
-        if target in arms[0]
+        for target in after
+        if target in before and shared
     }
     suite = [{"key": each.path, "old": each.old, "new": each.new} for each in found]
     return RunDiff([old.origin.id, new.origin.id], suite, dataset, metrics, _moved(old, new, dataset))
@@ -62,14 +62,17 @@ def lines(old: RunFile, new: RunFile) -> Iterator[str]:
     diff = diff_of(old, new)
     yield from terminal.table((), [("first", *_about(old)), ("second", *_about(new))])
     yield _title("The suite")
-    said = [*_dataset_lines(diff.dataset), *(line for each in diff.suite for line in _change_lines(**each))]
+    said = [*_dataset_lines(diff.dataset, old, new)]
+    said += (line for each in diff.suite for line in _change_lines(**each))
     yield from said or ["Nothing differs."]
-    yield _title("The metrics")
+    shared = figures.count(len(old.samples) - len(diff.dataset.removed), "sample")
+    differ = diff.dataset.added or diff.dataset.removed
+    yield _title(f"The metrics, on the {shared} that both have" if differ else "The metrics")
     rows = [*_metric_rows(diff, old, new)]
     yield from (
         terminal.table(("target", "metric", "first", "second", "change"), rows)
         if rows
-        else ["No target is in both."]
+        else ["No target and sample is in both."]
     )
     for target, moved in diff.samples.items():
         yield _title(f"The samples of {target}, by {moved.metric}")
@@ -90,6 +93,18 @@ def _about(run: RunFile) -> tuple[str, ...]:
     origin, result = run.origin, read_result(run)
     verdict = "quick try" if result.is_quick_try else result.verdict or "no verdict"
     return origin.id, origin.label or "", figures.commit(origin.commit), verdict
+
+
+def _values(run: RunFile, shared: set[str]) -> dict[str, dict[str, float | None]]:
+    """Figures from different rows differ even where nothing has changed."""
+    whole = {
+        target: {name: each.value for name, each in arm.metrics.items()}
+        for target, arm in read_result(run).targets.items()
+    }
+    if len(shared) == len(run.samples):
+        return whole
+    part = changes.values_on(run, shared)
+    return {target: {name: part[target][name] for name in own} for target, own in whole.items()}
 
 
 def _listed(run: RunFile) -> Iterator[str]:
@@ -115,12 +130,19 @@ def _checks(run: RunFile, name: str) -> str:
     sample = run.samples[name]
     said = [f"{each.name}: {describe(each)}" if each.name else describe(each) for each in sample.assertions]
     said += [f"{name}: {each.criterion} (weight {each.weight:.3g})" for name, each in sample.rubric.items()]
-    said += [f"{name}: {answer}" for name, answer in sample.answers.items()]
+    said += [
+        name if answer is None else f"{name}: {as_text(answer)}" for name, answer in sample.answers.items()
+    ]
     return "\n".join(filter(None, [*said, sample.side_by_side])) + "\n"
 
 
-def _dataset_lines(dataset: changes.SampleChanges) -> Iterator[str]:
-    named = {"added": dataset.added, "removed": dataset.removed, "edited": dataset.edited}
+def _dataset_lines(dataset: changes.SampleChanges, old: RunFile, new: RunFile) -> Iterator[str]:
+    """A sample that a quick try left out was neither added nor removed."""
+    named = {
+        "added": [] if old.plan.policy.quick_try else dataset.added,
+        "removed": [] if new.plan.policy.quick_try else dataset.removed,
+        "edited": dataset.edited,
+    }
     named |= {f"with another output of {name}": ids for name, ids in dataset.answered_otherwise.items()}
     for how, ids in named.items():
         if ids:
@@ -160,6 +182,8 @@ def _metric_rows(diff: RunDiff, old: RunFile, new: RunFile) -> Iterator[tuple[st
 
 def _moved(old: RunFile, new: RunFile, dataset: changes.SampleChanges) -> dict[str, Moved]:
     metric, edited = new.plan.policy.primary, set(dataset.edited)
+    if metric.name not in old.plan.policy.metrics:
+        metric = old.plan.policy.primary
     before, after, found = sample_means(old), sample_means(new), {}
     for target in new.plan.design.targets:
         moved = Moved(metric.name, [], [], 0)

@@ -1,6 +1,6 @@
 """The samples to read next: those that fail or, where nothing is checked yet, the first few."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 
 import click
@@ -9,18 +9,19 @@ from omk_runtime.report import figures
 from omk_runtime.report.samples import OutputView, Samples, SampleView
 from omk_runtime.report.terminal import one_line
 from omk_runtime.runs.failures import Failing, failing_samples
-from omk_runtime.scoring.scheme import clip
 from omk_runtime.store.runfile import RunFile
 from omk_runtime.suite.values import as_text
 
 FIRST, WIDTH = 3, 160  # samples in a quick try's summary; characters of a text
+END = 50  # of those characters, from the end of a longer text
 MOST_CAUSES = 5
 
 
 def failure_lines(run: RunFile, failing: Sequence[Failing], metric: str | None = None) -> Iterator[str]:
     what = f" {metric}" if metric else ""
     if not failing:
-        yield one_line(f"No sample fails{what}.")
+        unchecked = "The suite checks nothing yet, so no sample can fail. `omk view` shows the outputs."
+        yield one_line(f"No sample fails{what}.") if run.plan.design.has_checks else unchecked
         return
     verb, worse = "fails" if len(failing) == 1 else "fail", sum(each.worse for each in failing)
     said = f"{figures.count(len(failing), 'sample')} {verb}{what}"
@@ -55,20 +56,31 @@ def _sample(sample: SampleView, failing: Failing | None) -> Iterator[str]:
         rows.append(("expected", as_text(sample.expected)))
     for target in dict.fromkeys(each.target for each in sample.outputs):
         # Of several trials, the one that failed most.
-        output = max(
-            (each for each in sample.outputs if each.target == target), key=lambda x: len(_causes(x))
-        )
+        failed = failing.failed.get(target, []) if failing else []
+        own = (each for each in sample.outputs if each.target == target)
+        output = max(own, key=lambda each: len(_causes(each, failed)))
         rows.append((target, output.error or output.status if output.output is None else output.output))
-        if failing and target in failing.failed:
-            causes = _causes(output)[:MOST_CAUSES] or [figures.joined(failing.failed[target])]
+        if failed:
+            causes = _causes(output, failed)[:MOST_CAUSES] or [figures.joined(failed)]
             rows += [("", f"fails {cause}") for cause in causes]
     width = max(len(one_line(name)) for name, _ in rows)
     for name, text in rows:
-        line = clip(one_line(text[: 20 * WIDTH]), WIDTH)
+        line = _both_ends(text)
         line = f"| {line}" if name else click.style(line, fg="red")  # no output can pass for omk's words
         yield f"  {click.style(one_line(name).ljust(width), dim=True)}  {line}"
 
 
-def _causes(output: OutputView) -> list[str]:
-    poor = (each for each in output.readings if each.result in ("fail", "lost", "1", "2", "3"))
+def _both_ends(text: str) -> str:
+    """The answer of a worked solution is at its end."""
+    line = one_line(text if len(text) <= 20 * WIDTH else text[: 10 * WIDTH] + text[-10 * WIDTH :])
+    return line if len(line) <= WIDTH else f"{line[: WIDTH - END - 3]} … {line[-END:]}"
+
+
+def _causes(output: OutputView, failed: Collection[str]) -> list[str]:
+    poor = (
+        each
+        for each in output.readings
+        if each.result in ("fail", "lost", "1", "2", "3") or each.name.partition(":")[0] in failed
+        if each.result != "pass"
+    )
     return [f"{each.name}: {each.note}" if each.note else each.name for each in poor]

@@ -1,6 +1,7 @@
 """What `omk plan` says: what a suite would call and cost, how it would decide, and what it can show."""
 
 from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
 
 from omk_policy.release import Blocker, Outlook, Policy
 from omk_policy.release.preflight import Sizing, blockers
@@ -99,7 +100,8 @@ def _cost(plan: Plan, cost: Forecast, prices: Mapping[str, providers.Price]) -> 
         unpriced = {f"{m.provider}/{m.name}" for m in plan.models() if providers.price_of(m, prices) is None}
         if not unpriced:
             return "unknown: omk cannot price a command, function or app; `max_usd` bounds one"
-        return f"unknown: list {', '.join(sorted(unpriced))} under `prices`, or install the `prices` extra"
+        extra = "" if find_spec("genai_prices") else ", or install the `prices` extra"
+        return f"unknown: list {', '.join(sorted(unpriced))} under `prices`{extra}"
     expected = "unknown" if cost.expected_usd is None else f"about {usd(cost.expected_usd)}"
     worst = "unbounded without an output cap" if cost.worst_usd is None else usd(cost.worst_usd)
     return f"expected: {expected}, at up to {REPLY_TOKENS} tokens a reply; worst: {worst}, before retries"

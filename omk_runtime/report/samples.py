@@ -1,6 +1,5 @@
 """A figure is believed once its samples can be read. This is one: every output, reading and attempt."""
 
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -140,10 +139,8 @@ class Samples:
 
     def _measure(self, graded: Graded) -> tuple[dict[str, float | None], Score]:
         scored = self._measurer.score(graded, self._schemes[graded.sample])
-        values = self._measurer.values(scored)
-        return {
-            name: None if math.isnan(x) else finite(float(x)) for name, x, _, _ in values
-        }, scored.scores.seen
+        values = self._measurer.own_values(scored)
+        return {name: x and finite(x) for name, x in values.items()}, scored.scores.seen
 
     def _reading(self, reading: Reading, names: dict[str, str]) -> ReadingView:
         view, result = _reading(reading, names), reading.result

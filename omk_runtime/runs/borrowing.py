@@ -1,7 +1,8 @@
 """Answers that an earlier run paid for. Where an answer is found never changes how it is tested."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,13 +10,14 @@ from msgspec.structs import replace
 
 from omk_policy.release import Registration
 from omk_runtime.core.answers import Lookup, StoredAnswers
-from omk_runtime.core.ports import Reply
+from omk_runtime.core.ports import Call, Reply
 from omk_runtime.core.records import Answer
 from omk_runtime.errors import InputError
 from omk_runtime.plan import Plan
 from omk_runtime.plan.models import Model
 from omk_runtime.plan.targets import AppTarget, ColumnTarget, CommandTarget, ModelTarget, Target
-from omk_runtime.providers import port_name
+from omk_runtime.providers import port_name, price_of
+from omk_runtime.providers.prices import estimate
 from omk_runtime.runs.binding import bind
 from omk_runtime.store.recording import Recording
 from omk_runtime.store.runfile import RunFile
@@ -41,8 +43,25 @@ def plan_and_answers(
     epoch = next((source.epoch for source in sources if source.epoch), None)
     plan = with_answers_of(epoch, suite.plan)
     if live:
-        return plan, StoredAnswers(borrowed=first_answer(sources), unversioned=unversioned(suite))
+        return plan, StoredAnswers(
+            borrowed=first_answer(sources), unversioned=unversioned(suite), at_todays_price=pricer(suite)
+        )
     return _as_named_by(sources[0], plan), StoredAnswers(borrowed=first_answer(sources), live=False)
+
+
+def pricer(suite: Suite) -> Callable[[Call, Answer], Answer]:
+    """An old answer's cost, beside a new one's at another price, would show a change that is not there."""
+    models = {port_name(model): model for model in suite.models}
+    price = cache(lambda port: price_of(models[port], suite.config.prices) if port in models else None)
+
+    def at_todays_price(call: Call, answer: Answer) -> Answer:
+        reply = answer.outcome
+        if isinstance(reply, Reply) and reply.usage.cost_usd is None and (listed := price(call.port)):
+            usage = replace(reply.usage, estimated_usd=estimate(listed, reply.usage))
+            return replace(answer, outcome=replace(reply, usage=usage))
+        return answer
+
+    return at_todays_price
 
 
 def unversioned(suite: Suite) -> frozenset[str]:

@@ -6,7 +6,7 @@ from typing import Literal
 from omk_runtime.core.answers import StoredAnswers
 from omk_runtime.core.ports import Port
 from omk_runtime.runs.binding import bind, connect
-from omk_runtime.runs.borrowing import unversioned
+from omk_runtime.runs.borrowing import pricer, unversioned
 from omk_runtime.store.cache import Cache
 from omk_runtime.suite import Suite
 from omk_runtime.suite.ages import read_age
@@ -23,7 +23,9 @@ def with_cache(
         return stored_answers, None
     cache = Cache(read_age(str(suite.config.cache)))
     closing.callback(cache.close)
-    stored_answers = stored_answers._replace(caches=True, unversioned=unversioned(suite))
+    stored_answers = stored_answers._replace(
+        caches=True, unversioned=unversioned(suite), at_todays_price=pricer(suite)
+    )
     if use == "read":
         stored_answers = stored_answers._replace(cached=cache.answer, times_targets=reads_latency(suite))
     return stored_answers, cache

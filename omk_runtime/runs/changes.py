@@ -1,11 +1,14 @@
 """Two runs' figures can be compared only by someone who knows what else differs between the two."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import msgspec
 from msgspec.structs import asdict
 
+from omk_policy.release.estimates import value_of
+from omk_runtime.analysis.metric_values import MetricValues
+from omk_runtime.metrics import Measurer
 from omk_runtime.plan.samples import Sample
 from omk_runtime.plan.targets import Target
 from omk_runtime.runs.differences import ABSENT, Difference, differences
@@ -46,6 +49,23 @@ def sample_changes(old: RunFile, new: RunFile) -> SampleChanges:
                 found.answered_otherwise.setdefault(target, []).append(name)
             elif sent(one, target) != sent(other, target) and target not in other.recorded:
                 found.prompted_otherwise.setdefault(target, []).append(name)
+    return found
+
+
+def values_on(run: RunFile, samples: Collection[str]) -> dict[str, dict[str, float | None]]:
+    """By target, each metric over these samples alone."""
+    design, policy = run.plan.design, run.plan.policy
+    measurer, values = Measurer(design, policy), MetricValues(design, policy)
+    places = {each.id: at for at, each in enumerate(design.samples) if each.id in samples}
+    for graded in (each.graded for each in run.graded() if each.graded.sample in places):
+        at = places[graded.sample]
+        scored = measurer.score(graded, design.samples[at].scheme)
+        output = at * design.trials + graded.trial
+        values.add(graded.target, output, measurer.values(scored), measurer.predictions(scored))
+    found: dict[str, dict[str, float | None]] = {target: {} for target in design.targets}
+    for metric in policy.metrics.values():
+        for target, own in values.of(metric).items():
+            found[target][metric.name] = value_of(metric, own)
     return found
 
 

@@ -26,11 +26,9 @@ def sample_means(run: RunFile) -> dict[str, Means]:
     schemes = {each.id: each.scheme for each in design.samples}
     seen: dict[tuple[str, str, str], list[float]] = {}
     for graded in (each.graded for each in run.graded()):
-        values = [
-            (name, x) for name, x, _, _ in measurer.values(measurer.score(graded, schemes[graded.sample]))
-        ]
-        for name, value in [*values, (NO_OUTPUT, not graded.delivered)]:
-            if not math.isnan(value):
+        values = measurer.own_values(measurer.score(graded, schemes[graded.sample]))
+        for name, value in [*values.items(), (NO_OUTPUT, not graded.delivered)]:
+            if value is not None:
                 seen.setdefault((graded.sample, graded.target, name), []).append(value)
     means: dict[str, Means] = {}
     for (sample, target, name), own in seen.items():
@@ -52,7 +50,8 @@ def failing_samples(run: RunFile, metric: str | None = None) -> list[Failing]:
             names = [
                 each.name for each in watched if _fails(each, own.get(each.name), control.get(each.name))
             ]
-            worse |= any(_is_worse(policy.metrics[name], own[name], control.get(name)) for name in names)
+            if target != targets[0]:
+                worse |= any(_does_worse(policy.metrics[name], own[name], control) for name in names)
             if own.get(NO_OUTPUT) and not metric:
                 names.append(NO_OUTPUT)
                 worse |= own[NO_OUTPUT] > control.get(NO_OUTPUT, 0)
@@ -79,6 +78,12 @@ def _fails(metric: Metric, value: float | None, control: float | None) -> bool:
         return value != metric.range[metric.sign > 0]
     in_worse_half = metric.range is not None and metric.sign * (value - sum(metric.range) / 2) < 0
     return in_worse_half or _is_worse(metric, value, control)
+
+
+def _does_worse(metric: Metric, value: float, control: dict[str, float]) -> bool:
+    """A control that never picked the label has no value in its precision, and made no such mistake."""
+    unpicked = metric.label is not None and control.get(NO_OUTPUT) == 0
+    return _is_worse(metric, value, control.get(metric.name, 1.0 if unpicked else None))
 
 
 def _is_worse(metric: Metric, value: float, control: float | None) -> bool:

@@ -27,6 +27,7 @@ from omk_runtime.runs.borrowing import (
     first_answer,
     open_sources,
     plan_and_answers,
+    pricer,
     unmatched,
     unversioned,
     with_answers_of,
@@ -105,6 +106,8 @@ def start(
     """Only a plain run has a `cache`. A series or a confirmation must draw new answers, and has none."""
     if reuse is not None and replay is not None:
         raise InputError("`reuse` calls for what is missing, and `replay` never calls", "give one of them")
+    if label == "latest":
+        raise InputError("`latest` always means the newest run", "give this run another label")
     with ExitStack() as closing:
         earlier = replay if reuse is None else reuse
         source = None if earlier is None else find_run(earlier, folder)
@@ -166,7 +169,9 @@ def resume(path: Path, overrides: Sequence[str] = (), suite: Suite | None = None
             sources = open_sources(source, closing)
         elif origin.borrowed:
             notes.append(f"{Path(origin.borrowed).name} is gone, so no further answer is reused from it")
-        stored_answers = StoredAnswers(file.answer, first_answer(sources), unversioned=unversioned(suite))
+        stored_answers = StoredAnswers(
+            file.answer, first_answer(sources), unversioned=unversioned(suite), at_todays_price=pricer(suite)
+        )
         stored_answers, opened = with_cache(suite, stored_answers, origin.cache, closing)
         yield Launch(file, origin, suite, stored_answers, connect(suite), tally, notes, cache=opened)
 

@@ -4,6 +4,7 @@ So a quick try is a whole run on part of the dataset, with figures and no verdic
 """
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,23 +40,33 @@ def quick_try(suite: Suite, selection: Selection) -> Suite:
         raise InputError("no row of the dataset is left to try", "select more rows")
     excluded = {each.id for each in suite.plan.design.samples} - kept
     choices = replace(suite.config.decision, stopping="fixed", human_ratings=Choices().human_ratings)
-    try:
-        return derive(suite, choices=choices, excluded=excluded, quick_try=True)
-    except InputError:  # a rule names a metric that none of these rows has
-        return derive(suite, choices=Choices(standard=choices.standard), excluded=excluded, quick_try=True)
+    # A rule may name a metric that none of these rows has.
+    for each in choices, Choices(standard=choices.standard):
+        with suppress(InputError):
+            return derive(suite, choices=each, excluded=excluded, quick_try=True)
+    raise InputError("the suite's metrics apply to none of these rows", "select more rows")
 
 
 def last_failures(suite: Suite, folder: Path = RUNS) -> set[str]:
-    """The samples that failed in the suite's last run that went to its end."""
+    """The samples that failed when they were last run. A try settles only those that it ran."""
+    failed, settled = set[str](), set[str]()
     for run in runs_of(suite, folder):
         end = run.conclusion()
         if end and end.ending == "completed":
-            if failed := {each.id for each in failing_samples(run)}:
-                return failed
-            raise InputError(
-                f"no sample failed in this suite's last run, {run.origin.id}", "run without --failed"
-            )
-    raise InputError("this suite has no finished run to take failures from", "run it once without --failed")
+            failed |= {each.id for each in failing_samples(run)} - settled
+            settled.update(run.samples)
+            if (
+                settled.issuperset(each.id for each in suite.plan.design.samples)
+                or not run.plan.policy.quick_try
+            ):
+                break
+    if not settled:
+        raise InputError(
+            "this suite has no finished run to take failures from", "run it once without --failed"
+        )
+    if not failed:
+        raise InputError("no sample failed when it was last run", "run without --failed")
+    return failed
 
 
 def _matching(suite: Suite, entries: list[SampleEntry], only: Sequence[str]) -> list[SampleEntry]:

@@ -14,7 +14,14 @@ from collections.abc import Iterable
 from omk_runtime.scoring.folding import UNSPACED, folded
 
 _ARTICLES = {"a", "an", "the"}
-_MARK = re.compile(r"((?<=\d)[./](?=\d)|(?<![\w-])-(?=\d))|[^\w\s]|_")
+_MARK = re.compile(
+    r"""(
+        (?<=\d)[./](?=\d) | (?<![\w.])\.(?=\d) | (?<=\d),(?=\d\d?\b)     # 1.5, 1/2, .5 and 1,5
+      | (?<![\w-])-(?=[$€£¥.]?\d) | [<>](?=[= ]?\d)                     # -$5 and >5
+      | (?:(?<=\b[a-z])|(?<=\bab)|(?<=\b[a-z]\+))[-+\#](?![\w-])        # O-, C++ and C#
+    ) | [^\w\s] | _""",
+    re.VERBOSE,
+)
 _WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
 
 

@@ -218,6 +218,8 @@ def _exact_match_guarded(assertion: a.ExactMatch, subject: Subject) -> Finding:
 def _number(assertion: a.Number, text: str) -> Finding:
     if (found := numbers.last_number(text)) is None:
         return False, f"found no number in {quoted(text)}"
+    if found.in_expression:
+        return False, f"found {clip(found.text, 80)}, but only as part of an expression"
     wanted = filter(None, map(numbers.last_number, listed(assertion.value)))
     passed = any(numbers.agree(found, each, assertion.tolerance) for each in wanted)
     return passed, f"found {clip(found.text, 80)}"

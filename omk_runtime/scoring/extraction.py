@@ -59,8 +59,9 @@ def quoted(text: str) -> str:
 
 
 def _json_in(text: str) -> str:
-    """The whole text; or else the last code fence that holds JSON; or else the last object or array."""
-    for candidate in text, *reversed(_FENCED.findall(text)):
+    """The whole text; or else a code fence's JSON, the last object or array first; or else one in prose."""
+    fenced = sorted(_FENCED.findall(text), key=lambda each: each.lstrip()[:1] in ("{", "["))
+    for candidate in text, *reversed(fenced):
         with suppress(ValueError):
             strict_json.parse(candidate)
             return candidate.strip()

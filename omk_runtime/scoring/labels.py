@@ -17,7 +17,13 @@ _ANNOUNCEMENT = re.compile(
     r"(?i)\b(?:answer|label|category|class|classification|intent|choice|option|verdict)\b[\s*\"']*+(?:is\b:?|:|=)"
     r"(?:\s*+(?:option|choice)\b)?[\s*_`\"'(\[$]*+|\\boxed\{(?:\\text\{)?\(?"
 )
-_DENIAL = re.compile(r"(?:\bnot|\bnever|\bneither|\bnor|n't)(?: an?| the)?[ *\"'(]+$", re.IGNORECASE)
+_DENIAL = re.compile(
+    r"(?i)(?:\bnot?|\bnever|\bneither|\bnor|n't)(?: (?:an?|the|very|quite|so|that|at all|be|seem|\w+ly)){0,3}"
+    r"[ *\"'(]+$"
+)
+# These labels are everyday words too, as in "I have no way to tell". They count only where a clause ends.
+_EVERYDAY = ("no", "none", "other")
+_CLAUSE_END = re.compile(r"\s*(?:[^\w\s]|$|\n|(?:it|they|he|she|this|that|because|since|as|or|and)\b)")
 _ALTERNATIVE = re.compile(r"[)*\"']*\s*(?:or\b|and\b|/|,)\s*[(*\"']*")
 _SPACED = rf"[^\W{UNSPACED}]"
 # A capital that stands alone. `A` and `I` before a word are English, as in "A cat" and "I think".
@@ -31,6 +37,7 @@ _FIRST_LETTER = re.compile(r"[\s*(\[]*([A-Za-z])\**[).:\]](?!\w)")
 def key_of(label: str) -> str:
     """Equal for two spellings of a label, such as `card_arrival` and `Card arrival.`"""
     text = folded(label).strip(_EDGES) or label.strip()
+    text = re.sub(r"^(-?\d+)\.0+$", r"\1", text)  # a table of numbers may hold the label 1 as 1.0
     return text[:1] + _GAPS.sub(" ", text[1:-1]) + text[1:][-1:]  # the ends stay, for -1 and B-
 
 
@@ -52,6 +59,14 @@ class Labels:
 
     def named_in(self, text: str) -> list[str]:
         """The labels that an output gives as its answer. It has picked one if there is exactly one."""
+        plain = text if self.are_letters else folded(text)
+        mentions = (each for each in self._mention.finditer(plain) if _is_meant(each))
+        return self.declared_in(text) or list(
+            dict.fromkeys(filter(None, (self.find(x[0]) for x in mentions)))
+        )
+
+    def declared_in(self, text: str) -> list[str]:
+        """Those that it is, announces or opens with, as against those that it only mentions."""
         if label := self.find(text):
             return [label]
         plain = text if self.are_letters else folded(text)
@@ -59,10 +74,8 @@ class Labels:
             if announced := self._starting_at(plain, announcement.end()):
                 return announced
         first = _FIRST_LETTER.match(text) if self.are_letters else None
-        if label := self.find(first[1] if first else text.strip().partition("\n")[0]):
-            return [label]
-        mentions = (each for each in self._mention.finditer(plain) if not _is_denied(plain, each.start()))
-        return list(dict.fromkeys(filter(None, (self.find(each[0]) for each in mentions))))
+        label = self.find(first[1] if first else text.strip().partition("\n")[0])
+        return [label] if label else []
 
     def _starting_at(self, text: str, start: int) -> list[str]:
         """The label there, and the next one if it is offered beside it, as in `A or B`."""
@@ -84,8 +97,11 @@ class Labels:
         return re.compile(rf"{start}(?:{spelled})(?:(?<=[{UNSPACED}])|(?!{_SPACED}|-\w|[.,]\d|[+#]))")
 
 
-def _is_denied(text: str, start: int) -> bool:
-    return _DENIAL.search(text[max(start - 20, 0) : start]) is not None
+def _is_meant(mention: re.Match[str]) -> bool:
+    text, start = mention.string, mention.start()
+    if mention[0] in _EVERYDAY and not _CLAUSE_END.match(text, mention.end()):
+        return False
+    return _DENIAL.search(text[max(start - 40, 0) : start]) is None
 
 
 @lru_cache(maxsize=256)
@@ -104,9 +120,10 @@ def chosen(text: str, choices: tuple[str, ...]) -> list[str]:
         return [whole]
     letters = labels_of(letters_for(choices)).named_in(text)
     if len(letters) == 1 and not all(map(is_letter, choices)):
-        # In `Vitamin C`, the letter is part of a choice's text.
+        # In `Vitamin C` the letter is part of a choice's text, and in `100 °C` it is no choice at all.
         named = by_text.named_in(text)
-        if not any(letters[0].lower() in key_of(each).split() for each in named):
+        stray = len(named) == 1 and not labels_of(letters_for(choices)).declared_in(text)
+        if not (stray or any(letters[0].lower() in key_of(each).split() for each in named)):
             return [choices[ascii_uppercase.index(letters[0])]]
     return by_text.named_in(text)
 

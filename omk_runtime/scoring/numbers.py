@@ -1,7 +1,7 @@
 """`$1,200.00`, `1200` and `1.2e3` are one number, and `17` holds no 7. This reads numbers as people do."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Context, Decimal
 from typing import NamedTuple
 
@@ -26,6 +26,24 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE,
 )
+_SUFFIXES = {"k": "thousand", "K": "thousand", "M": "million", "B": "billion", "bn": "billion"}
+_POWER = r"\s?\^\s?[{(]?([-−]?\d{1,3})[})]?"
+# Ways to write an answer that are spelled out, or dropped, before the last number is looked for.
+_RESPELLED: tuple[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]], ...] = (
+    (re.compile(r"(?<=[\w.%)]) ?\[\d{1,3}(?:, ?\d{1,3})*+\](?=[\s.,;\[]|$)"), ""),  # a citation
+    (re.compile(rf"(?<=[A-Za-z}}]){_POWER}"), ""),  # of a unit, as in m^2
+    (
+        re.compile(rf"(?<=\d)\s?(?:[×x*·]|\\times|\\cdot)\s?10{_POWER}"),
+        lambda x: f"e{x[1]}".replace("−", "-"),
+    ),
+    (re.compile(rf"(?<![\d.])10{_POWER}"), lambda x: f"1e{x[1]}".replace("−", "-")),
+    (re.compile(r"(\d?)\\[dt]?frac\{(-?\d+)\}\{(\d+)\}"), lambda x: f"{x[1]} {x[2]}/{x[3]}".lstrip()),
+    (re.compile(r"(?<![\d.,/])(\d{1,9}) (\d{1,4})/([1-9]\d{0,3})(?![\d/])"), lambda x: _mixed(*x.groups())),
+    (re.compile(r"(?<![\d.,])(?<!\d )[1-9]\d{0,2}(?: \d{3})++(?!\d)"), lambda x: x[0].replace(" ", ",")),
+    (re.compile(r"(?<=\d)(?:[kKMB]|bn)\b"), lambda x: " " + _SUFFIXES[x[0]]),
+)
+_PART_BEFORE = re.compile(r"(\d[:^]\{?|\\sqrt\{?|√\(?|sqrt\()$")
+_PART_AFTER = re.compile(r" ?(\\pi|π|\\sqrt|√)")
 
 
 class Written(NamedTuple):
@@ -35,6 +53,7 @@ class Written(NamedTuple):
     value: Decimal
     scale: int  # the power of ten that follows it, as `%` or `million`
     in_word: bool  # as in `CO2` or `GPT-4`
+    in_expression: bool = False  # as in `3:30` or `2π`, whose value it is not
 
     @property
     def scaled(self) -> Decimal:
@@ -52,6 +71,10 @@ def numbers(text: str) -> Iterator[Written]:
             value.copy_negate() if found["minus"] else value,
             _SCALES.get((found["scale"] or "").lower(), 0),
             in_word=before.isascii() and before.isalpha() and found[0][0].isdigit(),
+            in_expression=bool(
+                _PART_BEFORE.search(text[max(found.start() - 6, 0) : found.start()])
+                or _PART_AFTER.match(text, found.end())
+            ),
         )
 
 
@@ -63,8 +86,15 @@ def _value(found: re.Match[str]) -> Decimal:
     return Decimal(found["plain"] or (found["european"] or found["comma"]).replace(".", "").replace(",", "."))
 
 
+def _mixed(whole: str, above: str, below: str) -> str:
+    is_proper = int(above) < int(below)
+    return f"{int(whole) * int(below) + int(above)}/{below}" if is_proper else f"{whole} {above}/{below}"
+
+
 def last_number(text: str) -> Written | None:
     """A number that is part of a word counts only if there is no other, as in `USD5`."""
+    for pattern, plain in _RESPELLED:
+        text = pattern.sub(plain, text)
     last: dict[bool, Written] = {each.in_word: each for each in numbers(text)}
     return last.get(False) or last.get(True)
 

@@ -97,7 +97,11 @@ def check_examples(examples: Sequence[a.GradedExample], *, pass_or_fail: bool) -
 
 def _check_number(assertion: a.Number) -> None:
     for value in a.listed(assertion.value):
-        if numbers.last_number(value) is None:
+        number = numbers.last_number(value)
+        if number and number.in_expression:
+            cause = f"{extraction.quoted(value)} is not a plain number"
+            raise InputError(cause, "write its value, or check it with `normalized_match`", key=("value",))
+        if number is None:
             cause = f"there is no number in {extraction.quoted(value)}"
             raise InputError(cause, "write it in digits, as in 1,200.50", key=("value",))
     if isinstance(assertion.tolerance, str) and not re.fullmatch(r"[0-9]*\.?[0-9]+ ?%", assertion.tolerance):

@@ -132,7 +132,7 @@ FIELDS = {
     "ToolUse": "tool input output success",
     "Usage": (
         "input_tokens output_tokens cache_read_tokens cache_write_tokens reasoning_tokens cost_usd "
-        "estimated_usd"
+        "estimated_usd surcharge"
     ),
     "Failure": "cause message wait_s billed",
     "Use": "cost_usd cost_basis tokens latency_ms",

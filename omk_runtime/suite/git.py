@@ -51,7 +51,9 @@ class Checkouts:
         own = [
             copy / each.relative_to(top) for each in entries if each.is_relative_to(top) and is_local(each)
         ]
-        imports = tuple(dict.fromkeys([*own, copy, copy / "src"]))
+        imports = tuple(
+            dict.fromkeys([*own, *(each for at in (copy, *_projects(copy)) for each in (at, at / "src"))])
+        )
         return Home(copy / self._root.relative_to(top), imports, commit, top, copy)
 
     def close(self) -> None:
@@ -76,7 +78,28 @@ class Checkouts:
         (copy / inner).mkdir(parents=True, exist_ok=True)
         for path in (each / name for each in (inner, *inner.parents) for name in _INSTALLED):
             if (top / path).exists() and not os.path.lexists(copy / path):
-                (copy / path).symlink_to(top / path)
+                _link(top / path, copy / path, top, copy)
+
+
+def _projects(copy: Path) -> list[Path]:
+    """The folders that may be installed as editable, which an import hook would find in the working tree."""
+    found = (
+        copy.glob(f"{depth}/{name}") for depth in ("*", "*/*") for name in ("pyproject.toml", "setup.py")
+    )
+    return sorted({path.parent for paths in found for path in paths if not {*path.parts} & {*_INSTALLED}})
+
+
+def _link(source: Path, place: Path, top: Path, copy: Path) -> None:
+    """npm installs a workspace's own packages as links into the working tree. Those must lead to the copy."""
+    end = source.resolve()
+    if source.is_dir() and (source.name == "node_modules" or source.name.startswith("@")):
+        place.mkdir()
+        for each in source.iterdir():
+            _link(each, place / each.name, top, copy)
+    elif source.name not in _INSTALLED and end.is_relative_to(top) and "node_modules" not in end.parts:
+        place.symlink_to(copy / end.relative_to(top))
+    else:
+        place.symlink_to(source)
 
 
 def _git(folder: Path, *words: str, **variables: str) -> str:

@@ -1,6 +1,7 @@
 """The suite's `metrics`: each entry checked once, and what is right for it read from each row."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -23,6 +24,7 @@ from omk_runtime.targets.nested import within
 
 MOST_LABELS, LONGEST_LABEL = 2000, 200
 MOST_FIELDS = 200  # in all the expected objects of one metric
+_JOINED_IDS = re.compile(r"[^\s,;|]++(?: ?[,;|] ?[^\s,;|]++)++")
 
 
 class LabelSets:
@@ -191,6 +193,9 @@ def _grades(written: Any) -> dict[str, float]:
     """The relevant passages with their grades, from a mapping, a list, or one id or text."""
     if isinstance(written, str) and written.lstrip().startswith(("[", "{")):
         raise InputError(f"`{written[:60]}` is not JSON", 'write it as in ["a", "b"] or {"a": 2, "b": 1}')
+    if isinstance(written, str) and _JOINED_IDS.fullmatch(written.strip()):
+        fix = 'write a list, as in ["a", "b"], or ["a,b"] if it is one id'
+        raise InputError(f"`{written[:60]}` could be one id or several", fix)
     given = build(written or [], str | tuple[str, ...] | dict[str, float])
     grades = given if isinstance(given, dict) else dict.fromkeys(listed(given), 1.0)
     return {retrieval.key_of(key): float(grade) for key, grade in grades.items() if grade > 0 and key.strip()}

@@ -112,7 +112,7 @@ def test_every_schedule_holds_every_invariant(schedule, _order):
     ("guard", "without", "broken"),
     [
         ("RELEASE_S, shield=True", "RELEASE_S", "released once"),
-        ("reserve(need, hold)", "reserve(NOTHING, hold)", "within the cap"),
+        ("partial(self.ceilings.raised, call, paced)", "lambda: NOTHING", "within the cap"),
     ],
 )
 def test_the_simulation_catches_a_missing_guard(monkeypatch, guard, without, broken):

@@ -146,3 +146,29 @@ def test_eight_runs_share_it_while_some_are_killed(omk, provider):
         lines = omk("export", path, "--format", "recording").stdout.splitlines()[1:]
         assert {json.loads(line)["key"] for line in lines} <= kept
     assert [calls(omk, server, "run", *each) for each in options[3:]] == [0] * 5
+
+
+def test_a_change_of_price_is_no_change_in_cost(omk, serve):
+    server = serve(lambda request: completion("RIGHT", prompt_tokens=10, completion_tokens=10))
+    for price, new in (1, 0.8), (3, 0.9):
+        omk.write(
+            quiz(server, new=new, cache="7d", prices={"p/quiz": {"input": price, "output": price}}),
+            questions(5),
+        )
+        result = omk.json("run")
+    assert (result["usage"]["cached"], result["comparisons"][0]["metrics"]["cost"]["estimate"]) == (5, 0)
+    omk("verify", exits=0)
+
+
+def test_a_providers_bad_day_does_not_outlast_the_run(omk, serve):
+    said = {"quiz": "", "judge-0": "Hm."}
+    omk.write(
+        quiz(serve(lambda request: completion(said[request.body["model"]])), judges=1, cache="7d"),
+        questions(3),
+    )
+    omk("run")
+    said["quiz"] = "RIGHT"
+    assert omk.json("run")["targets"]["new"]["coverage"]["invalid"] == 3
+    said["judge-0"] = '{"score": 4, "reason": "Fine."}'
+    result = omk.json("run")
+    assert (result["targets"]["new"]["coverage"]["invalid"], result["usage"]["calls"]) == (0, 6)

@@ -4,8 +4,8 @@ import os
 import resource
 import subprocess
 import sys
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -56,18 +56,18 @@ def test_a_spent_daily_quota_stops_the_run_at_once_and_it_resumes(omk, serve):
 
 @pytest.mark.slow
 def test_calls_that_wait_for_one_of_two_slots_do_not_time_out(omk, serve):
-    slots, waiting, seen = threading.Semaphore(2), [], []
+    waiting, seen = [], []
 
     def answer(request):
         waiting.append(request)
         seen.append(len(waiting))
-        with slots:
-            time.sleep(0.4)
+        slots.submit(time.sleep, 0.4).result()
         waiting.pop()
         return by_prompt(request)
 
     omk.write(quiz(serve(answer), run={"timeout_s": 2.5}), questions(45))
-    assert omk.json("run", exits=0)["usage"]["failures"] == {}
+    with ThreadPoolExecutor(2) as slots:
+        assert omk.json("run", exits=0)["usage"]["failures"] == {}
     assert max(seen[-10:]) <= 8
 
 

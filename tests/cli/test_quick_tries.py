@@ -57,7 +57,17 @@ def test_rows_are_picked_by_a_column_or_by_their_last_failure(omk):
     assert "did you mean `topic`" in omk("run", "--only", "topics=a", exits=2).stderr
     assert "no row has `c`" in omk("run", "--only", "topic=c", exits=2).stderr
     omk("run")
+    assert len(tried(omk, "--failed", "--limit", 1)) == 1
+    tried(omk, "--only", "id=q001")
     assert tried(omk, "--failed") == {"q000", "q004", "q008"}
+    assert omk.json("diff")["metrics"] == {}
+    omk("run")
+    found = omk.json("diff")["metrics"]
+    assert (found["old"]["correct"], found["new"]["correct"]) == (
+        pytest.approx([2 / 3] * 2, abs=1e-4),
+        [0, 0],
+    )
+    assert "Nothing differs." in omk("diff").stdout
 
 
 def test_a_try_of_a_classifier_need_not_meet_every_class(omk):
@@ -67,6 +77,24 @@ def test_a_try_of_a_classifier_need_not_meet_every_class(omk):
     ]
     write(omk, data, assertions=[], metrics={"f1": {"type": "macro_f1", "value": "{{ expected }}"}})
     assert len(tried(omk, "--limit", 2)) == 2
+
+
+def test_a_labels_metric_is_failed_only_by_mistakes_about_that_label(omk):
+    pairs = "aa", "ab", "ba", "bc", "cc"
+    data = [row | {"expected": x[0], "old": x[0], "new": x[1]} for row, x in zip(rows(5), pairs, strict=True)]
+    metrics = {
+        kind: {"type": kind, "label": "a", "value": "{{ expected }}"} for kind in ("recall", "precision")
+    }
+    write(
+        omk, data, assertions=[], metrics=metrics | {"all": {"type": "macro_f1", "value": "{{ expected }}"}}
+    )
+    omk("run")
+    for metric, only in ("recall", "q001"), ("precision", "q002"):
+        found = omk.json("show", "--failures", metric)["failures"]
+        assert [(each["id"], each["worse"]) for each in found] == [(only, True)]
+    assert "recall" not in omk.json("run", "--only", "id=q003")["targets"]["new"]["metrics"]
+    write(omk, data, assertions=[], metrics=metrics)
+    assert "none of these rows" in omk("run", "--only", "id=q003", exits=2).stderr
 
 
 def test_a_try_that_ran_out_of_budget_resumes_as_the_same_try(omk, provider):
@@ -149,7 +177,7 @@ def test_the_list_has_each_runs_label_and_commit(omk, history):
 def test_a_diff_says_what_changed_in_the_suite_the_metrics_and_the_samples(omk, history):
     found = omk.json("diff", "<b>first</b>", "latest")
     assert found["dataset"]["added"] == ["q012", "q013"]
-    assert found["metrics"]["new"]["correct"] == [0.75, pytest.approx(13 / 14, abs=1e-4)]
+    assert found["metrics"]["new"]["correct"] == [0.75, pytest.approx(11 / 12, abs=1e-4)]
     assert found["samples"]["new"] == {
         "metric": "correct",
         "better": ["q000", "q004", "q008"],
@@ -170,3 +198,12 @@ def test_the_history_plots_whole_runs_and_marks_what_changed(omk, history):
     assert ("b", None) not in tags and "4 runs" in page
     assert [tags.count(("line", each)) for each in ("interval", "changed", "step")] == [8, 2, 2]
     assert page.index(">dataset</text>") < page.index(">checks</text>")
+
+
+def test_a_suite_with_only_a_limit_on_latency_gets_a_verdict(omk):
+    decision = {"guardrails": {"latency": {"at_most": "1ms"}}}
+    omk.write(
+        {"targets": {"slow": {"command": ["sh", "-c", "sleep 0.01; echo a"]}}, "decision": decision},
+        questions(2),
+    )
+    assert omk("run", exits=1).stdout.startswith("SOLO")

@@ -105,3 +105,39 @@ def test_keys_come_from_a_file_beside_the_suite_unless_they_are_set(omk, serve):
     assert [server.requests[0].headers[name] for name in headers] == ["from the file", "real"]
     (suite.parent / ".env").write_text("ONE=1", "utf-16")
     assert "save it as UTF-8" in omk("run", suite, exits=2).stderr
+
+
+HOOK = """
+import importlib.machinery, os, sys
+class Finder:
+    def find_spec(name, path=None, target=None):
+        if name == "shop":
+            return importlib.machinery.PathFinder.find_spec(name, [os.environ["INSTALLED"]])
+sys.meta_path.append(Finder)
+def answer(input): return __import__("shop").WORD
+"""
+
+
+@pytest.mark.parametrize(("folder", "said"), [("backend", "old"), ("a/b/c", None)])
+def test_an_import_hook_brings_in_nothing_of_the_working_tree(omk, folder, said):
+    (project := omk.folder / folder).mkdir(parents=True)
+    (omk.folder / "app.py").write_text(HOOK)
+    (project / "pyproject.toml").touch()
+    (project / "shop.py").write_text("WORD = 'old'")
+    commit(omk.folder)
+    (project / "shop.py").write_text("WORD = 'newer'")
+    targets = {"main": {"python": "app.py:answer", "ref": "main"}, "pr": {"python": "app.py:answer"}}
+    omk.write({"targets": targets, "run": {"retries": 0}}, questions(1))
+    assert outputs(omk, env={"INSTALLED": str(project)}) == {"main": said, "pr": "newer"}
+
+
+def test_a_workspaces_own_package_comes_from_the_commit(omk):
+    (core := omk.folder / "packages/core").mkdir(parents=True)
+    (core / "word").write_text("old")
+    commit(omk.folder)
+    (core / "word").write_text("new")
+    (omk.folder / "node_modules/@acme").mkdir(parents=True)
+    (omk.folder / "node_modules/@acme/core").symlink_to("../../packages/core")
+    target = {"command": ["sh", "-c", "cat node_modules/@acme/core/word"]}
+    omk.write({"targets": {"main": target | {"ref": "main"}, "pr": target}}, questions(1))
+    assert outputs(omk) == {"main": "old", "pr": "new"}

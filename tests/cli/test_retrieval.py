@@ -3,6 +3,8 @@
 import json
 import sys
 
+import pytest
+
 PASSAGES = [
     {"id": 7, "text": "Maps are in the basement."},
     {"id": "loans", "content": "A loan lasts a week."},
@@ -77,3 +79,11 @@ def test_the_judges_read_what_was_really_retrieved(omk, provider):
     assert shown[0].startswith(passages + "</source-") and "A week.\n</output-" in shown[0]
     assert shown[1].startswith("one week\n</source-") and passages + "</output-" in shown[1]
     assert "no text to compare" in omk("plan", "--set", "targets.rag={model: p/echo}", exits=2).stderr
+
+
+@pytest.mark.parametrize("cell", ["1,2", "loans; fines", "a|b"])
+def test_ids_that_are_joined_in_one_cell_are_refused(omk, cell):
+    targets = {"app": {"column": "said", "retrieved": "found"}}
+    row = ROW | {"said": "A week.", "found": ["1"], "relevant": cell}
+    omk.write({"targets": targets, "metrics": {"mrr": {"type": "mrr", "values": "{{ relevant }}"}}}, [row])
+    assert "could be one id or several" in omk("run", exits=2).stderr

@@ -200,7 +200,7 @@ def test_the_api_queues_outside_timeouts_and_crashes_count(remote):
 
 
 def test_a_long_queue_uses_no_retry_and_is_no_fault(remote):
-    remote.write(suite({"agent": {"command": ["echo", "0"]}}, retries=0), ROWS[:1])
+    remote.write(suite({"agent": {"command": ["echo", "0"]}}, retries=0, timeout_s=120), ROWS[:1])
     impatient = "from omk_runtime.ports.ray import port; port.LOAD_S = port.ACQUIRE_S - 0.05"
     result = remote.json("run", program=["-c", f"{impatient}; from omk_runtime.cli import main; main()"])
     assert list(result["usage"]["failures"]) == ["rate-limited"]
@@ -271,7 +271,7 @@ def test_a_lost_node_changes_no_score(remote, cluster, tmp_path):
         del each["metrics"]["latency"], each["metrics"]["latency_p95"]
     for field in "plan_digest", "result_digest", "targets", "decision":
         assert result[field] == local[field]
-    assert remote.json("run", "--set", "run.ray=null", "--reuse", result["run_id"])["usage"]["calls"] == 0
+    assert remote.json("run", "--set", "run.ray=null", "--replay", result["run_id"])["usage"]["calls"] == 0
 
 
 def test_without_the_extra(omk):
