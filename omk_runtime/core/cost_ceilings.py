@@ -28,5 +28,5 @@ class CostCeilings:
 
     def longest_output(self, call: Call) -> Output:
         """A stand-in as long as the call's reply may be, to price its judges before it exists."""
-        tokens = self._ports[call.port].worst_case(call.request).tokens - len(call.request)
+        tokens = self._ports[call.port].worst_case(b"").tokens
         return Output("x" * (BYTES_PER_TOKEN * tokens))

@@ -12,8 +12,8 @@ from omk_runtime.core.ports import Call, Failure, Reply
 from omk_runtime.core.records import Answer, Coordinate, Delivery
 from omk_runtime.core.supervisor import UNFINISHED, Block, Supervisor
 from omk_runtime.core.tally import most_of, use_of
-from omk_runtime.core.work import STAND_IN, Grading, Output, Producer, Question, Script, SlowCheck
-from omk_runtime.metrics.readings import Fault, Graded, Observed, Reading, Unobserved
+from omk_runtime.core.work import STAND_IN, Grading, Output, Producer, Question, Script, SlowCheck, UserFailed
+from omk_runtime.metrics.readings import Fault, Graded, Observed, Reading, Unobserved, Use
 from omk_runtime.metrics.side_by_side import planned
 from omk_runtime.plan.design import Design, Scheme
 from omk_runtime.plan.samples import Sample
@@ -43,6 +43,7 @@ class Job:
         self.at, self._sample, self._produce, self._grader = at, sample, produce, grader
         self._script = produce(sample)
         self._first = first = _advance(self._script, None)
+        assert not isinstance(first, Failure)
         if isinstance(first, Output):
             first = Call("", fingerprint((sample.task.messages, first.text)), b"")
         self._root = keys.name(first, at.trial)
@@ -59,6 +60,8 @@ class Job:
         """Each call that can be known now, with its stored reply. `guess` stands in for an output."""
         keys = CallKeys(self._root)
         output = yield from self._planned_output(stored_answers, guess, keys)
+        if output is None:
+            return
         try:
             found = self._grader.ask(self._sample, output)
         except SlowCheck:
@@ -66,7 +69,8 @@ class Job:
         asked = [(each, False) for each in found if isinstance(each, Question)]
         if control := self._control:
             theirs = _returned(control._planned_output(stored_answers, guess, CallKeys(control._root)))
-            asked += [(each, True) for each in self._grader.compare(self._sample, theirs, output)]
+            if theirs:
+                asked += [(each, True) for each in self._grader.compare(self._sample, theirs, output)]
         for question, compares in asked:
             key, valid = _key_of(question, keys, stored_answers), partial(_is_valid, question)
             stored = _stored_reply(stored_answers, key, question.call, None if question.again else valid)
@@ -78,19 +82,23 @@ class Job:
 
     def _planned_output(
         self, stored_answers: StoredAnswers, guess: Callable[[Call], Output], keys: CallKeys
-    ) -> Generator[PlannedCall, None, Output]:
+    ) -> Generator[PlannedCall, None, Output | None]:
+        """None if a stored reply of the simulated user leaves nothing to grade."""
         script = self._produce(self._sample)
-        step, key = _advance(script, None), self._root
+        step, key, guessed = _advance(script, None), self._root, None
         while isinstance(step, Call):
-            stored, _ = stored_answers.find(key, step, of_target=True)
+            stored = None if guessed else stored_answers.find(key, step, of_target=True)[0]
             if stored and isinstance(stored.outcome, Reply):
                 yield PlannedCall(step, stored, evaluates=False)
                 step = _advance(script, stored.outcome)
                 key = keys.name(step) if isinstance(step, Call) else key
-            else:
+            else:  # a conversation goes on from a made-up reply, so that all its turns are counted
                 yield PlannedCall(step, None, evaluates=False)
-                step = replace(guess(step), stop=STAND_IN)
-        return step
+                guessed = guess(step)
+                step = _advance(script, Reply(guessed.text or "x"))
+        if isinstance(step, Failure):
+            return None
+        return replace(guessed, stop=STAND_IN, conversation=step.conversation) if guessed else step
 
     def was_opened(self, stored_answers: StoredAnswers) -> bool:
         """Whether an earlier pass of this run got as far as its target's first call."""
@@ -99,7 +107,13 @@ class Job:
     async def run(self, supervisor: Supervisor, block: Block, design: Design, scheme: Scheme) -> Graded:
         at, keys = self.at, CallKeys(self._root)
         result, answers = await self._deliver(supervisor, block, keys)
+        party = "user" if answers and answers[-1].at.by_user else "target"  # whose failure it would be
+        answers = [answer for answer in answers if not answer.at.by_user]
         use, faults = use_of(answers), {fault for answer in answers for fault in answer.faults}
+        most = most_of(answers)
+        if party == "user" and isinstance(result, Failure):
+            use, most = Use(), most or use  # half a conversation must not pass for a cheap one
+            result = replace(result, message=f"the simulated user: {result.message}")
         if use and isinstance(result, Output):
             reported = use.cost_usd if use.cost_basis == "reported" else None
             result = replace(result, cost_usd=reported, latency_ms=use.latency_ms)
@@ -108,26 +122,26 @@ class Job:
             self._delivered.set()
         if isinstance(result, Failure):
             await supervisor.journal.write("outputs", at.sample, Delivery(at, failure=result))
-            readings = _lost(design, scheme, _unobserved(result, f"target-{result.cause}"))
+            readings = _lost(design, scheme, _unobserved(result, f"{party}-{result.cause}"))
         else:
             await supervisor.journal.write("outputs", at.sample, Delivery(at, result))
             faults.update(fault for fault in ENDED_BADLY if fault == result.stop)
             readings = await self._grade(supervisor, block, keys, result)
-        beside = await self._compare(supervisor, block, keys, design, result) if self._control else ()
+        beside = await self._compare(supervisor, block, keys, design, result, party) if self._control else ()
         return Graded(
             *(at.target, at.sample, at.trial),
             readings=tuple(readings),
             faults=tuple(sorted(faults)),
             preferences=tuple(beside),
             use=use,
-            most=most_of(answers),
+            most=most,
             delivered=isinstance(result, Output),
         )
 
     async def _deliver(
         self, supervisor: Supervisor, block: Block, keys: CallKeys
     ) -> tuple[Output | Failure, list[Answer]]:
-        """The output or why there is none, and the last answer to each of the target's calls."""
+        """The output or why there is none, and the last answer to each call that its script made."""
         at, step, key = self.at, self._first, self._root
         answers: list[Answer] = []
         while isinstance(step, Call):
@@ -137,7 +151,7 @@ class Job:
                 return outcome, answers
             step = _advance(self._script, outcome)
             if isinstance(step, Call):
-                at, key = Coordinate(at.target, at.sample, at.trial, at.step + 1), keys.name(step)
+                at, key = replace(at, step=at.step + 1, by_user=step.by_user), keys.name(step)
         return step, answers
 
     async def _grade(
@@ -152,20 +166,26 @@ class Job:
             found = await trio.to_thread.run_sync(examine, limiter=supervisor.slow_checks)
         readings = [each for each in found if isinstance(each, Reading)]
         if readings:
-            source = fingerprint((output.text, output.stop, output.trace))
+            source = fingerprint((output.text, output.stop, output.trace, *output.conversation))
             readings = [Reading(each.evaluator, each.result, source=source) for each in readings]
         if questions := [each for each in found if isinstance(each, Question)]:
             readings += await self._ask(supervisor, block, keys, questions)
         return sorted(readings, key=_place)
 
     async def _compare(
-        self, supervisor: Supervisor, block: Block, keys: CallKeys, design: Design, ours: Output | Failure
+        self,
+        supervisor: Supervisor,
+        block: Block,
+        keys: CallKeys,
+        design: Design,
+        ours: Output | Failure,
+        party: str,
     ) -> Sequence[Reading]:
         assert self._control and self._control._delivered is not None
         await self._control._delivered.wait()
         theirs = self._control._result
         if isinstance(ours, Failure):
-            lost = _unobserved(ours, f"target-{ours.cause}")
+            lost = _unobserved(ours, f"{party}-{ours.cause}")
         elif isinstance(theirs, Failure):
             lost = _unobserved(theirs, f"control-{theirs.cause}")
         else:
@@ -249,20 +269,22 @@ async def together(tasks: Sequence[Callable[[], Awaitable[None]]]) -> None:
     return None
 
 
-def _advance(script: Script, reply: Reply | None) -> Call | Output:
+def _advance(script: Script, reply: Reply | None) -> Call | Output | Failure:
     try:
         return next(script) if reply is None else script.send(reply)
     except StopIteration as done:
         output: Output = done.value
         return output
+    except UserFailed as failed:
+        return Failure("rejected", str(failed))
 
 
-def _returned(steps: Generator[PlannedCall, None, Output]) -> Output:
+def _returned(steps: Generator[PlannedCall, None, Output | None]) -> Output | None:
     try:
         while True:
             next(steps)
     except StopIteration as done:
-        output: Output = done.value
+        output: Output | None = done.value
         return output
 
 

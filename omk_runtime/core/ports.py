@@ -79,6 +79,7 @@ class Reply(Record, frozen=True, tag="reply", tag_field="kind"):
     latency_ms: float | None = None  # set by Core
     retrieved: tuple[Passage, ...] | None = None  # as a code target or an app reports it
     reason: str | None = None  # why it ended, in the server's words, where those are not the usual ones
+    conversation_id: str | None = None  # that the port made up for a conversation which this call opened
 
 
 def noting_empty(reply: Reply) -> Reply:
@@ -117,6 +118,7 @@ class Call(Record, frozen=True):
     port: str  # the name of the port that makes it
     identity: str  # the fingerprint of all that decides the answer, besides the request
     request: bytes
+    by_user: bool = False  # it is the simulated user's, and so no part of what the target took
 
 
 class Lane(Record, frozen=True):

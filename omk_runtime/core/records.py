@@ -18,15 +18,18 @@ class Coordinate(Record, frozen=True, gc=False):
     target: str
     sample: str
     trial: int
-    step: int = 0  # of a tool loop
+    step: int = 0  # of a tool loop or a conversation
     evaluator: str | None = None
     judge: str | None = field(default=None, name="member")
     repeat: int = field(default=0, name="replicate")
+    by_user: bool = False  # the simulated user's call
 
     def __str__(self) -> str:
         parts = [f"target {self.target}", f"sample {self.sample}", f"trial {self.trial}"]
         if self.step:
             parts.append(f"step {self.step}")
+        if self.by_user:
+            parts.append("the simulated user")
         if self.evaluator is not None:
             parts.append(f"evaluator {self.evaluator}")
         if self.judge is not None:

@@ -62,6 +62,7 @@ class Tally(msgspec.Struct, forbid_unknown_fields=True):
     elapsed_s: float = 0.0
     overruns: dict[str, Overrun] = {}  # by limit
     cached_since: int | None = None  # when the oldest answer from the cache was made
+    users: dict[str, Account] = {}  # the simulated user's, by the target that it talked to
 
     def add(self, answer: Answer) -> None:
         self.total.add(answer)
@@ -82,7 +83,7 @@ class Tally(msgspec.Struct, forbid_unknown_fields=True):
         self.floors[port] = Spend(0, max(floor.tokens, charge.tokens), max(floor.usd, charge.usd))
 
     def _account(self, at: Coordinate) -> Account:
-        accounts = self.targets if at.evaluator is None else self.evaluators
+        accounts = self.users if at.by_user else self.targets if at.evaluator is None else self.evaluators
         return accounts.get(at.target) or accounts.setdefault(at.target, Account())
 
 

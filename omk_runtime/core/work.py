@@ -13,6 +13,16 @@ STAND_IN = (
 )
 
 
+class Exchange(Record, frozen=True):
+    """One turn of a conversation: what the user said, and the target's reply."""
+
+    said: str  # empty in the first turn, where it is the task's prompt
+    text: str
+    stop: str = "finished"
+    trace: Trace | None = None
+    retrieved: tuple[Passage, ...] | None = None
+
+
 class Output(Record, frozen=True):
     """What a target delivered for one sample and trial. None is unknown."""
 
@@ -22,6 +32,11 @@ class Output(Record, frozen=True):
     cost_usd: float | None = None  # Core fills in both. The cost is there only if every call reported it
     latency_ms: float | None = None
     retrieved: tuple[Passage, ...] | None = None  # in the order of their ranks
+    conversation: tuple[Exchange, ...] = ()  # then `text` is the last reply, and `trace` is of them all
+
+
+class UserFailed(Exception):
+    """A script raises this if its simulated user's reply is no message that the target could answer."""
 
 
 Script = Generator[Call, Reply, Output]

@@ -10,7 +10,7 @@ import msgspec
 
 from omk_policy.release import Policy
 from omk_runtime.plan.design import Design
-from omk_runtime.plan.models import Model
+from omk_runtime.plan.models import Model, SimulatedUser
 from omk_runtime.plan.targets import ModelTarget, Target
 from omk_stats.records import Record, digest, fingerprint
 
@@ -34,11 +34,13 @@ class Plan(Record, frozen=True):
     evaluators: dict[str, str]  # the fingerprint of each algorithm and prompt in use
     policy: Policy
     seed: int  # of the order of blocks
+    user: SimulatedUser | None = None
 
     def models(self) -> list[Model]:
         targets = [target.model for target in self.targets.values() if isinstance(target, ModelTarget)]
         embeddings = [self.judging.embeddings] if self.judging.embeddings else []
-        return [*targets, *self.judging.judges.values(), *embeddings]
+        user = [self.user.model] if self.user else []
+        return [*targets, *self.judging.judges.values(), *embeddings, *user]
 
     def versions(self) -> dict[str, str]:
         """Of each target and provider that has one, by its key in the suite."""

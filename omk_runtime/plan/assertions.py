@@ -22,6 +22,10 @@ class Base(Record, frozen=True, kw_only=True, tag_field="type"):
     name: Annotated[Text | None, Meta(description="Of its metric. By default, its type.")] = None
     weight: Annotated[float, Meta(gt=0)] = 1.0
     negated: bool = field(default=False, name="not")
+    turn: Annotated[
+        Annotated[int, Meta(ge=1)] | Literal["every", "any"] | None,
+        Meta(description="Which replies of a conversation it reads, from 1. By default, the last."),
+    ] = None
 
     @property
     def type(self) -> str:

@@ -34,6 +34,26 @@ class ToolCall(Record, frozen=True):
     arguments: Any  # JSON data, or the model's text where that is not JSON
 
 
+class Attachment(Record, frozen=True):
+    """An image or a PDF. Its bytes are kept once, apart from the samples that name it."""
+
+    digest: str  # SHA-256, in hex
+    media_type: str
+    name: str  # for people. No target or judge sees it, since it may give the answer away
+    width: int = 0  # of an image, in pixels
+    height: int = 0
+
+    @property
+    def is_pdf(self) -> bool:
+        return self.media_type == "application/pdf"
+
+
+class SimulatedUser(Record, frozen=True):
+    model: Model
+    max_turns: int  # the target's replies
+    instructions: str  # its system prompt, which the persona follows
+
+
 class Message(Record, frozen=True):
     role: Literal["system", "user", "assistant", "tool"]
     content: str
@@ -41,3 +61,4 @@ class Message(Record, frozen=True):
     tool_call_id: str | None = None
     is_error: bool = False  # of a tool's result
     native: Any = None  # the provider's own form of an assistant turn, which goes back unchanged
+    attachments: tuple[Attachment, ...] = ()  # of a user's message

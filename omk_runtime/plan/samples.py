@@ -3,7 +3,7 @@
 from typing import Any
 
 from omk_runtime.plan.assertions import Assertion, GradedExample
-from omk_runtime.plan.models import Message
+from omk_runtime.plan.models import Attachment, Message
 from omk_runtime.plan.targets import Mock, Workspace
 from omk_stats.records import Record
 
@@ -19,6 +19,11 @@ class Task(Record, frozen=True):
     workspace: Workspace | None = None
     allowed_tools: tuple[str, ...] | None = None
     mocks: tuple[Mock, ...] = ()
+    turns: tuple[Message, ...] = ()  # what the user goes on to say, each after the target has replied
+
+    @property
+    def attachments(self) -> tuple[Attachment, ...]:
+        return tuple(each for message in (*self.messages, *self.turns) for each in message.attachments)
 
 
 class Passage(Record, frozen=True):
@@ -49,6 +54,16 @@ class Sample(Record, frozen=True):
     # By the name of each entry under `metrics` that applies to the sample: what is right, if it reads that.
     answers: dict[str, Any] = {}
     retrieved: dict[str, tuple[Passage, ...]] = {}  # by each `column` target that has them
+    persona: str = ""  # whom the simulated user plays. It is no part of the task, so no target sees it
+
+    @property
+    def is_conversation(self) -> bool:
+        return bool(self.task.turns or self.persona)
+
+    def beyond_input(self) -> list[Any]:
+        """What else tells this sample from one with the same input. Of most samples, nothing."""
+        files = [each.digest for each in self.task.attachments]
+        return [each for each in (files, [turn.content for turn in self.task.turns], self.persona) if each]
 
     def task_for(self, target: str) -> Task:
         return self.tasks.get(target, self.task)

@@ -11,6 +11,7 @@ from omk_runtime.errors import InputError
 from omk_runtime.plan.targets import CommandTarget, PythonTarget
 from omk_runtime.providers import price_of
 from omk_runtime.targets.nested import within
+from omk_runtime.targets.scripts import target_port
 
 if TYPE_CHECKING:
     from omk_runtime.suite import Suite
@@ -25,6 +26,8 @@ def open_ports(suite: "Suite", *, only_checks: bool = False) -> dict[str, Port]:
     InputError, with a key within the suite. No call is made.
     """
     # Each kind is imported on use: a run without HTTP does not load httpx, nor a Ray worker the compiler.
+    from omk_runtime.ports.attachments import AttachmentPort
+    from omk_runtime.ports.conversations import ConversationPort
     from omk_runtime.ports.targets import open_target_ports
     from omk_runtime.suite.keys import known_keys
 
@@ -42,6 +45,9 @@ def open_ports(suite: "Suite", *, only_checks: bool = False) -> dict[str, Port]:
         raise InputError(
             "code with a `ref` does not run on Ray", "remove one of the two", key=("targets", name, "ref")
         )
+    for name in remote if suite.samples.attachments else ():
+        fix = "run it on this machine, or put the files in each sample's `cwd`"
+        raise InputError("code on Ray gets no attachments", fix, key=("targets", name))
     ports = open_target_ports(
         {name: target for name, target in suite.plan.targets.items() if name not in remote},
         config.targets,
@@ -75,4 +81,8 @@ def open_ports(suite: "Suite", *, only_checks: bool = False) -> dict[str, Port]:
                 secrets=secrets,
                 key_command_words=key_commands,
             )
+    for name in ports.keys() & set(map(target_port, suite.plan.targets)):
+        ports[name] = ConversationPort(ports[name])
+    if files := suite.samples.attachments:
+        return {name: AttachmentPort(port, files) for name, port in ports.items()}
     return ports

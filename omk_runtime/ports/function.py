@@ -26,7 +26,7 @@ from omk_runtime.user_code.sources import import_folders
 
 # -P keeps the worker's own folder, with its app.py and http.py, off the path.
 _WORKER = [sys.executable, "-P", "-u", str(Path(__file__).with_name("function_worker.py"))]
-_FIELDS = ["model", "system", "prompt", "context", "messages", "data"]
+_FIELDS = ["model", "system", "prompt", "context", "messages", "data", "attachments", "conversation_id"]
 
 
 class FunctionPort:
@@ -119,6 +119,8 @@ class _FunctionLease:
         self.reusable = status != "lost"
         if edit := port.files.edit():
             return edit
+        if status == "unfit":
+            return Failure("fatal", f"{port.ref}: {value}")
         if status != "ok":
             message = _shorten(port.host.secrets.scrub(f"{port.ref}: {value}"))
             return crashed(message) if port.role == "target" else Failure("rejected", message)

@@ -2,7 +2,8 @@
 
 This script is that process, and imports nothing of omk's. It reads lines of JSON: first the function to
 load, then one call on each line. It answers each with one line, `[status, value, variables]`. The status
-is `ok` or `error`, and the variables are those that the user's code has set, since they may be keys.
+is `ok`, `error`, or `unfit` if the function's parameters leave out a part of the sample. The variables are
+those that the user's code has set, since they may be keys.
 """
 
 import importlib
@@ -70,6 +71,25 @@ def keywords(function: Callable[..., Any], offered: list[str]) -> list[str]:
     except TypeError as error:
         raise TypeError(f"{error}; it is passed the input, and by name any of {', '.join(offered)}") from None
     return names
+
+
+def left_out(names: list[str], given: dict[str, Any]) -> str | None:
+    """A function that never saw the image or the earlier turns would still answer, and be scored."""
+    if "attachments" in given and {"attachments", "messages"}.isdisjoint(names):
+        return "a sample has attachments: give the function a parameter `attachments`"
+    if "conversation_id" in given and {"conversation_id", "messages", "prompt"}.isdisjoint(names):
+        return "a sample is a conversation: give the function a parameter `messages` or `conversation_id`"
+    return None
+
+
+def call_target(function: Callable[..., Any], names: list[str], given: dict[str, Any]) -> Any:
+    """Only some samples have attachments or a conversation, and a parameter for one needs a value in all."""
+    import inspect
+
+    absent: dict[str, Any] = {"attachments": [], "conversation_id": None}
+    if asked := (absent.keys() & names) - given.keys():
+        given |= {name: absent[name] for name in asked & inspect.signature(function).parameters.keys()}
+    return function(given["input"], **{name: given[name] for name in names if name in given})
 
 
 def call_grader(function: Callable[..., Any], given: dict[str, Any]) -> Any:
@@ -186,6 +206,9 @@ def main() -> None:
     on_trio = None
     for line in requests:
         cwd, given = json.loads(line)
+        if names is not None and (problem := left_out(names, given)):
+            answer("unfit", problem)
+            continue
         try:
             os.chdir(cwd or root)
             if names is None and isinstance(given, dict):
@@ -193,7 +216,7 @@ def main() -> None:
             elif names is None:
                 result = function(*given)
             else:
-                result = function(given["input"], **{name: given[name] for name in names})
+                result = call_target(function, names, given)
             if isinstance(result, Awaitable):
                 on_trio = uses_trio(function, setup["local"]) if on_trio is None else on_trio
                 if on_trio:

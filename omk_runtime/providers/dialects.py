@@ -59,6 +59,8 @@ def dropped_input(model: Model, request: bytes, input_tokens: int | None) -> str
         return None
     if model.provider != "ollama" and urlsplit(model.base_url).port != OLLAMA_PORT:
         return None
+    if b";base64," in request or b'"type":"base64"' in request:  # an image's bytes are no text
+        return None
     characters = len(re.sub(r"(\\.|\W)+", " ", request.decode()))  # a token may hold a whole run of these
     if characters < _MOST_CHARACTERS * input_tokens:
         return None

@@ -66,6 +66,14 @@ _RULES = (
         "rejected",
         _SHORTEN,
     ),
+    _Sorting(
+        (*_INVALID, 404, 500),
+        r"(image|image_url|file|pdf|document)s?`?( inputs?| content)? (is|are) (not|only) supported"
+        r"|(not|n't|endpoints found that) support.{0,20}(image|vision|pdf|file|multimodal)"
+        r"|not a multimodal|unsupported content\[\]\.type|unknown variant `(image_url|file)`",
+        "fatal",
+        "This model cannot take the samples' attachments: use one that reads images and PDFs.",
+    ),
     _Sorting((401,), "", "fatal", "{key}"),
     _Sorting(
         (*_INVALID, 403),

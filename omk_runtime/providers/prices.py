@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from omk_runtime.core.ports import Spend, Usage
 from omk_runtime.plan.models import Model
+from omk_runtime.providers.attachments import most_tokens
 from omk_runtime.providers.config import BUILT_IN, known_server
 from omk_runtime.providers.models import DEFAULT_CAP, has_tools, output_cap
 from omk_stats.records import Record
@@ -18,6 +19,7 @@ Usd = Annotated[float, Meta(ge=0, le=1e9)]
 
 # Tokens that a server adds to a request: its chat template, and its instructions for tools or a schema.
 TEMPLATE_TOKENS, TOOL_TOKENS = 64, 768
+CONTEXT_WINDOW = 1_100_000  # tokens: the largest of today's hosted models
 REGIONAL = 1.1  # times the list price, where OpenAI or Anthropic keeps a call within one region
 # These bring in input that the server holds or fetches, or have it make further calls.
 _UNBOUNDED = (
@@ -49,6 +51,9 @@ class Price(Rates, frozen=True):
     priority: Annotated[
         float, Meta(ge=1, le=100, description="Times dearer, if a project's setting picks the priority tier")
     ] = 2.5
+    context_window: Annotated[int, Meta(ge=1, description="Input tokens, reserved for a call with a PDF")] = (
+        CONTEXT_WINDOW
+    )
 
 
 def price_of(model: Model, prices: Mapping[str, Price]) -> Price | None:
@@ -96,7 +101,9 @@ def worst_case(model: Model, price: Price | None, request: bytes) -> Spend:
     """No token is shorter than a byte. A model with no cap has no worst case: it counts the default cap."""
     instructed = has_tools(request) or b'"json_schema"' in request
     choices = model.params.get("n") or 1  # some servers bill the input again for each
-    sent = (len(request) + TEMPLATE_TOKENS + TOOL_TOKENS * instructed) * choices
+    window = price.context_window if price else CONTEXT_WINDOW
+    attached = most_tokens(request, model, _seller(model.provider, model.base_url), window)
+    sent = (len(request) + attached + TEMPLATE_TOKENS + TOOL_TOKENS * instructed) * choices
     cap = output_cap(model)
     received = (DEFAULT_CAP if cap is None else cap) * choices
     if price is None:

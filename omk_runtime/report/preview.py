@@ -51,6 +51,9 @@ def _work(plan: Plan, cost: Forecast, prices: Mapping[str, providers.Price]) -> 
     yield "Samples", f"{policy.samples:,}{clusters}, {count(design.trials, 'trial')} each"
     if design.judges:
         yield "Judges", f"{', '.join(design.judges)}, {count(design.repeats, 'reading')} each"
+    if user := plan.user:
+        longest = f"up to {count(user.max_turns, 'turn')}; the figures below take every conversation that far"
+        yield "User", f"{user.model.provider}/{user.model.name}, for {longest}"
     if design.side_by_side:
         yield "Compares", f"each treatment with {control} side by side, in both orders"
     calls = f"{cost.calls:,}" + (f" to {cost.most_calls:,}" if cost.most_calls > cost.calls else "")

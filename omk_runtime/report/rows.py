@@ -32,6 +32,7 @@ def as_json(value: object) -> str:
 def output_rows(run: RunFile) -> Iterator[dict[str, Any]]:
     for sample in Samples(run):
         shared = {"input": sample.input, "expected": sample.expected, "columns": sample.columns}
+        shared["attachments"] = sample.attachments
         yield from ({"sample": sample.id, **asdict(each), **shared} for each in sample.outputs)
 
 
@@ -44,11 +45,17 @@ def spreadsheet(run: RunFile) -> Iterator[bytes]:
     dimensions = sorted({each.id for scheme in run.plan.design.schemes for each in scheme.dimensions})
     groups = {"dimensions": dimensions, "columns": list(columns), "metrics": list(run.plan.policy.rules)}
     extra = [(group, name) for group, names in groups.items() for name in names]
-    last = (*USE, "win_rate") if run.plan.design.side_by_side else USE
+    last: tuple[str, ...] = (*USE, "win_rate") if run.plan.design.side_by_side else USE
+    if any(sample.is_conversation for sample in run.samples.values()):
+        last += ("conversation",)
+    if any(sample.task.attachments for sample in run.samples.values()):
+        last += ("attachments",)
     yield codecs.BOM_UTF8  # without which Excel does not read UTF-8
     yield csv_line([*FIELDS, "failed", *last, *map(".".join, extra)])
     for row in output_rows(run):
         row |= row["layers"]
+        row["conversation"] = "\n\n".join(f"[{each.role}]\n{each.content}" for each in row["conversation"])
+        row["attachments"] = "\n".join(each.name for each in row["attachments"])
         failed = "\n".join(each.name for each in row["readings"] if each.result == "fail")
         yield csv_line(
             [*map(row.get, FIELDS), failed, *map(row.get, last), *(row[a].get(b) for a, b in extra)]

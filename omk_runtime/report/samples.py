@@ -13,9 +13,11 @@ from omk_runtime.core.records import Answer, Delivery
 from omk_runtime.metrics import Measurer
 from omk_runtime.metrics.readings import Graded, Observed, Reading, Use
 from omk_runtime.metrics.scores import Score
-from omk_runtime.plan.samples import Passage
+from omk_runtime.plan.models import Attachment
+from omk_runtime.plan.samples import Passage, Sample
 from omk_runtime.report import figures, picks
 from omk_runtime.scoring import criteria, describe
+from omk_runtime.scoring.conversations import messages_after_prompt
 from omk_runtime.scoring.prompts import transcript
 from omk_runtime.store.runfile import RunFile
 from omk_stats.estimate import finite
@@ -33,11 +35,17 @@ class ReadingView(Record, frozen=True):
 
 
 class AttemptView(Record, frozen=True):
-    party: str  # "target", or the evaluator that called
+    party: str  # "target", "simulated user", or the evaluator that called
     outcome: str
     text: str = ""  # why it failed, or an evaluator's reply
     latency_ms: float | None = None
     reused: bool = False
+
+
+class MessageView(Record, frozen=True):
+    role: str
+    content: str
+    attachments: tuple[Attachment, ...] = ()
 
 
 class OutputView(msgspec.Struct, frozen=True):
@@ -59,6 +67,7 @@ class OutputView(msgspec.Struct, frozen=True):
     attempts: list[AttemptView]
     win_rate: float | None  # side by side, over the judges
     retrieved: tuple[Passage, ...] | None
+    conversation: list[MessageView]  # all that follows the input, if there is more than one reply to come
 
 
 class SampleView(msgspec.Struct, frozen=True):
@@ -69,6 +78,7 @@ class SampleView(msgspec.Struct, frozen=True):
     scores: Means  # of the primary
     outputs: list[OutputView] = msgspec.field(name="units")  # every planned one, by target and then trial
     win_rates: Means = []  # empty unless side by side
+    attachments: tuple[Attachment, ...] = ()  # of the input
 
 
 class Ranked(NamedTuple):
@@ -102,7 +112,7 @@ class Samples:
         for target in design.targets:
             places = [(target, trial) for trial in range(design.trials)]
             own = [
-                self._output(at, graded.get(at), delivered.get(at), answers.get(at, []), names)
+                self._output(sample, at, graded.get(at), delivered.get(at), answers.get(at, []), names)
                 for at in places
             ]
             scores.append(_over_trials(self._run.plan.policy.primary, [each.score for each in own]))
@@ -117,6 +127,7 @@ class Samples:
             scores,
             outputs,
             rates if design.side_by_side else [],
+            tuple(each for message in sample.task.messages for each in message.attachments),
         )
 
     def ranked(self, metric: Metric) -> list[Ranked]:
@@ -152,6 +163,7 @@ class Samples:
 
     def _output(
         self,
+        sample: Sample,
         at: tuple[str, int],
         graded: Graded | None,
         delivery: Delivery | None,
@@ -164,6 +176,8 @@ class Samples:
         if graded and output:
             readings = [*(self._reading(each, names) for each in graded.readings), *_preferences(graded)]
         trace = output.trace if output else None
+        said = messages_after_prompt(sample, output) if output else ()
+        cut_short = sample.is_conversation and not output  # so only its attempts show what was said
         return OutputView(
             *at,
             status=output.stop if output else failure.cause if failure else "not-started",
@@ -176,12 +190,13 @@ class Samples:
             cost_usd=None if use.cost_usd is None else round(use.cost_usd, 12),
             cost_basis=use.cost_basis,
             latency_ms=None if use.latency_ms is None else round(use.latency_ms, 1),
-            reused=any(each.reused for each in answers if each.at.evaluator is None),
+            reused=any(each.reused for each in answers if each.at.evaluator is None and not each.at.by_user),
             readings=readings,
             trace=trace if trace and (trace.tool_calls or trace.turns) else None,
-            attempts=[_attempt(answer, names) for answer in answers],
+            attempts=[_attempt(answer, names, cut_short) for answer in answers],
             win_rate=metrics.get(SIDE_BY_SIDE) if graded and graded.preferences else None,
             retrieved=output.retrieved if output else None,
+            conversation=[MessageView(each.role, each.content, each.attachments) for each in said],
         )
 
 
@@ -213,12 +228,14 @@ def _preferences(graded: Graded) -> Iterator[ReadingView]:
         yield ReadingView(name, outcome, seen.note, seen.judge) if name else seen
 
 
-def _attempt(answer: Answer, names: dict[str, str]) -> AttemptView:
+def _attempt(answer: Answer, names: dict[str, str], with_text: bool) -> AttemptView:
     at, outcome = answer.at, answer.outcome
     party = "target" if at.evaluator is None else _joined(names.get(at.evaluator, at.evaluator), at.judge)
+    if at.by_user:
+        party = "simulated user"
     if isinstance(outcome, Failure):
         return AttemptView(party, outcome.cause, outcome.message, reused=answer.reused)
-    text = "" if at.evaluator is None else outcome.text
+    text = outcome.text if with_text or at.evaluator is not None else ""
     return AttemptView(party, outcome.stop, text, outcome.latency_ms, answer.reused)
 
 

@@ -118,12 +118,15 @@ def _agreement(result: Result, run: RunFile) -> Table:
 
 def _spending(result: Result, _: RunFile) -> Table:
     used = result.usage
+    parties = {"spent": used.targets, "on grading": used.evaluators}
+    if used.users:
+        parties["on the simulated user"] = used.users
     rows = [
         (
             name,
             *(
                 cost(each[name]).removeprefix("cost ") if name in each else UNKNOWN
-                for each in (used.targets, used.evaluators)
+                for each in parties.values()
             ),
             _number(used.targets[name].reused if name in used.targets else 0),
         )
@@ -135,7 +138,7 @@ def _spending(result: Result, _: RunFile) -> Table:
         if used.reused
         else ""
     )
-    return Table("Spending", ("target", "spent", "on grading", "answers reused"), rows, note)
+    return Table("Spending", ("target", *parties, "answers reused"), rows, note)
 
 
 def _described(target: Target) -> str:

@@ -7,6 +7,7 @@ import click
 import msgspec
 
 from omk_policy.release import Policy
+from omk_runtime.plan.models import Attachment
 from omk_runtime.report import figures
 from omk_runtime.report.samples import OutputView, SampleView
 from omk_runtime.report.tables import Depth
@@ -66,6 +67,7 @@ def sample_lines(sample: SampleView, policy: Policy) -> Iterator[str]:
     for name, value in [("input", sample.input), ("expected", sample.expected), *sample.columns.items()]:
         if value is not None:
             yield from _block(name, value)
+    yield from _attached(sample.attachments)
     several = any(each.trial for each in sample.outputs)
     for each in sample.outputs:
         facts = [f"trial {each.trial}"] if several else []
@@ -80,7 +82,11 @@ def sample_lines(sample: SampleView, policy: Policy) -> Iterator[str]:
         if each.reused:
             facts.append("reused")
         yield f"\n{click.style(one_line(each.target), bold=True)}  {', '.join(facts)}"
-        yield _indented(each.error or "" if each.output is None else each.output)
+        for at, message in enumerate(each.conversation):
+            yield from _block("user" if message.role == "user" else f"reply {at // 2 + 1}", message.content)
+            yield from _attached(message.attachments)
+        if not each.conversation:
+            yield _indented(each.error or "" if each.output is None else each.output)
         for reading in each.readings:
             mark = click.style(
                 f"{reading.result:<4}", fg={"pass": "green", "fail": "red"}.get(reading.result)
@@ -92,7 +98,8 @@ def sample_lines(sample: SampleView, policy: Policy) -> Iterator[str]:
         if each.trace:
             yield from _block("trace", each.trace)
         for attempt in each.attempts:
-            if attempt.text or attempt.outcome != each.status:
+            usual = "finished" if each.conversation else each.status
+            if attempt.text or attempt.outcome != usual:
                 yield click.style(one_line(f"{attempt.party}, {attempt.outcome}"), dim=True)
             if attempt.text:
                 yield _indented(attempt.text)
@@ -106,6 +113,14 @@ def _values(output: OutputView, policy: Policy) -> Iterator[str]:
         given |= bool(metric.figure or metric.passes)  # which one output does not have
         if rule.role != "shown" and name in output.metrics and not given:
             yield f"{one_line(name)} {figures.value(metric, output.metrics[name])}"
+
+
+def _attached(files: Sequence[Attachment]) -> Iterator[str]:
+    if files:
+        lines = (
+            each.name if each.is_pdf else f"{each.name} ({each.width} x {each.height})" for each in files
+        )
+        yield from _block("attachments", "\n".join(lines))
 
 
 def _block(name: str, value: object) -> Iterator[str]:

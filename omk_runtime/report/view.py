@@ -110,7 +110,9 @@ def overruns(result: Result) -> Iterator[str]:
 def _troubles(result: Result) -> Iterator[str]:
     for name, arm in result.targets.items():
         parts = [f"outputs: {figures.listing(arm.faults)}"] if arm.faults else []
-        for party, accounts in ("its", result.usage.targets), ("evaluators'", result.usage.evaluators):
+        used = result.usage
+        parties = {"its": used.targets, "evaluators'": used.evaluators, "the simulated user's": used.users}
+        for party, accounts in parties.items():
             failures = dict(accounts[name].failures) if name in accounts else {}
             if result.stop:
                 failures.pop("cancelled", None)  # by the stop

@@ -13,7 +13,7 @@ from omk_runtime.suite import Suite
 
 
 def bind(plan: Plan, samples: Mapping[str, Sample]) -> Work:
-    producers = {name: targets.producer(name, target) for name, target in plan.targets.items()}
+    producers = {name: targets.producer(name, target, plan.user) for name, target in plan.targets.items()}
     return Work(plan, samples, producers, scoring.Grader(plan))
 
 

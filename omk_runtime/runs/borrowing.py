@@ -112,7 +112,9 @@ def _as_named_by(source: AnswerSource, plan: Plan) -> Plan:
     judges = {name: model(each) for name, each in plan.judging.judges.items()}
     embeddings = plan.judging.embeddings and model(plan.judging.embeddings)
     targets = {name: target(name, each) for name, each in plan.targets.items()}
-    return replace(plan, targets=targets, judging=replace(plan.judging, judges=judges, embeddings=embeddings))
+    judging = replace(plan.judging, judges=judges, embeddings=embeddings)
+    user = plan.user and replace(plan.user, model=model(plan.user.model))
+    return replace(plan, targets=targets, judging=judging, user=user)
 
 
 def with_answers_of(epoch: Registration | None, plan: Plan) -> Plan:

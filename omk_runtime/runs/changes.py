@@ -97,7 +97,8 @@ def sent(sample: Sample, target: str) -> str:
 
 
 def _data(sample: Sample) -> tuple[object, ...]:
-    return sample.task.input, sample.task.context, sample.task.data, sample.expected, sample.columns
+    task = sample.task
+    return task.input, task.context, task.data, sample.expected, sample.columns, sample.beyond_input()
 
 
 def _checks(sample: Sample) -> tuple[object, ...]:
@@ -116,7 +117,8 @@ def _written(target: Target) -> dict[str, Any]:
 def _grading(run: RunFile) -> dict[str, Any]:
     judging, design = run.plan.judging, run.plan.design
     metrics = {each.name: each for each in design.metrics}
-    return {"metrics": metrics} | (
+    user = {"user": run.plan.user} if run.plan.user else {}
+    return {"metrics": metrics, **user} | (
         {"judging": judging, "judge_repeats": design.repeats} if design.judges else {}
     )
 

@@ -7,8 +7,10 @@ from omk_runtime.core.answers import StoredAnswers
 from omk_runtime.core.cost_ceilings import BYTES_PER_TOKEN
 from omk_runtime.core.jobs import PlannedCall
 from omk_runtime.core.ports import Usage
+from omk_runtime.core.tally import Number
 from omk_runtime.plan.models import Model
 from omk_runtime.plan.targets import ModelTarget
+from omk_runtime.providers.attachments import likely_tokens
 from omk_runtime.providers.prices import estimate
 from omk_runtime.runs.binding import bind
 from omk_runtime.suite import Suite
@@ -44,34 +46,37 @@ def forecast(suite: Suite, stored_answers: StoredAnswers) -> Forecast:
         return providers.worst_case(model, price, each.call.request + b" " * carried * BYTES_PER_TOKEN).usd
 
     def expected(each: PlannedCall, carried: int) -> float | None:
-        price = prices[each.call.port]
-        sent = len(each.call.request) // BYTES_PER_TOKEN + carried
-        return estimate(price, Usage(sent, _reply_tokens(models[each.call.port]))) if price else None
+        price, attached = prices[each.call.port], likely_tokens(each.call.request)
+        if price is None or attached is None:
+            return None
+        sent = len(each.call.request) // BYTES_PER_TOKEN + carried + attached
+        return estimate(price, Usage(sent, _reply_tokens(models[each.call.port])))
 
     for _, jobs in bind(suite.plan, suite.samples).blocks():
         control: tuple[int, int | None] = 0, 0  # its `likely` and `most`
         for job in jobs:
             target = suite.plan.targets[job.at.target]
-            likely = 0  # tokens of the output that its judges will read
+            loop = target.max_turns if isinstance(target, ModelTarget) else 1
+            likely = 0  # tokens of the replies so far, which later turns and judges will read
             most: int | None = 0
             for each in job.planned_calls(stored_answers):
                 if each.stored:
                     total.reused += 1
                 elif each.compares:
-                    both = None if most is None or control[1] is None else most + control[1]
-                    total.add(expected(each, likely + control[0]), worst(each, both))
+                    total.add(expected(each, likely + control[0]), worst(each, _plus(most, control[1])))
                 elif each.evaluates:
                     if each.call.port in models:
                         total.add(expected(each, likely), worst(each, most))
-                elif isinstance(target, ModelTarget):
-                    total.add(expected(each, 0), worst(each, 0))
-                    likely, most = _reply_tokens(target.model), providers.output_cap(target.model)
-                    for turn in range(1, target.max_turns if providers.has_tools(each.call.request) else 1):
+                elif model := models.get(each.call.port):
+                    total.add(expected(each, likely), worst(each, most))
+                    cap = providers.output_cap(model)
+                    for turn in range(1, loop if providers.has_tools(each.call.request) else 1):
                         total.most_calls += 1
-                        total.worst_usd = _plus(total.worst_usd, worst(each, most and most * turn))
+                        total.worst_usd = _plus(total.worst_usd, worst(each, _plus(most, cap and cap * turn)))
+                    likely, most = likely + _reply_tokens(model), _plus(most, cap)
                 else:
                     total.add(None, suite.config.targets[job.at.target].max_usd)
-                    likely, most = REPLY_TOKENS, None
+                    likely, most = likely + REPLY_TOKENS, None
             if job is jobs[0]:
                 control = likely, most
     return total
@@ -82,5 +87,5 @@ def _reply_tokens(model: Model) -> int:
     return REPLY_TOKENS if cap is None else min(cap, REPLY_TOKENS)
 
 
-def _plus(total: float | None, part: float | None) -> float | None:
+def _plus(total: Number | None, part: Number | None) -> Number | None:
     return None if total is None or part is None else total + part

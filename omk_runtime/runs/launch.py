@@ -135,7 +135,8 @@ def start(
             cache=cache,
         )
         samples = ((entry.id, suite.samples.encoded(entry.id)) for entry in plan.design.samples)
-        file = closing.enter_context(RunWriter.create(path, origin, plan, samples))
+        attachment = suite.samples.attachments.__getitem__
+        file = closing.enter_context(RunWriter.create(path, origin, plan, samples, attachment))
         yield Launch(file, origin, suite, stored_answers, ports, notes=notes, cache=opened)
 
 

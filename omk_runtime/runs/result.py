@@ -30,6 +30,7 @@ class Used(Account, kw_only=True):
 
     targets: dict[str, Account]
     evaluators: dict[str, Account]  # by the target whose output they read
+    users: dict[str, Account] = {}  # the simulated user's, by the target that it talked to
     charged: dict[str, float]  # against the budget: calls, tokens, usd and seconds
     overruns: tuple[Overrun, ...] = ()
     cache_age_s: int | None = None  # of the oldest answer from the cache, when the run began
@@ -89,6 +90,7 @@ def result_of(path: Path, origin: Origin, plan: Plan, conclusion: Conclusion, ta
             **asdict(tally.total),
             targets=dict(sorted(tally.targets.items())),
             evaluators=dict(sorted(tally.evaluators.items())),
+            users=dict(sorted(tally.users.items())),
             charged=asdict(charged) | {"usd": round(charged.usd, 9), "seconds": tally.elapsed_s},
             overruns=tuple(tally.overruns[limit] for limit in sorted(tally.overruns)),
             cache_age_s=None if tally.cached_since is None else max(round(began - tally.cached_since), 0),

@@ -23,6 +23,7 @@ from omk_runtime.runs.binding import bind
 from omk_runtime.runs.gold import Sheet, cell, rating
 from omk_runtime.runs.launch import command_to_run_again
 from omk_runtime.scoring import check_fingerprints, prompts, traces
+from omk_runtime.scoring.conversations import messages_after_prompt
 from omk_runtime.store.folder import RUNS, new_path
 from omk_runtime.store.runfile import RunFile
 from omk_runtime.store.writer import RunWriter
@@ -70,12 +71,13 @@ def draw(run: RunFile, units: int | None) -> tuple[Ratings, list[Item]]:
         for delivery in run.outputs(sample.id) if parts else ():
             if (output := delivery.output) and delivery.at.trial == 0:
                 trace = traces.shown(plan, output.trace)
+                said = prompts.transcript(messages_after_prompt(sample, output)) or output.text
                 texts = (
                     delivery.at.target,
                     sample.id,
                     task,
                     rubric,
-                    f"{output.text}\n\n{trace}" if trace else output.text,
+                    f"{said}\n\n{trace}" if trace else said,
                 )
                 items.append(Item(fingerprint([policy.seed, *texts])[:12], *texts))
     return subset, sorted(items)
@@ -151,7 +153,7 @@ def rate(run: RunFile, subset: Ratings, folder: Path = RUNS) -> Path:
 
     samples = ((row.name.decode(), row.body) for row in run.rows("samples"))  # the bytes that were sealed
     try:
-        with RunWriter.create(path, origin, plan, samples) as file:
+        with RunWriter.create(path, origin, plan, samples, run.attachment) as file:
             trio.run(replay, file)
     except BaseException as error:
         path.unlink(missing_ok=True)

@@ -21,7 +21,7 @@ from omk_runtime.runs.differences import first_difference
 from omk_runtime.scoring import check_fingerprints
 from omk_runtime.store.format1 import Format1File
 from omk_runtime.store.format2 import as_held
-from omk_runtime.store.runfile import TABLES, RunFile, RunFileError, StoredRow
+from omk_runtime.store.runfile import TABLES, RunFile, RunFileError, StoredRow, attachments_in
 from omk_runtime.suite import samples_digest
 from omk_stats.records import fingerprint
 
@@ -78,6 +78,8 @@ def _check_sealed(run: RunFile) -> None:
 
     if samples_digest(map(sealed, run.samples)) != run.plan.samples:
         raise Mismatch("the samples are not those that the plan sealed")
+    for digest in {each for row in run.rows("samples") for each in attachments_in(row.body)}:
+        run.attachment(digest)
 
 
 def _verify_format_2(run: RunFile) -> Conclusion:

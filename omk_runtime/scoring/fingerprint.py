@@ -5,8 +5,8 @@ from functools import cache
 
 from omk_runtime.errors import InputError
 from omk_runtime.plan import Judging, Plan
-from omk_runtime.scoring import criterion_prompts, side_by_side
-from omk_runtime.scoring.prompts import PROMPTS, rubric_prompt
+from omk_runtime.scoring import conversations, criterion_prompts, side_by_side
+from omk_runtime.scoring.prompts import ATTACHED, PROMPTS, rubric_prompt
 from omk_stats.records import digest
 
 # Raise an algorithm's version with any change that could alter a reading or a request.
@@ -22,6 +22,8 @@ def _current() -> dict[str, str]:
     algorithms = {name: digest([name, version]) for name, version in _VERSIONS.items()}
     parts = {
         OWN_CRITERION: digest(criterion_prompts.PARTS),
+        "conversation": digest(conversations.FOR_JUDGES),
+        "attachments": digest(ATTACHED),
         "whole-trace": digest(criterion_prompts.WHOLE_TRACE),
     }
     frozen = {name: prompt.digest() for name, prompt in (PROMPTS | side_by_side.PROMPTS).items()}

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from msgspec.structs import replace
+
 from omk_runtime import providers
 from omk_runtime.core.work import STAND_IN, Output, Question
 from omk_runtime.metrics.readings import Observed, Reading, Unobserved
 from omk_runtime.plan import Plan
-from omk_runtime.plan.assertions import Called, Custom, SimilarityMin, listed
+from omk_runtime.plan.assertions import Assertion, Called, Custom, MeetsCriterion, SimilarityMin, listed
 from omk_runtime.plan.metrics import Scorer, Similarity
 from omk_runtime.plan.samples import Sample
-from omk_runtime.scoring import checks, functions, measurements, similarity
+from omk_runtime.scoring import checks, conversations, functions, measurements, similarity
 from omk_runtime.scoring.fingerprint import is_first_release
 from omk_runtime.scoring.judges import Judges
 from omk_runtime.scoring.labels import Labels
@@ -36,7 +38,7 @@ class Grader:
     def check(self, sample: Sample, output: Output) -> list[Reading]:
         subject = Subject(output, self._conventions)
         readings = [
-            Reading(name, checks.check(assertion, subject))
+            Reading(name, self._check(assertion, subject))
             for name, assertion in criteria(sample).items()
             if not isinstance(assertion, Called)
         ]
@@ -57,6 +59,18 @@ class Grader:
     def compare(self, sample: Sample, control: Output, treatment: Output) -> list[Question]:
         return list(self._judges.on_pair(sample, control, treatment))
 
+    def _check(self, assertion: Assertion, whole: Subject) -> Observed | Unobserved:
+        def check(turn: int) -> Observed | Unobserved:
+            reply = conversations.reply_at(whole.output, turn)
+            return checks.check(assertion, Subject(reply, self._conventions))
+
+        if assertion.turn is None:
+            return checks.check(assertion, whole)
+        if isinstance(assertion.turn, int):
+            return attempt(partial(check, assertion.turn), checks.failed)
+        results = [check(at + 1) for at in range(len(whole.output.conversation) or 1)]
+        return conversations.over_turns(results, every=assertion.turn == "every")
+
     def _calls(
         self, sample: Sample, output: Output
     ) -> Iterator[tuple[str, Callable[[], Question | Observed], Callable[[str], Observed | Unobserved]]]:
@@ -71,7 +85,13 @@ class Grader:
     def _ask_assertion(
         self, name: str, assertion: Called, sample: Sample, output: Output
     ) -> Question | Observed:
-        subject = self._part(output, assertion)
+        assert not isinstance(assertion.turn, str)
+        reads_a_part = assertion.turn or assertion.extract or assertion.pointer
+        if output.conversation and isinstance(assertion, MeetsCriterion) and not reads_a_part:
+            return self._judges.on_assertion(name, assertion, sample, Subject(output, self._conventions))
+        sample = conversations.up_to(sample, output, assertion.turn)
+        reply = conversations.reply_at(output, assertion.turn) if assertion.turn else output
+        subject = self._part(replace(reply, conversation=()), assertion)
         if isinstance(assertion, Custom):
             return functions.ask_assertion(name, assertion, sample, subject.output)
         if not isinstance(assertion, SimilarityMin):
@@ -86,7 +106,7 @@ class Grader:
     def _ask_metric(self, metric: _CalledMetric, sample: Sample, output: Output) -> Question | Observed:
         subject = self._part(output, metric)
         if isinstance(metric, Scorer):
-            return functions.ask_scorer(metric, sample, subject.output)
+            return functions.ask_scorer(metric, conversations.up_to(sample, output, None), subject.output)
         assert self._embed
         return similarity.ask(metric.name, self._embed, subject.text, sample.answers[metric.name], Observed)
 

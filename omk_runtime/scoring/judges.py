@@ -13,7 +13,7 @@ from omk_runtime.plan import assertions as a
 from omk_runtime.plan.design import id_order
 from omk_runtime.plan.models import Message
 from omk_runtime.plan.samples import Passage, Rubric, Sample
-from omk_runtime.scoring import criterion_prompts, prompts, side_by_side, strict_json, traces
+from omk_runtime.scoring import conversations, criterion_prompts, prompts, side_by_side, strict_json, traces
 from omk_runtime.scoring.checks import observed
 from omk_runtime.scoring.fingerprint import is_first_release
 from omk_runtime.scoring.replies import PASS, SCORE, WINNER, Extent, Grade, read_reply
@@ -31,11 +31,15 @@ class Judges:
         if isinstance(assertion, a.MeetsCriterion):
             references = a.listed(assertion.reference or ())
             criterion = Rubric(assertion.criterion, 1, references, assertion.prompt, assertion.examples)
-            trace, shown = traces.shown(self._plan, subject.output.trace), subject.output.text
+            trace = traces.shown(self._plan, subject.output.trace)
+            shown = conversations.as_judged(sample, subject.output)
             grade, messages = PASS, self._by_criterion(criterion, sample, shown, trace, pass_or_fail=True)
+            messages = _completed(messages, sample, subject.output)
         else:
             given, shown = _material(assertion, sample, subject)
             grade, messages = SCORE, prompts.PROMPTS[assertion.type].messages([given], shown)
+            if isinstance(assertion, a.AnswerRelevancy):  # the others are not shown the task
+                messages = _completed(messages, sample, subject.output)
         judge = self._plan.design.judges[0]  # the design's order is sealed; a mapping's is not
         asked = self._question(name, judge, messages, grade, [shown], strictly="braces")
 
@@ -50,23 +54,26 @@ class Judges:
         return asked._replace(judge=None, read=read)
 
     def on_rubric(self, sample: Sample, output: Output) -> Iterator[Question]:
-        trace = traces.shown(self._plan, output.trace)
+        trace, shown = traces.shown(self._plan, output.trace), conversations.as_judged(sample, output)
         for name in sorted(sample.rubric, key=id_order):
-            messages = self._by_criterion(sample.rubric[name], sample, output.text, trace)
+            messages = _completed(
+                self._by_criterion(sample.rubric[name], sample, shown, trace), sample, output
+            )
             earlier = self._as_first_release_asked(sample.rubric[name], sample, output)
             for judge in self._plan.design.judges:
-                asked = self._question(name, judge, messages, SCORE, [output.text])
+                asked = self._question(name, judge, messages, SCORE, [shown])
                 asked = asked._replace(earlier=partial(self._callers[judge], earlier) if earlier else None)
                 yield from (asked._replace(repeat=n) for n in range(self._plan.design.repeats))
 
     def on_pair(self, sample: Sample, control: Output, treatment: Output) -> Iterator[Question]:
-        pair = control.text, treatment.text
+        pair = conversations.as_judged(sample, control), conversations.as_judged(sample, treatment)
         shown = {
             order: side_by_side.messages(sample, *texts, length_debias=self._judging.length_debias)
             for order, texts in zip(ORDERS, (pair, pair[::-1]), strict=True)
         }
         for order, judge, repeat in planned(self._plan.design):
-            yield self._question(order, judge, shown[order], WINNER, pair)._replace(repeat=repeat)
+            messages = _completed(shown[order], sample, treatment)
+            yield self._question(order, judge, messages, WINNER, pair)._replace(repeat=repeat)
 
     def _by_criterion(
         self, criterion: Rubric, sample: Sample, output: str, trace: str, *, pass_or_fail: bool = False
@@ -113,6 +120,17 @@ class Judges:
         call = enforced() if judge in self._judging.structured else self._callers[judge](messages)
         again = enforced if self._guarded else None
         return Question(name, judge, 0, call, read, "judge-provider-failure", again)
+
+
+def _completed(messages: tuple[Message, ...], sample: Sample, output: Output) -> tuple[Message, ...]:
+    """A judge's prompt, with the files that the target was given and a word on how to read a conversation."""
+    system, material = messages
+    paragraphs, files = [system.content], sample.task.attachments
+    if output.conversation:
+        paragraphs.append(conversations.FOR_JUDGES)
+    if files:
+        paragraphs.append(prompts.ATTACHED)
+    return Message("system", "\n\n".join(paragraphs)), Message("user", material.content, attachments=files)
 
 
 def _material(assertion: a.Judged, sample: Sample, subject: Subject) -> tuple[str, str]:

@@ -87,6 +87,7 @@ says does not matter here.
 1: none is"""
 
 _FENCE = "<{name}-{code}>\n{text}\n</{name}-{code}>"
+ATTACHED = "The files before the blocks came with the task, in that order. They too are material to examine."
 CLOSING = "That is the end of the material. Reply now with the JSON object alone."
 
 

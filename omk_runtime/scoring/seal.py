@@ -12,6 +12,7 @@ from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan import assertions as a
 from omk_runtime.plan.samples import Task
 from omk_runtime.scoring import compiled, extraction, labels, numbers
+from omk_runtime.scoring.scheme import needs
 from omk_runtime.targets.nested import within
 
 MAX_LEVELS = 16
@@ -37,6 +38,11 @@ def seal_assertion(assertion: a.Assertion, task: Task, seal_code: Callable[[str]
 def _check(assertion: a.Assertion, task: Task, level: int) -> None:
     for name in assertion.__struct_fields__:
         _check_field(assertion, name, getattr(assertion, name))
+    if isinstance(assertion.turn, str) and isinstance(assertion, a.Called):
+        fix = "give a turn's number, or remove `turn`: a criterion and a function's `messages` cover them all"
+        raise InputError(f"`{assertion.type}` cannot read {assertion.turn} turn", fix, key=("turn",))
+    if assertion.turn and needs(assertion) & {"cost", "latency"}:
+        raise InputError("cost and latency are those of the whole conversation", "remove it", key=("turn",))
     if isinstance(assertion, a.OnOutput):
         check_part(assertion.extract, assertion.pointer)
     match assertion:
@@ -141,6 +147,8 @@ def _check_set(group: a.AssertSet, task: Task, level: int) -> None:
         with within("children", index):
             if isinstance(child, a.Called):
                 raise InputError(f"`{child.type}` cannot be inside a set", "make it an assertion of its own")
+            if child.turn is not None:
+                raise InputError("a set reads one reply with all its children", "give the set the `turn`")
             if child.name is not None:
                 fix = "name the set, or make this an assertion of its own"
                 raise InputError("a set is one metric, so nothing inside it has a name", fix, key=("name",))

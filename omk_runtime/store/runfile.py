@@ -1,8 +1,9 @@
 """A verdict is worth only as much as the evidence that can be shown for it, so a run is one SQLite file.
 
-Every table holds JSON records, each with a checksum.
+Every table holds JSON records, each with a checksum, but for `attachments`, which holds files by digest.
 """
 
+import hashlib
 import sqlite3
 import zlib
 from collections.abc import Iterator, Mapping
@@ -98,6 +99,14 @@ class RunFile:
     @cached_property
     def samples(self) -> Mapping[str, Sample]:
         return _Samples(self)
+
+    def attachment(self, digest: str) -> bytes:
+        with _reading(self.path):
+            query = "SELECT CAST(body AS BLOB) FROM attachments WHERE digest = ?"
+            (data,) = self._db.execute(query, (digest,)).fetchone() or (b"",)
+        if hashlib.sha256(data).hexdigest() != digest:
+            raise damaged(self.path, f"the attachment {digest[:12]} is gone, or is not as it was written")
+        return bytes(data)
 
     def conclusion(self) -> Conclusion | None:
         """None if the run was killed, or could not be written to the end."""
@@ -243,6 +252,13 @@ class _Samples(Mapping[str, Sample]):
 
     def __len__(self) -> int:
         return len(self._run.plan.design.samples)
+
+
+def attachments_in(sample: bytes) -> list[str]:
+    """The digests that an encoded sample names. Few have any, and the others are not decoded."""
+    if b'"attachments":' not in sample:
+        return []
+    return [each.digest for each in msgspec.json.decode(sample, type=Sample).task.attachments]
 
 
 def checksum_of(name: bytes, body: bytes) -> int:

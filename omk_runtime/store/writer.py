@@ -2,7 +2,7 @@
 
 import shlex
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -12,7 +12,16 @@ from omk_runtime.core.records import Conclusion
 from omk_runtime.core.tally import Tally
 from omk_runtime.errors import InputError
 from omk_runtime.plan import Plan
-from omk_runtime.store.runfile import APPLICATION, FORMAT, TABLES, Origin, RunFile, checksum_of, connect
+from omk_runtime.store.runfile import (
+    APPLICATION,
+    FORMAT,
+    TABLES,
+    Origin,
+    RunFile,
+    attachments_in,
+    checksum_of,
+    connect,
+)
 
 
 class RunWriter(RunFile):
@@ -22,8 +31,15 @@ class RunWriter(RunFile):
     _writing = False
 
     @classmethod
-    def create(cls, path: Path, origin: Origin, plan: Plan, samples: Iterable[tuple[str, bytes]]) -> Self:
-        """The file appears whole or not at all."""
+    def create(
+        cls,
+        path: Path,
+        origin: Origin,
+        plan: Plan,
+        samples: Iterable[tuple[str, bytes]],
+        attachment: Callable[[str], bytes],
+    ) -> Self:
+        """The file appears whole or not at all. `attachment` gives the bytes that have a digest."""
         draft = path.with_suffix(".draft")
         try:
             with closing(sqlite3.connect(draft)) as db, db:
@@ -39,6 +55,7 @@ class RunWriter(RunFile):
                 _insert(db, "meta", [("origin", encode(origin)), ("plan", encode(plan))])
                 _insert(db, "samples", samples)
                 db.execute("CREATE INDEX samples_by_name ON samples (name)")
+                _insert_attachments(db, attachment)
             draft.rename(path)
         except (OSError, sqlite3.Error) as error:
             draft.unlink(missing_ok=True)
@@ -110,3 +127,13 @@ def _insert(db: sqlite3.Connection, table: str, records: Iterable[tuple[str, byt
         f"INSERT INTO {table} (name, body, checksum) VALUES (?, CAST(? AS TEXT), ?)",
         ((name, body, checksum_of(name.encode(), body)) for name, body in records),
     )
+
+
+def _insert_attachments(db: sqlite3.Connection, attachment: Callable[[str], bytes]) -> None:
+    """Only those of the run's own samples, since the dataset may have rows that are held out."""
+    bodies = db.execute("SELECT CAST(body AS BLOB) FROM samples")
+    if digests := sorted({digest for (body,) in bodies for digest in attachments_in(body)}):
+        db.execute("CREATE TABLE attachments (digest TEXT PRIMARY KEY, body BLOB NOT NULL)")
+        db.executemany(
+            "INSERT INTO attachments VALUES (?, ?)", ((each, attachment(each)) for each in digests)
+        )

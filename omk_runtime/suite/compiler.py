@@ -13,7 +13,7 @@ from omk_runtime.errors import InputError, Key
 from omk_runtime.metrics import seal_policy
 from omk_runtime.plan import Judging, Plan
 from omk_runtime.plan.design import Design, Scheme, TargetKind
-from omk_runtime.plan.models import Model
+from omk_runtime.plan.models import Model, SimulatedUser
 from omk_runtime.plan.samples import Passage, Sample
 from omk_runtime.plan.targets import AppTarget, Code, ColumnTarget, ModelTarget, Target
 from omk_runtime.providers import ProviderConfig, for_embeddings, price_of, reports_cost, seal_model
@@ -22,7 +22,9 @@ from omk_runtime.scoring import fingerprints, scheme_of
 from omk_runtime.secrets import filled
 from omk_runtime.suite.ages import read_age
 from omk_runtime.suite.answers import cell_data
+from omk_runtime.suite.attachments import Attachments
 from omk_runtime.suite.config import Config, JudgeConfig, ModelConfig
+from omk_runtime.suite.conversations import Conversations
 from omk_runtime.suite.dataset import FIELDS, Dataset, in_row
 from omk_runtime.suite.env_file import load_env_file
 from omk_runtime.suite.git import Checkouts
@@ -35,9 +37,11 @@ from omk_runtime.suite.slices import SliceFinder
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.spool import Spool
 from omk_runtime.suite.targets import seal_target
-from omk_runtime.suite.tasks import Tasks
+from omk_runtime.suite.tasks import Tasks, copies_of_input
+from omk_runtime.suite.turns import TURNS
 from omk_runtime.suite.typed import build
 from omk_runtime.suite.values import as_text, column_name, plain
+from omk_runtime.targets.conversation import USER_INSTRUCTIONS
 from omk_runtime.targets.nested import within
 from omk_runtime.targets.passages import read_passages
 from omk_runtime.user_code.sources import Home, seal_code
@@ -92,7 +96,7 @@ def load(
     written, samples, checkouts = Source(source, overrides), Spool(), Checkouts(root)
     try:
         with written.located():
-            return _Compiler(written, root, capped, checkouts).run(samples)
+            return _Compiler(written, root, capped, checkouts, samples).run(samples)
     except BaseException:
         samples.close()
         checkouts.close()
@@ -100,7 +104,9 @@ def load(
 
 
 class _Compiler:
-    def __init__(self, source: Source, root: Path, capped: bool, checkouts: Checkouts) -> None:
+    def __init__(
+        self, source: Source, root: Path, capped: bool, checkouts: Checkouts, samples: Spool
+    ) -> None:
         self.source, self.root, self.capped, self.checkouts = source, root, capped, checkouts
         self.notes: dict[str, None] = {}
         self.homes = self.find_homes()
@@ -114,7 +120,11 @@ class _Compiler:
         self.targets = {name: self.target(name) for name in self.config.targets}
         self.judges = self.judge_models()
         self.dataset = Dataset(self.config, source, root, self.note)
-        self.tasks = Tasks(source, self.targets, self.dataset, root.absolute(), self.note)
+        self.conversations = Conversations(self.config.user, source, self.targets)
+        self.dataset.hidden |= self.conversations.uses.keys() & {"persona"}
+        allowed = [root / folder for folder in self.config.attachment_folders]
+        files = Attachments(self.dataset.folder, allowed, samples.attachments, self.keys)
+        self.tasks = Tasks(source, self.targets, self.dataset, root.absolute(), self.note, files)
         self.scoring = Scoring(self.config, source, self.targets, root.absolute(), self.note)
         self.recorded = {
             name: column_name(target.column)
@@ -128,12 +138,14 @@ class _Compiler:
             if isinstance(target, ColumnTarget) and target.retrieved
         }
         self.dataset.needed |= {each: ("targets", name, "retrieved") for name, each in self.passages.items()}
-        self.dataset.needed |= self.tasks.uses | self.scoring.uses
+        self.dataset.needed |= self.tasks.uses | self.scoring.uses | self.conversations.uses
         self.slices = SliceFinder(self.config.decision.slices)
         self.dataset.needed |= dict.fromkeys(self.slices.named or (), ("decision", "slices"))
         self.classes = self.scoring.metrics.label_columns()
-        self.claimed = {*FIELDS, PREAMBLE, *self.dataset.mapped.values(), *self.recorded.values()}
+        self.claimed = {*FIELDS, PREAMBLE, TURNS, *self.dataset.mapped.values(), *self.recorded.values()}
         self.claimed |= {*self.passages.values()}
+        # Turns that are read as such leave the row, so what is left under that name is a plain column.
+        self.claimed -= {"turns"} if self.dataset.reads_as_field("attachments") else {"turns", "attachments"}
 
     def note(self, text: str) -> None:
         self.notes[text] = None
@@ -170,7 +182,10 @@ class _Compiler:
         if idle := [name for name in self.judges if name not in judges]:
             self.note(f"no sample has a rubric, so nothing is asked of {', '.join(idle)}")
         embeddings = self.embeddings()
-        self.check_budget(judges, embeddings)
+        models = [each.model for each in self.targets.values() if isinstance(each, ModelTarget)]
+        self.conversations.check_models([*models, *judges.values()])
+        user = self.user()
+        self.check_budget(judges, embeddings, user)
         labels = scoring.label_sets.close()
         metrics, schemes = scoring.metrics.close(indexed.schemes, labels)
         design = Design(
@@ -199,14 +214,14 @@ class _Compiler:
         )
         policy = checked_policy(design, config, self.targets)
         evaluators = fingerprints(
-            scoring.types,
+            scoring.types | (self.conversations.features if judges else set()),
             scoring.has_rubric,
             judging,
             compares=scoring.compares,
             guarded=policy.lenient_readings,
         )
         return Suite(
-            plan=Plan(design, indexed.digest, self.targets, judging, evaluators, policy, config.seed),
+            plan=Plan(design, indexed.digest, self.targets, judging, evaluators, policy, config.seed, user),
             samples=samples,
             config=config,
             root=self.root.absolute(),
@@ -253,10 +268,13 @@ class _Compiler:
             if column not in fields:
                 cause = f"this row has no `{column}`, the output of the target `{name}`"
                 raise InputError(cause, "fill it in or remove the row; an empty text counts as an output")
-        task, own = self.tasks.of(row)
+        persona = self.conversations.persona(row)
+        task, own = self.tasks.of(row, simulated=bool(persona))
         claimed = self.claimed | {
             name for name, field in FLAT.items() if fields.get(name) == fields.get(field)
         }
+        if task.attachments:  # a chat's files are stored once, and not again in its column
+            claimed |= set(copies_of_input(fields))
         assertions, labels = self.scoring.assertions(row, task)
         answers, measurements = self.scoring.metrics.of_row(row)
         sample = Sample(
@@ -273,7 +291,9 @@ class _Compiler:
             },
             answers=answers,
             retrieved={name: _passages(row, column) for name, column in self.passages.items()},
+            persona=persona,
         )
+        self.conversations.check(sample)
         return sample, scheme_of(sample, labels, measurements)
 
     def check_scored(self, sample: Sample, scheme: Scheme, row: Row) -> None:
@@ -342,6 +362,14 @@ class _Compiler:
             _check_digest(model)
             return for_embeddings(model)
 
+    def user(self) -> SimulatedUser | None:
+        if (config := self.config.user) is None or not self.conversations.has_persona:
+            return None
+        model = self.model(("user",), config.model, config.params)
+        with within("user"):
+            _check_digest(model)
+        return SimulatedUser(model, config.max_turns, USER_INSTRUCTIONS)
+
     def model(self, key: Key, ref: str, params: dict[str, Any]) -> Model:
         budget = self.config.budget
         capped = self.capped or (budget.usd, budget.tokens) != (None, None)
@@ -357,12 +385,16 @@ class _Compiler:
                 error.key = (*key, *(error.key or ("model",)))
             raise self.source.locate(error) from None
 
-    def check_budget(self, judges: dict[str, Model], embeddings: Model | None) -> None:
+    def check_budget(
+        self, judges: dict[str, Model], embeddings: Model | None, user: SimulatedUser | None
+    ) -> None:
         if self.config.budget.usd is None:
             return
         priced: dict[Key, Model] = {("judges", at): model for at, model in enumerate(judges.values())}
         if embeddings:
             priced["embeddings",] = embeddings
+        if user:
+            priced["user",] = user.model
         for name, target in self.targets.items():
             if isinstance(target, ModelTarget):
                 priced["targets", name, "model"] = target.model

@@ -13,6 +13,7 @@ from omk_runtime.plan.metrics import SuiteMetric
 from omk_runtime.providers import Price, ProviderConfig
 from omk_runtime.suite.dataset_config import Columns, DatasetFile
 from omk_runtime.suite.targets import TargetConfig
+from omk_runtime.suite.turns import MAX_TURNS
 from omk_stats.records import Record
 
 
@@ -42,6 +43,11 @@ class JudgeConfig(ModelConfig, frozen=True):
     structured: Annotated[bool | None, _doc("In place of `judging.structured`, for this judge")] = None
 
 
+class UserConfig(ModelConfig, frozen=True):
+    persona: Annotated[str, _doc("Who the user is and what they want: a template")] = "{{ persona }}"
+    max_turns: Annotated[int, _doc("The most replies of the target", ge=1, le=MAX_TURNS)] = 6
+
+
 class JudgingConfig(Record, frozen=True):
     length_debias: Annotated[bool, _doc("Whether rubric judges are told to disregard length")] = True
     trace: Annotated[bool, _doc("Whether the judges of a criterion see the tool calls and turns")] = True
@@ -64,6 +70,10 @@ class Config(Record, frozen=True):
         _doc("A template, or chat messages; by default the input and context"),
     ] = None
     prompt_file: Annotated[str | None, _doc("A file that holds the template")] = None
+    user: Annotated[UserConfig | None, _doc("A model that plays the user in a conversation")] = None
+    attachment_folders: Annotated[
+        tuple[str, ...], _doc("Folders besides the dataset's own in which its rows may name files")
+    ] = ()
     providers: Annotated[dict[str, ProviderConfig], _doc("Servers besides the built-in ones")] = {}
     assertions: Annotated[
         tuple[dict[str, Any], ...], _doc("For every sample; text values are templates")

@@ -15,10 +15,11 @@ from omk_runtime.suite.migration_hints import refuse_promptfoo_checks
 from omk_runtime.suite.paths import follow, steps, without
 from omk_runtime.suite.readers import upstream
 from omk_runtime.suite.readers.rows import TABLES, Row, format_of, make_row, read_rows
-from omk_runtime.suite.row_chats import CHAT_COLUMNS, find_input, only_turn, split_chat
+from omk_runtime.suite.row_chats import find_input, split_chat
 from omk_runtime.suite.source import Source
+from omk_runtime.suite.turns import TURNS, read_turns, with_turns
 from omk_runtime.suite.typed import dotted
-from omk_runtime.suite.values import Bare, column_name, spelled
+from omk_runtime.suite.values import Bare, as_text, column_name, spelled
 
 FIELDS = Columns.__struct_fields__
 _GRADING = ("expected", "assertions", "rubric")
@@ -93,7 +94,7 @@ class Dataset:
         return InputError(cause, f"{fix} The columns are: {self.listing()}", key=key)
 
     def listing(self) -> str:
-        return ", ".join(name[:60] for name in self.columns if name != upstream.PREAMBLE)
+        return ", ".join(name[:60] for name in self.columns if name not in (upstream.PREAMBLE, TURNS))
 
     @cached_property
     def _paths(self) -> dict[str, list[str]]:
@@ -112,7 +113,7 @@ class Dataset:
         for row in self._read():
             try:
                 fields = row.fields if "input" in self.mapped else upstream.translate(row, self._note)
-                fields = self._with_chat(self._renamed(fields))
+                fields = self._with_chat(self._with_turns(self._renamed(fields)))
                 refuse_promptfoo_checks(fields, self.used)
             except InputError as error:
                 raise in_row(error, row.place) from None
@@ -129,14 +130,39 @@ class Dataset:
         own = {name: value for name, value in fields.items() if name not in self.mapped}
         return own | {field: fields[name] for field, name in self.mapped.items() if name in fields}
 
+    def reads_as_field(self, name: str) -> bool:
+        """A suite that names `turns` or `attachments`, as in a prompt, has its own use for that column."""
+        return name in self.mapped or name not in self.used
+
+    def _with_turns(self, fields: dict[str, Any]) -> dict[str, Any]:
+        as_input = self.mapped.get("input") == "turns"
+        if "turns" not in fields or not (as_input or self.reads_as_field("turns")):
+            return fields
+        column = self.mapped.get("turns", "turns")
+        turns = read_turns(fields["turns"], column)
+        rest = {name: value for name, value in fields.items() if name != "turns"}
+        if not turns:
+            is_all_it_asks = not (self._prompted or "input" in rest or find_input(fields))
+            if (
+                turns is None
+                and as_text(fields["turns"]).strip()
+                and ("turns" in self.mapped or is_all_it_asks)
+            ):
+                fix = 'write a list, as in ["Hi", "And tomorrow?"]; a chat with replies in it is an `input`'
+                raise InputError("these are not the user's turns", fix, key=(column,))
+            return fields
+        given = "" if as_input else rest.get("input", rest.get(find_input(rest) or "input", ""))
+        if given == "" and self._prompted and "input" not in self.needed:
+            raise InputError(
+                "the `prompt` leaves out the first turn", "write {{ input }} in it", key=("turns",)
+            )
+        return rest | with_turns(given, turns)
+
     def _with_chat(self, fields: dict[str, Any]) -> dict[str, Any]:
         column = self.mapped.get("input")
         if not column and "input" not in fields and (not self._prompted or "input" in self.needed):
             column = find_input(fields)
-        if column in CHAT_COLUMNS and column in fields:
-            fields = fields | {"input": only_turn(fields[column], column)}
-        elif "turns" in fields and "turns" not in self.used:
-            only_turn(fields["turns"], "turns")
+            fields = fields | {"input": fields[column]} if column else fields
         changed = split_chat(fields, ["input", column] if column else ["input"])
         if "reply" in changed:
             self.hidden |= {"reply", "reply_tool_calls"}

@@ -33,3 +33,5 @@ class Columns(Record, frozen=True):
     mocks: str | None = None
     allowed_tools: str | None = None
     data: str | None = None
+    turns: str | None = None
+    attachments: str | None = None

@@ -83,13 +83,13 @@ def _only_reaches_a_server(place: Key) -> bool:
 
 
 def _is_sent(place: Key) -> bool:
-    if place[:2] == ("embeddings", "params"):
+    if place[:2] in (("embeddings", "params"), ("user", "params")):
         return True
     return place[0] in ("targets", "judges") and len(place) > 2 and place[2] in (*_SENT, "headers")
 
 
 def _spells_key(tree: Any, place: Key, text: str) -> bool:
-    depth = 2 if place[0] == "embeddings" else 3  # of the setting: there is only one such model
+    depth = 2 if place[0] in ("embeddings", "user") else 3  # of the setting: there is only one such model
     for name in place[:depth]:
         tree = tree[name]
     label = secrets.label_of(place[depth:], tree) if isinstance(tree, list | Mapping) else ""

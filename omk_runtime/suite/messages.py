@@ -1,10 +1,11 @@
 """Chat messages, as datasets and prompts write them."""
 
 import re
+from collections.abc import Callable
 from typing import Any, Literal
 
 from omk_runtime.errors import InputError
-from omk_runtime.plan.models import Message, ToolCall
+from omk_runtime.plan.models import Attachment, Message, ToolCall
 from omk_runtime.suite.typed import build, json_text
 from omk_runtime.targets.nested import within
 from omk_stats.records import Record
@@ -33,6 +34,14 @@ class _Message(Record, frozen=True):
     tool_calls: tuple[_Call, ...] = ()
     tool_call_id: str | None = None
     name: str | None = None  # of the tool whose result this is, which its call already says
+    attachments: tuple[str, ...] = ()
+
+
+Seal = Callable[[Any], tuple[Attachment, ...]]
+
+
+def _no_files(written: Any) -> tuple[Attachment, ...]:
+    raise InputError("a prompt holds no files", "name them in each row, under `attachments`")
 
 
 def is_chat(value: Any) -> bool:
@@ -42,15 +51,15 @@ def is_chat(value: Any) -> bool:
     return isinstance(value, list) and any(isinstance(item, dict) and "role" in item for item in value)
 
 
-def read_messages(value: Any) -> tuple[Message, ...]:
+def read_messages(value: Any, seal: Seal = _no_files) -> tuple[Message, ...]:
     messages = []
     for index, item in enumerate(json_text(value) if isinstance(value, str) else value):
         with within(index):
-            messages.append(_message(item))
+            messages.append(_message(item, seal))
     return tuple(messages)
 
 
-def _message(item: Any) -> Message:
+def _message(item: Any, seal: Seal) -> Message:
     if isinstance(item, dict):
         item = {_SPELLINGS.get(name, name): value for name, value in item.items() if name != "messageId"}
         if isinstance(item.get("tool_calls"), list):
@@ -65,6 +74,7 @@ def _message(item: Any) -> Message:
         given.content if isinstance(given.content, str) else "\n".join(part.text for part in given.content),
         tuple(ToolCall(call.id, call.name, call.arguments) for call in given.tool_calls),
         given.tool_call_id,
+        attachments=seal(given.attachments) if given.attachments else (),
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from omk_runtime.errors import InputError
 from omk_runtime.suite.paths import opened
 from omk_runtime.suite.readers.chats import looks_like_chat, read_chat, reply_columns, split_reply
-from omk_runtime.suite.unsupported import live_turns
+from omk_runtime.suite.turns import TURNS, said_in
 from omk_runtime.targets.nested import within
 
 CHAT_COLUMNS = ("messages", "conversations", "conversation", "turns")
@@ -19,18 +19,6 @@ CHAT_COLUMNS = ("messages", "conversations", "conversation", "turns")
 def find_input(fields: Mapping[str, Any]) -> str | None:
     """The column that stands in for `input` in a row that has none."""
     return next((name for name in CHAT_COLUMNS if isinstance(opened(fields.get(name)), list)), None)
-
-
-def only_turn(value: Any, column: str) -> Any:
-    """A list of what the user says, as in MT-Bench, is an input only if it has one item."""
-    turns = opened(value)
-    if not isinstance(turns, list) or looks_like_chat(turns):
-        return value
-    if len(turns) > 1:
-        with within(column):
-            raise live_turns(len(turns), f"ask only the first, with `columns: {{input: {column}.0}}`")
-    turn = turns[0] if turns else ""
-    return turn["content"] if isinstance(turn, dict) and turn.keys() == {"content"} else turn
 
 
 def split_chat(fields: Mapping[str, Any], columns: Collection[str]) -> dict[str, Any]:
@@ -45,10 +33,14 @@ def split_chat(fields: Mapping[str, Any], columns: Collection[str]) -> dict[str,
         chat, reply = split_reply(read_chat(given))
         if reply and not chat:
             raise InputError("this chat holds only the assistant's reply", "add the user's message before it")
-        unanswered = len(list(takewhile(lambda message: message["role"] == "user", reversed(chat))))
-        if unanswered > 1 and not reply and "reply" not in fields:  # a log shows that they were one request
-            raise live_turns(unanswered, "join the turns into one message")
-    changed: dict[str, Any] = {} if chat == given else dict.fromkeys(columns, chat)
+    changed: dict[str, Any] = {}
+    first = len(chat) - len(list(takewhile(lambda message: message["role"] == "user", reversed(chat))))
+    # User messages with no reply between them are turns, unless a log shows that they were one request.
+    if len(chat) - first > 1 and not (reply or "reply" in fields or TURNS in fields):
+        turns = [said_in(chat[at], ("input", at)) for at in range(first, len(chat))]
+        changed[TURNS], chat = [turns[0]._replace(attachments=None), *turns[1:]], chat[: first + 1]
+    if chat != given:
+        changed |= dict.fromkeys(columns, chat)
     if reply:
         said = reply_columns(reply)
         changed |= {name: value for name, value in said.items() if name not in fields}

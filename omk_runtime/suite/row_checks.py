@@ -12,9 +12,8 @@ from typing import Any
 
 from omk_runtime.errors import InputError
 from omk_runtime.suite.paths import opened
-from omk_runtime.suite.readers.chats import looks_like_chat, looks_like_parts, read_chat
+from omk_runtime.suite.readers.chats import looks_like_chat, looks_like_parts, read_parts
 from omk_runtime.suite.readers.upstream import Note
-from omk_runtime.suite.unsupported import attachment
 from omk_runtime.suite.values import as_text
 from omk_runtime.targets.nested import within
 
@@ -48,29 +47,39 @@ def check_sent(column: str, value: Any, folder: Path) -> None:
     with within(column):
         if isinstance(value, str):
             if found := _DATA_URL.match(value):
-                raise attachment(f"a `data:` URL of the type `{found[1]}`")
+                raise _not_attached(f"a `data:` URL of the type `{found[1]}` would be sent as text", column)
             if _MEDIA_FILE.search(value[-5:]) and os.path.isfile(folder / value):  # noqa: PTH113
-                raise attachment(f"the name of the file {value}")
-        if looks_like_parts(parts := opened(value)):
-            read_chat([{"role": "user", "content": parts}])  # which refuses an image
+                raise _not_attached(f"only the name of the file {value} would be sent", column)
+        parts = opened(value)
+        if column != "input" and looks_like_parts(parts) and read_parts(parts).get("attachments"):
+            raise InputError(
+                "the files in these parts would be sent as text", f"add `columns: {{input: {column}}}`"
+            )
 
 
 def check_unsent(fields: Mapping[str, Any], used: Collection[str]) -> None:
     """Refuse a row whose question is about an image that no target would get."""
-    for column in "attachments", *_IMAGES:
+    for column in _IMAGES:
         value = fields.get(column)
         if not value or column in used or opened(value) == []:
             continue
         text = as_text(value)
-        if column == "attachments" or _MEDIA_FILE.search(text) or ";base64," in text or "://" in text:
+        if _MEDIA_FILE.search(text) or ";base64," in text or "://" in text:
             with within(column):
-                raise attachment("an image or a file")
+                raise _not_attached("no target would get this image", column)
+
+
+def _not_attached(cause: str, column: str) -> InputError:
+    return InputError(cause, f"attach it, with `columns: {{attachments: {column}}}`, and ask in the `prompt`")
 
 
 def check_json_input(given: Any, note: Note) -> None:
     """For an input that a model gets as JSON text, where it looks meant as something else."""
     if isinstance(given, list) and given and all(isinstance(item, str) for item in given):
-        note("an `input` that is a list of texts goes to a model as one JSON text, and not as turns")
+        note(
+            "an `input` that is a list of texts goes to a model as one JSON text, and not as turns; "
+            "for a reply to each, name its column as `turns`"
+        )
     if isinstance(given, dict) and looks_like_chat(given.get("messages")):
         raise InputError(
             "this holds a chat under `messages`, which a model would get as one JSON text, replies and all",

@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from omk_policy.release import Slice
 from omk_runtime.errors import InputError
 from omk_runtime.plan.design import SampleEntry, Scheme, id_order
-from omk_runtime.plan.samples import Sample
+from omk_runtime.plan.models import Message
+from omk_runtime.plan.samples import Sample, Task
 from omk_runtime.suite.slices import SliceFinder
 from omk_runtime.suite.spool import samples_digest
 from omk_stats.records import fingerprint
@@ -34,9 +37,11 @@ class SampleIndex:
             cause = f"the id `{sample.id}` is used here and at {self._samples[sample.id][0]}"
             raise InputError(cause, "give each row an id of its own; a row without one has its position")
         self._samples[sample.id] = place, fingerprint(sample), self._schemes.setdefault(scheme, scheme)
-        task, own = sample.task, {name: (one.messages, one.body) for name, one in sample.tasks.items()}
-        self._inputs += int(fingerprint([task.input, task.context]), 16)
-        self._join(sample.id, fingerprint([task.input, task.context, task.messages, own]))
+        task, messages = sample.task, _unnamed(sample.task)
+        own = {name: (_unnamed(one), one.body) for name, one in sample.tasks.items()}
+        beyond = sample.beyond_input()
+        self._inputs += int(fingerprint([task.input, task.context, *beyond]), 16)
+        self._join(sample.id, fingerprint([task.input, task.context, messages, own, *beyond]))
         if cluster:
             self._join(sample.id, "=" + cluster)
 
@@ -69,3 +74,8 @@ class SampleIndex:
             sample_id = self._parent[sample_id]
         self._parent.update(dict.fromkeys(path, sample_id))
         return sample_id
+
+
+def _unnamed(task: Task) -> list[Message]:
+    """One picture under two names is still one input, so attachments count by their digests alone."""
+    return [replace(each, attachments=()) if each.attachments else each for each in task.messages]

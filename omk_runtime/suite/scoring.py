@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from omk_runtime.errors import InputError
+from omk_runtime.errors import InputError, Key
 from omk_runtime.plan.assertions import (
     AnswerRelevancy,
     Assertion,
@@ -43,6 +43,7 @@ from omk_runtime.suite.requirements import Requirements
 from omk_runtime.suite.rubrics import read_rubric
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.templates import Template
+from omk_runtime.suite.turns import turns_of
 from omk_runtime.suite.typed import build, json_text
 from omk_runtime.targets.nested import within
 from omk_runtime.user_code.sources import seal_code
@@ -95,22 +96,30 @@ class Scoring:
         sealed = [self._of_suite(index, row, task) for index in range(len(self._assertions))]
         labels = [*self._suite_labels(sealed, row)]
         self._seek_numbers = {at for at in self._seek_numbers if _seeks_number(sealed[at])}
-        if own := row.fields.get("assertions"):
-            with within("assertions"):
-                own = json_text(own) if isinstance(own, str) else own
-                if isinstance(own, str):
-                    raise InputError(
-                        "this is not a list", 'write it as in [{"type": "contains", "value": "Paris"}]'
+        own: list[tuple[Key, Any, int | None]] = [((), row.fields.get("assertions"), None)]
+        own += [(turn.key, turn.assertions, n) for n, turn in enumerate(turns_of(row.fields), 1)]
+        for key, written, turn in own:
+            with within(*key, "assertions"):
+                for assertion in self._of_row(written, turn, row, task) if written else ():
+                    sealed.append(assertion)
+                    name = assertion.name or numbered(
+                        default_name(assertion), [*self._names, *self.metrics.entries]
                     )
-                for index, written in enumerate(own if isinstance(own, list) else [own]):
-                    with within(index):
-                        assertion = self._build(with_lists(written, written, guarded=self._guarded))
-                        sealed.append(self._seal(assertion, row, task))
-                        name = given_name(assertion.name, self.metrics.entries) or numbered(
-                            default_name(assertion), [*self._names, *self.metrics.entries]
-                        )
-                        labels.append(Label(name, _is_about_truth(assertion), of_sample=True))
+                    labels.append(Label(name, _is_about_truth(assertion), of_sample=True))
         return tuple(sealed), tuple(labels)
+
+    def _of_row(self, given: Any, turn: int | None, row: Row, task: Task) -> Iterator[Assertion]:
+        given = json_text(given) if isinstance(given, str) else given
+        if isinstance(given, str):
+            raise InputError("this is not a list", 'write it as in [{"type": "contains", "value": "Paris"}]')
+        for index, written in enumerate(given if isinstance(given, list) else [given]):
+            with within(index):
+                assertion = self._build(with_lists(written, written, guarded=self._guarded))
+                given_name(assertion.name, self.metrics.entries)
+                if turn and assertion.turn not in (None, turn):
+                    raise InputError(f"this stands under turn {turn}", "remove it", key=("turn",))
+                sealed = self._seal(replace(assertion, turn=turn) if turn else assertion, row, task)
+            yield sealed
 
     def advise(self) -> None:
         """What can be said only once every row has been read."""

@@ -11,15 +11,16 @@ import msgspec
 from msgspec.structs import replace
 
 from omk_runtime.errors import InputError, Key
-from omk_runtime.plan.models import Message
+from omk_runtime.plan.models import Attachment, Message
 from omk_runtime.plan.samples import Task
 from omk_runtime.plan.targets import ColumnTarget, ModelTarget, Target
+from omk_runtime.suite.attachments import Attachments
 from omk_runtime.suite.dataset import Dataset
 from omk_runtime.suite.messages import is_chat, read_messages
 from omk_runtime.suite.migration_hints import refuse_path
 from omk_runtime.suite.mocks import MockConfig, seal_mock
 from omk_runtime.suite.paths import opened
-from omk_runtime.suite.readers.chats import looks_like_parts, read_chat
+from omk_runtime.suite.readers.chats import looks_like_parts, read_parts
 from omk_runtime.suite.readers.rows import Row
 from omk_runtime.suite.readers.upstream import PREAMBLE, Note
 from omk_runtime.suite.row_checks import (
@@ -32,8 +33,10 @@ from omk_runtime.suite.row_checks import (
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.targets import provides
 from omk_runtime.suite.templates import Template
+from omk_runtime.suite.turns import UserTurn, turns_of
 from omk_runtime.suite.typed import build
 from omk_runtime.suite.values import as_text, column_name, plain
+from omk_runtime.targets.bodies import LATE, blank
 from omk_runtime.targets.nested import within
 from omk_runtime.user_code.workspaces import seal_workspace
 
@@ -87,8 +90,15 @@ class PromptTemplate:
 
 class Tasks:
     def __init__(
-        self, source: Source, targets: dict[str, Target], dataset: Dataset, root: Path, note: Note
+        self,
+        source: Source,
+        targets: dict[str, Target],
+        dataset: Dataset,
+        root: Path,
+        note: Note,
+        files: Attachments,
     ) -> None:
+        self._files = files
         self._source, self._dataset, self._note = source, dataset, note
         self._live = {
             name: target for name, target in targets.items() if not isinstance(target, ColumnTarget)
@@ -103,12 +113,10 @@ class Tasks:
                 self._prompts[name] = PromptTemplate(prompt, ("targets", name, "prompt"), note)
             if (body := written[name].get("body")) is not None:
                 self._bodies[name] = Template(body, ("targets", name, "body"), "data")
-        templates: list[PromptTemplate | Template | None] = [
-            self._prompt,
-            *self._prompts.values(),
-            *self._bodies.values(),
-        ]
+        templates = [self._prompt, *self._prompts.values()]
         self.uses = {name: key for one in templates if one for name, key in one.uses.items()}
+        for body in self._bodies.values():
+            self.uses |= {name: key for name, key in body.uses.items() if name not in LATE}
         self._refuse_hidden()
         self._with_system = [
             name for name, one in targets.items() if getattr(one, "system", None) is not None
@@ -119,12 +127,18 @@ class Tasks:
         self._sends_input = None in prompts  # whether some model gets the input as it is
         self._sent = {name for one in prompts for name in (one.uses if one else ["input"])}  # to some model
 
-    def of(self, row: Row) -> tuple[Task, dict[str, Task]]:
+    def of(self, row: Row, *, simulated: bool) -> tuple[Task, dict[str, Task]]:
         """The task that judges and most targets see, and those of targets that have their own."""
         fields, given = self._dataset.visible(row.fields), row.fields.get("input", "")
         self._check(fields)
         with within("input"):
-            chat = read_messages(given) if is_chat(given) else ()
+            if "input" in self._sent and looks_like_parts(parts := opened(given)):
+                given = [message] if "attachments" in (message := read_parts(parts)) else given
+            chat = read_messages(given, self._files.seal) if is_chat(given) else ()
+        if any(message.attachments for message in chat):  # so that no template spells out their base64
+            fields = fields | dict.fromkeys(copies_of_input(fields), _as_data(chat))
+        first, *later = [self._message(turn) for turn in turns_of(fields)] or [Message("user", "")]
+        attached = self._attached(fields) + first.attachments
         context = as_text(fields.get("context", "")) or None
 
         def prompted(prompt: PromptTemplate | None, chat: tuple[Message, ...]) -> tuple[Message, ...]:
@@ -134,7 +148,10 @@ class Tasks:
             else:
                 messages = chat or (Message("user", _said(given)),)
                 messages = _around(messages, "", f"\n\n```\n{context}\n```") if context else messages
-            if not any(message.content.strip() for message in messages):
+            kept = {each for message in messages for each in message.attachments}
+            files = tuple(each for one in chat for each in one.attachments if each not in kept) + attached
+            messages = _around(messages, "", "", files) if files else messages
+            if not any(message.content.strip() or message.attachments for message in messages):
                 raise InputError("the prompt for this row is empty", "fill in the columns that it names")
             return _around(messages, fields[PREAMBLE] + "\n\n", "") if fields.get(PREAMBLE) else messages
 
@@ -146,6 +163,7 @@ class Tasks:
             messages,
             context,
             None if data == "" else plain(data),
+            turns=tuple(later),
         )
         if data != "" and "data" not in self.uses and self._has_models:
             self._note("a model target is not sent a sample's `data`, unless its prompt names {{ data }}")
@@ -156,23 +174,45 @@ class Tasks:
             for name in self._with_system:
                 prompt = self._prompts.get(name, self._prompt)
                 own[name] = replace(task, input=_as_data(rest), messages=prompted(prompt, rest))
+        values = {name: blank(name) for name in LATE} | fields | ({"input": seen} if chat else {})
+        if later or simulated:
+            values |= {name: blank(name) for name in ("input", "messages", "conversation_id")}
+        if self._dataset.reads_as_field("attachments"):
+            values["attachments"] = blank("attachments")
+        if task.attachments:
+            values["messages"] = blank("messages")
         for name, body in self._bodies.items():
             with self._source.located(row=row.place):
-                own[name] = replace(
-                    own.get(name, task), body=plain(body.render(fields | {"input": seen} if chat else fields))
-                )
+                own[name] = replace(own.get(name, task), body=plain(body.render(values)))
         return task, {name: one for name, one in own.items() if one != task}
+
+    def _attached(self, fields: Mapping[str, Any]) -> tuple[Attachment, ...]:
+        if "attachments" not in fields or not self._dataset.reads_as_field("attachments"):
+            return ()
+        with within(self._dataset.mapped.get("attachments", "attachments")):
+            return self._files.seal(fields["attachments"])
+
+    def _message(self, turn: UserTurn) -> Message:
+        with within(*turn.key):
+            check_sent("say", turn.say, self._dataset.folder)
+            with within("attachments"):
+                return Message("user", turn.say, attachments=self._files.seal(turn.attachments))
 
     def _refuse_hidden(self) -> None:
         for name, key in self.uses.items():
             if name in self._dataset.hidden:
-                cause = f"`{name}` is used to grade the output, so no target may see it"
+                use = "is the simulated user's" if name == "persona" else "is used to grade the output"
+                cause = f"`{name}` {use}, so no target may see it"
                 raise self._source.locate(InputError(cause, "remove it from the template", key=key))
 
     def _check(self, fields: Mapping[str, Any]) -> None:
         dataset, given = self._dataset, fields.get("input", "")
         self._refuse_hidden()  # reading this row may have hidden `reply`
-        if as_text(given).strip() == "" and (not self._prompt or "input" in self._prompt.uses):
+        if (
+            as_text(given).strip() == ""
+            and not turns_of(fields)
+            and (not self._prompt or "input" in self._prompt.uses)
+        ):
             if "input" not in dataset.columns:
                 raise dataset.missing("input", "this row has no `input`")
             raise InputError("this row has no `input`", f"fill it in. The columns are: {dataset.listing()}")
@@ -181,7 +221,7 @@ class Tasks:
             check_sent(name, fields.get(name), dataset.folder)
         if self._sends_input:
             check_json_input(opened(given), self._note)
-        if self._live:
+        if self._live and not fields.get("attachments"):
             check_unsent(fields, dataset.used)
 
     def note_unsent(self) -> None:
@@ -242,29 +282,41 @@ class Tasks:
         return [name for name, target in self._live.items() if feature not in provides(target)]
 
 
+def copies_of_input(fields: Mapping[str, Any]) -> list[str]:
+    """The names under which a row holds its input, such as `input` and `messages`."""
+    return [name for name, value in fields.items() if value == fields.get("input")]
+
+
 def _said(given: Any) -> str:
     """An input that is no chat, as the text of the user's message."""
     parts = opened(given)
     if looks_like_parts(parts) and all(part["type"].endswith("text") for part in parts):
-        return str(read_chat([{"role": "user", "content": parts}])[0]["content"])
+        return str(read_parts(parts)["content"])
     return as_text(given)
 
 
 def _as_data(chat: tuple[Message, ...]) -> Any:
-    return msgspec.json.decode(msgspec.json.encode(chat))
+    """Without its attachments, which code is given apart from the input."""
+    return msgspec.json.decode(msgspec.json.encode([replace(message, attachments=()) for message in chat]))
 
 
 def _without_system(chat: tuple[Message, ...]) -> tuple[Message, ...]:
     return tuple(dropwhile(lambda message: message.role == "system", chat))
 
 
-def _around(messages: tuple[Message, ...], before: str, after: str) -> tuple[Message, ...]:
+def _around(
+    messages: tuple[Message, ...], before: str, after: str, files: tuple[Attachment, ...] = ()
+) -> tuple[Message, ...]:
     """Add to the last thing that the user says."""
     at = max((index for index, message in enumerate(messages) if message.role == "user"), default=-1)
     if at < 0:
-        return (*messages, Message("user", (before + after).strip()))
+        return (*messages, Message("user", (before + after).strip(), attachments=files))
     return (
         *messages[:at],
-        replace(messages[at], content=before + messages[at].content + after),
+        replace(
+            messages[at],
+            content=before + messages[at].content + after,
+            attachments=messages[at].attachments + files,
+        ),
         *messages[at + 1 :],
     )

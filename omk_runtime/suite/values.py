@@ -15,7 +15,6 @@ import msgspec
 
 from omk_runtime.errors import InputError
 from omk_runtime.suite.readers.files import MAX_DEPTH, too_deep
-from omk_runtime.suite.unsupported import attachment
 from omk_runtime.text import well_formed
 
 _NUMBER = re.compile(
@@ -86,7 +85,8 @@ def spelled(value: Any, depth: int = 0, *, functions: bool = False) -> Any:
         try:
             return value.decode()
         except UnicodeDecodeError:
-            raise attachment("bytes that are not text, such as an image") from None
+            fix = "save an image or a PDF as a file, and give its path under `attachments`"
+            raise InputError("this row holds bytes that are not text", fix) from None
     raise InputError(f"a `{type(value).__name__}` is not data", "use text, numbers, lists and dicts")
 
 

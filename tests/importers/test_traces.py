@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from omk_runtime.errors import InputError
 from omk_runtime.suite.importers.traces import LogPaths, import_traces
+from tests.images import data_url, png
 
 TRACES = Path(__file__).parents[2] / "fixtures/traces"
 SYSTEM, USER = {"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}
@@ -189,9 +190,15 @@ def test_what_gives_no_row_is_counted(rows):
         {"messages": [USER | {"content": [{"type": "image_url"}]}, REPLY]},
     )
     assert [row["reply"] for row in found] == ["first"]
-    causes = ["an earlier row", "failed", "no reply", "cut short", "only calls tools", "sends only text"]
+    causes = ["an earlier row", "failed", "no reply", "cut short", "only calls tools", "kept elsewhere"]
     assert all(cause in one for cause, one in zip(causes, left_out, strict=True))
     assert set(left_out.values()) == {1}
+
+
+def test_an_image_that_a_log_holds_whole_stays_in_its_row(rows):
+    image = {"type": "image_url", "image_url": {"url": data_url(png())}}
+    [row], _ = rows({"messages": [USER | {"content": [image, {"type": "text", "text": "What?"}]}, REPLY]})
+    assert row["input"] == [{"role": "user", "content": "What?", "attachments": [data_url(png())]}]
 
 
 def test_a_sample_depends_on_the_seed_and_not_on_the_order(rows):

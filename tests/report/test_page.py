@@ -4,6 +4,7 @@ from omk_runtime.cli.export import export as write
 from omk_runtime.report import page as html
 from omk_runtime.store.runfile import RunFile
 from tests.conftest import ROOT
+from tests.images import data_url, png
 from tests.report.conftest import HOSTILE, METRIC, NEW, latest
 from tests.suites import questions, quiz
 
@@ -177,3 +178,13 @@ def test_outputs_too_large_to_embed_give_the_command_that_shows_them(omk, visit,
     row = opened(page, 20)
     assert row.locator(".output").last.inner_text().endswith("…")
     assert "word END" in omk(*row.locator(".notice code").inner_text().split()[1:], exits=0).stdout
+
+
+def test_a_conversation_reads_in_order_with_its_images(omk, provider, visit):
+    turns = ["Hi", {"say": "<b>And this?</b>", "attachments": data_url(png(5, 4))}]
+    omk.write(quiz(provider()), [{"turns": turns}])
+    omk("run")
+    article = opened(visit(omk)).locator("article").first
+    _, said, _ = article.locator("pre.output").all_inner_texts()
+    assert said == "<b>And this?</b>"
+    assert article.locator("img").evaluate("image => image.decode().then(() => image.naturalWidth)") == 5

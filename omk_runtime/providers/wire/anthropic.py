@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from omk_runtime.core.ports import Reply, Usage
-from omk_runtime.plan.models import Message, Tool
+from omk_runtime.plan.models import Attachment, Message, Tool
+from omk_runtime.providers.attachments import reference
 from omk_runtime.providers.wire import common, endings
 from omk_runtime.providers.wire.common import Json, Unfinished, count
 
@@ -45,13 +46,20 @@ def encode(
 def _content(message: Message) -> Any:
     if message.native is not None:
         return common.canonical(message.native)
-    if not message.tool_calls:
+    if not (message.tool_calls or message.attachments):
         return message.content
     text = [{"type": "text", "text": message.content}] if message.content else []
+    if message.attachments:
+        return [*map(_block, message.attachments), *text]
     return text + [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": common.canonical(call.arguments)}
         for call in message.tool_calls
     ]
+
+
+def _block(attachment: Attachment) -> Json:
+    source = {"type": "base64", "media_type": attachment.media_type, "data": reference(attachment, "base64")}
+    return {"type": "document" if attachment.is_pdf else "image", "source": source}
 
 
 def _enforceable(schema: Any) -> Any:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from omk_runtime.core.ports import Reply
-from omk_runtime.plan.models import Message, Tool
+from omk_runtime.plan.models import Attachment, Message, Tool
+from omk_runtime.providers.attachments import reference
 from omk_runtime.providers.wire import common, endings
 from omk_runtime.providers.wire.common import Json, Unfinished
 
@@ -28,6 +29,9 @@ def _turn(message: Message) -> Any:
     if message.native is not None:
         return common.canonical(message.native)
     turn: Json = {"role": message.role, "content": message.content}
+    if message.attachments:
+        text = [{"type": "text", "text": message.content}] if message.content else []
+        turn["content"] = [*(_part(each, at) for at, each in enumerate(message.attachments)), *text]
     if message.role == "tool":
         turn["tool_call_id"] = message.tool_call_id
     if message.tool_calls:
@@ -40,6 +44,13 @@ def _turn(message: Message) -> Any:
             for call in message.tool_calls
         ]
     return turn
+
+
+def _part(attachment: Attachment, position: int) -> Json:
+    url = reference(attachment, "url")
+    if attachment.is_pdf:
+        return {"type": "file", "file": {"filename": common.pdf_name(position), "file_data": url}}
+    return {"type": "image_url", "image_url": {"url": url}}
 
 
 def decode(body: Json) -> Reply:

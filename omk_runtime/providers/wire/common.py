@@ -58,6 +58,11 @@ def describe(tool: Tool, schema_field: str) -> Json:
     return {"name": tool.name, "description": tool.description, schema_field: schema}
 
 
+def pdf_name(position: int) -> str:
+    """OpenAI requires a name, and the file's own could give the answer away."""
+    return f"document-{position + 1}.pdf"
+
+
 def schema_format(schema: Json) -> Json:
     """OpenAI refuses `strict` unless every object is closed and has every property required."""
     return {"name": "output", "schema": schema, "strict": _closed(schema)}

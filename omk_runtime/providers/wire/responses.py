@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from omk_runtime.core.ports import Reply
-from omk_runtime.plan.models import Message, Tool
+from omk_runtime.plan.models import Attachment, Message, Tool
+from omk_runtime.providers.attachments import reference
 from omk_runtime.providers.wire import common, endings
 from omk_runtime.providers.wire.common import Json, Unfinished
 
@@ -36,8 +37,18 @@ def _items(message: Message) -> Any:
         {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": common.as_text(c.arguments)}
         for c in message.tool_calls
     ]
-    said = {"type": "message", "role": message.role, "content": message.content}
+    said: Json = {"type": "message", "role": message.role, "content": message.content}
+    if message.attachments:
+        text = [{"type": "input_text", "text": message.content}] if message.content else []
+        said["content"] = [*(_part(each, at) for at, each in enumerate(message.attachments)), *text]
     return [said, *calls] if message.content or not calls else calls
+
+
+def _part(attachment: Attachment, position: int) -> Json:
+    url = reference(attachment, "url")
+    if attachment.is_pdf:
+        return {"type": "input_file", "filename": common.pdf_name(position), "file_data": url}
+    return {"type": "input_image", "image_url": url, "detail": "auto"}
 
 
 def decode(body: Json) -> Reply:

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from typing import Any
 
@@ -17,6 +17,7 @@ from omk_runtime.scoring.scheme import clip
 from omk_runtime.store.runfile import RunFile
 
 ROOM = 32_000_000  # bytes of samples that a browser opens at once
+IMAGE_ROOM = 24_000_000  # bytes of images. Past it, the page gives only their names
 SHORTEST = 64  # characters that are kept of any text
 SCRIPTS = ("dom.js", "plots.js", "diff.js", "sample.js", "samples.js", "report.js")
 
@@ -51,7 +52,21 @@ def page(run: RunFile) -> Iterator[bytes]:
         data = _fitted(samples[each.id], room - (len(ranked) - place) * (ROOM // 2 // len(ranked)))
         room -= len(data)
         yield data + (b",\n" if place < len(ranked) else b"\n")
-    yield f"]</script>\n<script>{script}</script>\n</html>\n".encode()
+    yield b']</script>\n<script type="application/json" id="image-data">{'
+    yield from _images(run, (each.id for each in ranked))
+    yield f"}}</script>\n<script>{script}</script>\n</html>\n".encode()
+
+
+def _images(run: RunFile, samples: Iterable[str]) -> Iterator[bytes]:
+    """The entries of a JSON object: each image once, as a `data:` URL under its digest."""
+    room, seen = IMAGE_ROOM, set[str]()
+    for image in (each for name in samples for each in run.samples[name].task.attachments):
+        if image.is_pdf or image.digest in seen or len(data := run.attachment(image.digest)) > room:
+            continue
+        url = f"data:{image.media_type};base64,{base64.b64encode(data).decode()}"
+        yield (b"," if seen else b"") + _data(image.digest) + b":" + _data(url)
+        room -= len(data)
+        seen.add(image.digest)
 
 
 def _hash(source: str) -> str:

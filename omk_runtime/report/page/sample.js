@@ -26,6 +26,7 @@ function drawSample(view, sample, arms) {
     "div.sample",
     sample.cut && el("p.notice", "This sample is too large to embed whole. To see all of it: ", el("code", command)),
     el("dl", fields.map(([name, value]) => value != null && [el("dt", name), el("dd", asText(value))])),
+    drawAttachments(sample.attachments),
     pairs,
     !sample.cut && el("p.note", el("code", command)),
   );
@@ -43,6 +44,8 @@ function drawOutput(view, unit, markedText, severalTrials) {
   return el(
     "article",
     el("h3", el("span", unit.target), el("small", facts.filter(Boolean).join(" · ")), unit.score != null && view.primary.even == null && el("b", valueText(view.primary, unit.score))),
+    unit.conversation.slice(0, -1).map(drawMessage),
+    unit.conversation.length > 0 && el("small", "last reply"),
     unit.output == null
       ? el("p.notice", `No output: ${unit.error || unit.status}`)
       : el("pre.output", unit.output ? markedText || unit.output : el("i", "empty")),
@@ -51,6 +54,21 @@ function drawOutput(view, unit, markedText, severalTrials) {
     unit.trace && drawTrace(unit.trace),
     folded(count(unit.attempts.length, "attempt"), unit.attempts.map(drawAttempt)),
   );
+}
+
+function drawMessage({ role, content, attachments }, at) {
+  const [label, box] = role === "user" ? ["user", "pre.output.said"] : [`reply ${at / 2 + 1}`, "pre.output"];
+  return [el("small", label), el(box, content), drawAttachments(attachments)];
+}
+
+let images; // by digest, parsed when a sample first needs one
+
+function drawAttachments(attachments = []) {
+  return attachments.map(({ name, digest }) => {
+    images ??= JSON.parse(document.getElementById("image-data").text);
+    const image = digest in images && set(el("img"), { src: images[digest], alt: name });
+    return el("figure.attachment", image, el("figcaption", name));
+  });
 }
 
 function isObserved(result) {

@@ -2,15 +2,15 @@
 
 Read as plain data, a chat would go to a model as one JSON text, with the answer in it. `read_chat` knows
 the forms of OpenAI, Anthropic, Gemini, ShareGPT, LangChain and OpenTelemetry, and gives omk's: messages
-with a `role`, a text as `content`, and perhaps `tool_calls` or a `tool_call_id`.
+with a `role`, a text as `content`, and perhaps `attachments`, `tool_calls` or a `tool_call_id`.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.suite.paths import opened
-from omk_runtime.suite.unsupported import attachment
 from omk_runtime.suite.values import as_text
 from omk_runtime.targets.nested import within
 
@@ -31,6 +31,7 @@ _MEDIA = (
     *("file", "files", "input_file", "document", "attachments", "blob", "uri"),
     *("inlineData", "inline_data", "fileData", "file_data"),
 )
+_FILE_KEYS = (*_MEDIA, "source", "url", "data", "base64", "content", "path")
 _CONTENT_KEYS = ("content", "value", "parts", "text")
 
 
@@ -67,6 +68,11 @@ def read_chat(items: list[Any]) -> Chat:
                 else:
                     chat.append(message)
     return chat
+
+
+def read_parts(parts: list[Any]) -> dict[str, Any]:
+    """The user's message that has this content."""
+    return read_chat([{"role": "user", "content": parts}])[0]
 
 
 def split_reply(chat: Chat) -> tuple[Chat, Chat]:
@@ -115,10 +121,7 @@ def _messages(item: Any) -> Iterator[dict[str, Any]]:
     if speaker.lower() not in _ROLES:
         cause = f"`{speaker}` is not a role" if speaker else "this message has no `role`"
         raise InputError(cause, suggest(speaker, {*_ROLES.values()}), key=("role",))
-    for name in _MEDIA:
-        if item.get(name):
-            raise attachment(f"a message with `{name}`")
-
+    files = [_file(each, name) for name in _MEDIA for each in _listed(item.get(name))]
     texts, results = [], []
     calls = [_call(call) for call in _listed(item.get("tool_calls") or item.get("toolCalls"))]
     calls += [_call(call) for call in _listed(item.get("function_call"))]
@@ -128,11 +131,17 @@ def _messages(item: Any) -> Iterator[dict[str, Any]]:
                 calls.append(_call(part))
         elif part.get("type") in _RESULTS:
             results.append(_result(part))
+        elif _kind(part) in _MEDIA:
+            files.append(_file(part, _kind(part)))
         elif part.get("type") not in _THOUGHTS and not part.get("thought"):
             texts.append(_text(part))
     yield from results
-    if texts or calls:
+    if texts or calls or files:
         message: dict[str, Any] = {"role": _ROLES[speaker.lower()], "content": "\n".join(texts)}
+        if files and message["role"] != "user":
+            raise InputError("only the user's messages may hold files", "move it to one of those")
+        if files:
+            message["attachments"] = files
         if calls:
             message["tool_calls"] = calls
         if answers := item.get("tool_call_id") or item.get("toolCallId"):
@@ -154,10 +163,26 @@ def _parts(item: dict[str, Any], has_calls: bool) -> list[dict[str, Any]]:
     return [part if isinstance(part, dict) else {"text": part} for part in parts]
 
 
+def _kind(part: dict[str, Any]) -> Any:
+    return part.get("type") or next((name for name in _MEDIA if part.get(name)), "text")
+
+
+def _file(given: Any, kind: str) -> str:
+    """A file in a message, as a `data:` URL or a path. Its contents tell its type, so the URL names none."""
+    if "audio" in kind or "video" in kind:
+        raise InputError(f"this row holds `{kind}`, and omk sends only text, images and PDFs", "use its text")
+    while isinstance(given, dict):
+        kind = next((name for name in _FILE_KEYS if given.get(name)), "")
+        given = given.get(kind)
+    if not isinstance(given, str) or re.match(r"\w+://", given):
+        fix = "omk fetches nothing: save the file beside the dataset, and give its path under `attachments`"
+        raise InputError("this row names a file that is kept elsewhere", fix)
+    is_base64 = kind != "attachments" and re.fullmatch(r"[A-Za-z0-9+/\s]++=*\s*", given)  # a path has a dot
+    return f"data:;base64,{given}" if is_base64 else str(given)
+
+
 def _text(part: dict[str, Any]) -> str:
-    kind = part.get("type") or next((name for name in _MEDIA if part.get(name)), "text")
-    if kind in _MEDIA:
-        raise attachment(f"a part of the type `{kind}`")
+    kind = _kind(part)
     text = next((part[name] for name in ("text", "content", "refusal") if part.get(name) is not None), None)
     if kind not in _TEXTS or not isinstance(text, str):
         cause = f"omk cannot read this part of a message: {as_text(part)[:80]}"

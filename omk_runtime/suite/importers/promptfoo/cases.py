@@ -164,7 +164,7 @@ def _read(project: Project, value: Any) -> Any:
         return value.removesuffix("\n") if isinstance(value, str) else value
     path = project.file(value)
     if _MEDIA.search(path.name):
-        raise NotCarried(f"a variable is a {path.suffix} file, and omk sends only text")
+        raise NotCarried(f"a variable is a {path.suffix} file, which omk takes under `attachments`")
     if path.suffix in (".yaml", ".yml"):
         return nunjucks.dumped(project.data(path))
     return read_text(path).strip()

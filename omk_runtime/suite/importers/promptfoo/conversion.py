@@ -23,7 +23,7 @@ _UNCHECKED = "unchecked"
 _FALLBACK_JUDGE = "openai/gpt-5-mini"
 _KEYS = ("description", "prompts", "providers", "targets", "tests", "defaultTest", "scenarios")
 _INERT = ("$schema", "evaluateOptions", "assertionTemplates", "definitions")
-_MEANINGFUL = (*FIELDS, "turns", "attachments", "sample_id")  # columns that omk reads by their name
+_MEANINGFUL = (*FIELDS, "sample_id")  # columns that omk reads by their name
 
 Rows = list[dict[str, Any]]
 

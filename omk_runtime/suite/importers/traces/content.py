@@ -60,8 +60,8 @@ def logged_row(given: Any, output: Any, expected: Any, *, verbatim: bool) -> dic
             if closing and reply not in (None, closing):
                 raise Unusable("the request ends with the start of the reply")
             reply = reply or closing
-            read_messages(asked)  # so that a suite will take the row
-            if [message["role"] for message in asked] == ["user"]:
+            read_messages(asked, _inline)  # so that a suite will take the row
+            if [message["role"] for message in asked] == ["user"] and "attachments" not in asked[0]:
                 asked = asked[0]["content"]
         row = {"input": asked}
         if expected is not None:
@@ -75,6 +75,13 @@ def logged_row(given: Any, output: Any, expected: Any, *, verbatim: bool) -> dic
         if not row["reply"] and "reply_tool_calls" in row:
             raise Unusable("the reply only calls tools, so it has no text to compare")
     return row
+
+
+def _inline(files: tuple[str, ...]) -> tuple[()]:
+    """A file goes into the row as it was logged. A path would mean nothing beside the dataset."""
+    if not all(re.match(r"data:[^,]*;base64,[A-Za-z0-9+/\s]{24,}+=*$", each) for each in files):
+        raise Unusable("it holds a file that the log cuts short, or only names")
+    return ()
 
 
 def _parsed(logged: Any) -> Any:
