@@ -68,6 +68,12 @@ def test_the_metrics_page_shows_what_the_examples_print(omk):
     assert len(blocks) == 3 and all(line in printed for block in blocks for line in block.splitlines())
 
 
+def test_the_conversations_page_shows_what_the_chat_example_prints(omk):
+    omk("run", "examples/chat", exits=0)
+    [block] = re.findall(r"(?s)```text\n(.*?)```", (ROOT / "docs/conversations.md").read_text("utf-8"))
+    assert block in omk("show", "--sample", "change-1").stdout
+
+
 def test_the_readme_shows_what_the_demo_and_the_starter_print(omk):
     omk("init")
     demo = "examples/short-answers/omk.yaml", "--replay", "examples/short-answers/recording.jsonl"
