@@ -64,11 +64,12 @@ function drawMessage({ role, content, attachments }, at) {
 let images; // by digest, parsed when a sample first needs one
 
 function drawAttachments(attachments = []) {
-  return attachments.map(({ name, digest }) => {
+  const figures = attachments.map(({ name, digest }) => {
     images ??= JSON.parse(document.getElementById("image-data").text);
     const image = digest in images && set(el("img"), { src: images[digest], alt: name });
     return el("figure.attachment", image, el("figcaption", name));
   });
+  return figures.length > 0 && el("div", figures);
 }
 
 function isObserved(result) {
