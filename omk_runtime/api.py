@@ -45,9 +45,10 @@ def run(
     limit: int | None = None,
     fresh: bool = False,
     label: str | None = None,
+    batch: bool = False,
 ) -> Result:
     """Run a suite, and store the run in `folder`. After KeyboardInterrupt, the run can be resumed."""
-    with _start(suite, reuse, replay, folder, limit=limit, fresh=fresh, label=label) as ready:
+    with _start(suite, reuse, replay, folder, limit=limit, fresh=fresh, label=label, batch=batch) as ready:
         return _wait(ready)
 
 
@@ -60,9 +61,10 @@ async def run_async(
     limit: int | None = None,
     fresh: bool = False,
     label: str | None = None,
+    batch: bool = False,
 ) -> Result:
     """`run`, under trio or asyncio. If cancelled, it first stores the run, which can then be resumed."""
-    with _start(suite, reuse, replay, folder, limit=limit, fresh=fresh, label=label) as ready:
+    with _start(suite, reuse, replay, folder, limit=limit, fresh=fresh, label=label, batch=batch) as ready:
         if trio.lowlevel.in_trio_task():
             return Result.of(await ready.go())
         with _in_thread(ready) as running:
@@ -120,13 +122,14 @@ def _start(
     limit: int | None,
     fresh: bool,
     label: str | None,
+    batch: bool,
 ) -> Iterator[launch.Launch]:
     reused, replayed = (None if run is None else _name(run) for run in (reuse, replay))
     with _loaded(suite) as whole:
         part = whole if limit is None else quick_try(whole, Selection(max(limit, 0)))
         cache: CacheUse = "fresh" if fresh else "read"
         with launch.start(
-            part, reuse=reused, replay=replayed, folder=Path(folder), cache=cache, label=label
+            part, reuse=reused, replay=replayed, folder=Path(folder), cache=cache, label=label, batch=batch
         ) as ready:
             yield ready
 

@@ -20,8 +20,11 @@ if TYPE_CHECKING:
 @click.option(
     "--sd", metavar="SIZE", help="The standard deviation of a sample's change. Default: the last run's."
 )
+@click.option("--batch", is_flag=True, help="At the prices of `omk run --batch`.")
 @options.as_json
-def command(reuse: str | None, effect: str | None, sd: str | None, as_json: bool, **source: Any) -> None:
+def command(
+    reuse: str | None, effect: str | None, sd: str | None, batch: bool, as_json: bool, **source: Any
+) -> None:
     """Check a suite, and show what it would cost and detect.
 
     Calls nothing, and needs no key.
@@ -35,6 +38,7 @@ def command(reuse: str | None, effect: str | None, sd: str | None, as_json: bool
     from omk_runtime.runs.caching import with_cache
     from omk_runtime.runs.forecast import forecast
     from omk_runtime.runs.history import last_spreads
+    from omk_runtime.runs.launch import check_batch
     from omk_runtime.text import printable
 
     with closing(options.load_suite(**source)) as suite, ExitStack() as opened:
@@ -42,13 +46,15 @@ def command(reuse: str | None, effect: str | None, sd: str | None, as_json: bool
             suite, None if reuse is None else find_run(reuse), opened, live=True
         )
         stored_answers, _ = with_cache(suite, stored_answers, "read" if CACHE.exists() else None, opened)
+        if batch:
+            check_batch(suite)
         primary = plan.policy.primary
         last, spreads = (None, {}) if plan.policy.power else last_spreads(suite)
         measured = spreads and (sd is None or any(r.role == "guardrail" for r in plan.policy.rules.values()))
         if sd is not None:
             spreads[primary.name] = _amount(sd, primary, "--sd")
         gain = None if effect is None else _amount(effect, primary, "--effect")
-        cost, reach = forecast(suite, stored_answers), outlook(plan.policy, gain, spreads)
+        cost, reach = forecast(suite, stored_answers, batch=batch), outlook(plan.policy, gain, spreads)
         notes = [*suite.notes, *warnings(plan)]
         if measured:
             notes.append(f"the spread is that of this suite's last run, {last}; `--sd` sets the primary's")

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     "--fresh", is_flag=True, help="Take nothing from the cache. The new answers replace those in it."
 )
 @click.option("--label", metavar="TEXT", help="A name for the run, which other commands take as RUN.")
+@click.option("--batch", is_flag=True, help="Use the providers' batch APIs: half the price, within a day.")
 @options.reuse
 @options.replay
 @click.option("--epoch", metavar="ID", help="Take a look of this sealed epoch, with its own suite.")
@@ -36,6 +37,7 @@ def command(
     watch: bool,
     fresh: bool,
     label: str | None,
+    batch: bool,
     reuse: str | None,
     replay: str | None,
     epoch: str | None,
@@ -55,6 +57,8 @@ def command(
     from omk_runtime.runs.quick_try import Selection, last_failures, quick_try
 
     is_try = bool(limit or only or failed or watch)
+    if batch and (watch or epoch is not None):
+        raise click.UsageError("--batch goes with neither --watch nor --epoch")
     if epoch is not None:
         if is_try or label:
             raise click.UsageError("an epoch's run is neither a quick try nor labelled")
@@ -92,6 +96,8 @@ def command(
         suite = options.load_suite(**source)
     with (
         closing(suite),
-        start(suite, reuse=reuse, replay=replay, cache="fresh" if fresh else "read", label=label) as ready,
+        start(
+            suite, reuse=reuse, replay=replay, cache="fresh" if fresh else "read", label=label, batch=batch
+        ) as ready,
     ):
         carry_out(ready, as_json, fail_on)

@@ -62,6 +62,7 @@ def carry_out(ready: Launch, as_json: bool, fail_on: str) -> NoReturn:
 def run_and_report(ready: Launch, as_json: bool) -> tuple[Result, int | None]:
     plan = ready.file.plan
     note([*ready.notes, *(() if plan.policy.quick_try else warnings(plan))])
+    ready.tell = lambda line: note([line])
     result, interrupted = watch(ready)
     click.echo(result.json() if as_json else "\n".join(summary(result, ready.file)))
     for line in overruns(result) if as_json else ():

@@ -122,10 +122,12 @@ def _check(runs: "Sequence[RunFile]") -> None:
         raise InputError(f"run {twice[0]} is given twice", "name each run once")
     # By content, so that answers which came by way of a third run or a recording are found too.
     borrowers = [run for run in runs if run.origin.borrowed]
-    taken = {fingerprint((a.key, a.outcome)): run for run in borrowers for a in run.answers() if a.reused}
+    taken = {run: {fingerprint((a.key, a.outcome)) for a in run.answers() if a.reused} for run in borrowers}
     for run in runs:
-        for answer in run.answers() if taken else ():
-            if (other := taken.get(fingerprint((answer.key, answer.outcome)), run)) is not run:
+        held = {fingerprint((each.key, each.outcome)) for each in run.answers()} if taken else set()
+        for other, reused in taken.items():
+            # A few fresh answers may have the same text and latency by chance.
+            if other is not run and len(reused & held) > len(reused) / 4:
                 cause = f"{other.origin.id} reuses answers that {run.origin.id} has, so it is no repeat"
                 raise InputError(cause, fix)
         written = first_difference(_as_written(first.plan), _as_written(run.plan))

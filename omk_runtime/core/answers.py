@@ -4,7 +4,7 @@ Resume, reuse, the cache, replay and verify run one pipeline, and differ in wher
 """
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from omk_runtime.core.ports import Call, Reply
@@ -27,12 +27,15 @@ class StoredAnswers(NamedTuple):
     caches: bool = False  # whether new replies go to the cache
     times_targets: bool = False  # a rule reads the targets' latency, so their answers are never cached ones
     at_todays_price: Callable[[Call, Answer], Answer] = lambda _, answer: answer
+    given_up: Collection[
+        str
+    ] = ()  # the keys of calls that had all their tries in an earlier pass of a batch run
 
     def is_final(self, answer: Answer) -> bool:
-        return isinstance(answer.outcome, Reply) or not self.live
+        return isinstance(answer.outcome, Reply) or not self.live or answer.key in self.given_up
 
-    def keeps(self, call: Call, reply: Reply) -> bool:
-        return self.caches and reply.stop != "empty" and call.port not in self.unversioned
+    def keeps(self, port: str, reply: Reply) -> bool:
+        return self.caches and reply.stop != "empty" and port not in self.unversioned
 
     def holds(self, key: str, call: Call) -> bool:
         return self.find(key, call, of_target=False)[0] is not None

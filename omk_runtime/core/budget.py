@@ -23,6 +23,7 @@ class Hold:
 
     left: Spend = NOTHING
     refused: bool = False  # none of the block's calls may be made
+    waits: bool = False  # for a batch, so what is left stays set aside when this pass is done with it
 
 
 class Ledger:
@@ -73,6 +74,8 @@ class Ledger:
 
     def drop(self, hold: Hold) -> None:
         self._holds.remove(hold)
+        if hold.waits:
+            self.spent += hold.left
         self.held = _less(self.held, hold.left) if self._holds else NOTHING
 
     def reserve(self, need: Spend, hold: Hold) -> Admission:
@@ -152,7 +155,7 @@ def charge_for(outcome: Reply | Failure, need: Spend) -> Spend:
         if outcome.cause == "rate-limited" and not outcome.billed:
             return NOTHING
         return need if outcome.billed or outcome.cause == "crashed" else Spend(need.calls)
-    tokens, usd = outcome.usage.tokens, outcome.usage.usd
+    tokens, usd = outcome.usage.tokens, outcome.usage.paid_usd
     return Spend(need.calls, need.tokens if tokens is None else tokens, need.usd if usd is None else usd)
 
 

@@ -9,14 +9,14 @@ import trio
 from omk_runtime.core.channels import BACKLOG, cpu_bound, put, take
 from omk_runtime.core.halt import Halt
 
-Table = Literal["attempts", "answers", "outputs", "graded", "cache"]
+Table = Literal["attempts", "answers", "outputs", "graded", "batches", "cache"]
 
 encode = msgspec.json.Encoder().encode
 
 
 class Entry(NamedTuple):
     table: Table
-    sample: str  # for the cache, the answer's key
+    sample: str  # for the cache, the answer's key; for a batch, its nonce
     body: bytes
 
 

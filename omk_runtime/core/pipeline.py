@@ -17,6 +17,7 @@ from omk_runtime.core.budget import Budget
 from omk_runtime.core.channels import BACKLOG, put, take
 from omk_runtime.core.halt import Halt
 from omk_runtime.core.journal import Journal, Sink, encode
+from omk_runtime.core.misses import Misses
 from omk_runtime.core.ports import Port
 from omk_runtime.core.records import Conclusion
 from omk_runtime.core.scheduler import Scheduler, Work
@@ -44,13 +45,26 @@ class Pipeline:
     limits: Limits = field(default_factory=Limits)
     tally: Tally = field(default_factory=Tally)
     halt: Halt = field(default_factory=Halt)
+    misses: Misses = field(default_factory=Misses)
     outputs: int = 0
+    waiting_for: str = ""  # between two passes of a batch run
 
     def __post_init__(self) -> None:
-        self._journal = Journal()
-        self._budget = Budget(self.limits, self.tally.charged, self.tally.elapsed_s)
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Get ready for a pass, with the fields as they are now."""
+        self.outputs, self._journal = 0, Journal()
+        self.budget = Budget(self.limits, self.tally.charged, self.tally.elapsed_s)
         self._supervisor = Supervisor(
-            self.ports, self.settings, self.stored_answers, self._budget, self._journal, self.halt, self.tally
+            self.ports,
+            self.settings,
+            self.stored_answers,
+            self.budget,
+            self._journal,
+            self.halt,
+            self.tally,
+            self.misses,
         )
         plan = self.work.plan  # that of a bridge has one target, and so nothing to stop on
         sequential = plan.policy.sequential and len(plan.design.targets) > 1
@@ -157,8 +171,8 @@ class Pipeline:
             return "completed", ""
         if self.halt.ending:
             return self.halt.ending, self.halt.message
-        if self._budget.exhausted:
-            limit = self._budget.exhausted
+        if self.budget.exhausted:
+            limit = self.budget.exhausted
             return "budget-exhausted", f"budget.{limit} ({getattr(self.limits, limit):g}) is spent"
         if missed := self._supervisor.unfinished:
             return "failed", f"no stored answer matches {len(missed):,} of its calls, such as {missed[0].at}"

@@ -31,11 +31,18 @@ class Usage(Record, frozen=True, gc=False):
     cost_usd: float | None = None  # as reported
     estimated_usd: float | None = None  # from a price list
     surcharge: float = 1.0  # times that list's price, for the tier or the region that served it
+    batch_rate: float | None = None  # if it was made in a batch: the share of that price which was paid
 
     @property
     def usd(self) -> float | None:
-        """A reported cost wins over an estimate."""
+        """A reported cost wins over an estimate. Metrics read this, so a batch makes no target look cheap."""
         return self.estimated_usd if self.cost_usd is None else self.cost_usd
+
+    @property
+    def paid_usd(self) -> float | None:
+        if self.batch_rate is None or self.cost_usd is not None or self.estimated_usd is None:
+            return self.usd
+        return self.estimated_usd * self.batch_rate
 
     @property
     def tokens(self) -> int | None:

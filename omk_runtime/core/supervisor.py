@@ -18,12 +18,12 @@ from omk_runtime.core.cost_ceilings import CostCeilings
 from omk_runtime.core.denials import Denials
 from omk_runtime.core.halt import Halt
 from omk_runtime.core.journal import Journal
+from omk_runtime.core.misses import Miss, Misses
 from omk_runtime.core.ports import Call, Failure, Lease, Port, Reply, Spend
 from omk_runtime.core.records import Answer, Attempt, Coordinate
 from omk_runtime.core.server_limiter import LONGEST_WAIT_S, ServerLimiter
 from omk_runtime.core.settings import Settings
-from omk_runtime.core.tally import Tally
-from omk_runtime.metrics.readings import Use
+from omk_runtime.core.tally import Tally, most_of_attempt
 
 DRAIN_S = 3.0  # when one call shows that the run must stop, the others in flight are already paid for
 ACQUIRE_S = 120.0  # a worker's imports are not its function's time
@@ -61,15 +61,16 @@ class Supervisor:
         journal: Journal,
         halt: Halt,
         tally: Tally,
+        misses: Misses,
     ) -> None:
         self.stored_answers, self.budget, self.journal, self.halt = stored_answers, budget, journal, halt
         self.limiters = {port.lane.name: ServerLimiter(port.lane, settings) for port in ports.values()}
-        self.ceilings = CostCeilings(ports, tally.floors)
+        self.ceilings = CostCeilings(ports, tally.floors, misses.worst_cases)
         self.can_call = bool(ports)
         self.unfinished: list[Answer] = []
         self.denials = Denials()
         self.slow_checks = trio.CapacityLimiter(1)
-        self._ports, self._settings, self._tally = ports, settings, tally
+        self._ports, self._settings, self._tally, self._misses = ports, settings, tally, misses
 
     async def answer(
         self,
@@ -92,6 +93,8 @@ class Supervisor:
                 answer = await self._record(stored.as_borrowed(at, reused=True))
         elif block.hold.refused:
             answer = await self._record(Answer(at, key, self._censored(), stored.faults if stored else ()))
+        elif call.port in self._misses.worst_cases:
+            answer = await self._list_for_batch(at, key, call, block.hold, optional)
         elif self.stored_answers.live and call.port in self._ports:
             answer = await self._retry(at, key, call, block, stored, optional)
         else:
@@ -106,6 +109,18 @@ class Supervisor:
         self._tally.add(answer)
         await self.journal.write("answers", answer.at.sample, answer)
         return answer
+
+    async def _list_for_batch(
+        self, at: Coordinate, key: str, call: Call, hold: Hold, optional: bool
+    ) -> Answer:
+        """Its worst case counts as spent for the rest of this pass."""
+        need = await self.budget.reserve(partial(self.ceilings.worst_case, call), hold)
+        if need is None:
+            return await self._record(Answer(at, key, self._censored()))
+        self.budget.settle(need, need)
+        hold.waits = True
+        self._misses.found.append(Miss(at, key, call, need, optional))
+        return Answer(at, key, Failure("unrecorded", "it waits for its batch"))
 
     async def _retry(
         self, at: Coordinate, key: str, call: Call, block: Block, earlier: Answer | None, optional: bool
@@ -146,21 +161,13 @@ class Supervisor:
                 attempt.charge,
                 overran=call.port if attempt.overran else None,
                 elapsed_s=self.budget.elapsed_s(),
-                most=self._most(outcome, attempt.need),
+                most=most_of_attempt(outcome, attempt.need, self._settings.timeout_s),
                 overrun=self.budget.ledger.overrun(attempt.need, attempt.charge),
             )
-            if isinstance(outcome, Reply) and self.stored_answers.keeps(call, outcome):
+            if isinstance(outcome, Reply) and self.stored_answers.keeps(call.port, outcome):
                 await self.journal.write("cache", key, answer.as_borrowed(at, reused=False))
             await self._record(answer)
         return answer
-
-    def _most(self, outcome: Reply | Failure, need: Spend) -> Use | None:
-        """A rule on cost, tokens or latency counts what is unknown at its worst, so that is kept with it."""
-        if isinstance(outcome, Failure):
-            return Use(need.usd, None, need.tokens, self._settings.timeout_s * 1000)
-        if (need.usd and outcome.usage.usd is None) or (need.tokens and outcome.usage.tokens is None):
-            return Use(need.usd, None, need.tokens)
-        return None
 
     def _backoff(
         self, failure: Failure, call: Call, started: float, failures: int, *, alone: bool, again: bool

@@ -21,6 +21,7 @@ class Account(msgspec.Struct, forbid_unknown_fields=True):
     calls: int = 0
     reused: int = 0
     cached: int = 0  # those of `reused` that came from the cache
+    batched: int = 0  # those of `calls` that a batch answered
     redacted: int = 0  # replies in which a key was hidden
     input_tokens: int | None = 0
     output_tokens: int | None = 0
@@ -42,9 +43,10 @@ class Account(msgspec.Struct, forbid_unknown_fields=True):
                 self.failures[outcome.cause] = self.failures.get(outcome.cause, 0) + 1
         elif answer.charge.calls:
             usage = outcome.usage
+            self.batched += usage.batch_rate is not None
             self.input_tokens = _plus(self.input_tokens, usage.input_tokens)
             self.output_tokens = _plus(self.output_tokens, usage.output_tokens)
-            usd = usage.usd
+            usd = usage.paid_usd
             if usd is None or self.cost_usd is None:
                 self.cost_usd = self.cost_basis = None
             else:
@@ -119,6 +121,15 @@ def use_of(answers: Sequence[Answer]) -> Use | None:
         latency_ms = _plus(latency_ms, reply.latency_ms)
         estimated |= reply.usage.cost_usd is None
     return Use(usd, None if usd is None else "estimated" if estimated else "reported", tokens, latency_ms)
+
+
+def most_of_attempt(outcome: Reply | Failure, need: Spend, timeout_s: float) -> Use | None:
+    """A rule on cost, tokens or latency counts what is unknown at its worst, so that is kept with it."""
+    if isinstance(outcome, Failure):
+        return Use(need.usd, None, need.tokens, timeout_s * 1000)
+    if (need.usd and outcome.usage.usd is None) or (need.tokens and outcome.usage.tokens is None):
+        return Use(need.usd, None, need.tokens)
+    return None
 
 
 def most_of(answers: Sequence[Answer]) -> Use | None:

@@ -8,7 +8,7 @@ import base64
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
@@ -49,16 +49,24 @@ class AttachmentPort:
             path.write_bytes(self._files[digest])
             return str(path)
 
-        def fill(found: re.Match[bytes]) -> bytes:
-            named = msgspec.json.decode(found[0], type=Reference)
-            if named.digest not in self._files:  # data of the user's that only looks like a reference
-                return found[0]
-            if named.form == "path":
-                return msgspec.json.encode(path_of(named.digest, named.media_type))
-            head = f"data:{named.media_type};base64," if named.form == "url" else ""
-            return b'"%b%b"' % (head.encode(), base64.b64encode(self._files[named.digest]))
+        return with_files(request, self._files, path_of)
 
-        return REFERENCE.sub(fill, request)
+
+def with_files(
+    request: bytes, files: Mapping[str, bytes], path_of: Callable[[str, str], str] | None = None
+) -> bytes:
+    """`path_of` makes a copy for code to read, from a digest and a media type."""
+
+    def fill(found: re.Match[bytes]) -> bytes:
+        named = msgspec.json.decode(found[0], type=Reference)
+        if named.digest not in files:  # data of the user's that only looks like a reference
+            return found[0]
+        if named.form == "path" and path_of:
+            return msgspec.json.encode(path_of(named.digest, named.media_type))
+        head = f"data:{named.media_type};base64," if named.form == "url" else ""
+        return b'"%b%b"' % (head.encode(), base64.b64encode(files[named.digest]))
+
+    return REFERENCE.sub(fill, request)
 
 
 @dataclass(slots=True)

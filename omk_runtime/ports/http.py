@@ -117,6 +117,7 @@ class Endpoint:
         what = "`proxy`" if proxy else "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY"
         proxy = _proxy_from_environment(self.url) if proxy is None else proxy
         via = self._url(proxy, what, (*key, "proxy"), scheme="http://") if proxy else None
+        self.proxy = via
         self._route = self.origin + (f" through the proxy {via.netloc.decode()}" if via else "")
         pools = {} if pools is None else pools
         if (route := (self.origin, proxy, ca_file)) not in pools:

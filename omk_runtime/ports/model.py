@@ -12,7 +12,7 @@ from urllib.parse import quote
 import httpx
 from msgspec.structs import replace
 
-from omk_runtime.core.ports import Failure, Lane, Port, Reply, Spend
+from omk_runtime.core.ports import Failure, Lane, Reply, Spend
 from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Model
 from omk_runtime.ports.http import Connection, ConnectionPools, Endpoint, HttpResponse
@@ -34,7 +34,7 @@ def open_model_ports(
     listed: Mapping[str, Price],
     root: Path,
     secrets: Secrets,
-) -> dict[str, Port]:
+) -> "dict[str, ModelPort]":
     """A port for each model, by `Call.port`. Reads keys and certificates, and connects to nothing."""
     ports: dict[str, ModelPort] = {}
     keys: dict[str, ProviderKey] = {}
@@ -67,7 +67,7 @@ def open_model_ports(
         requests = min(filter(None, (lane.requests_per_minute for lane in shared)), default=None)
         tokens = min(filter(None, (lane.tokens_per_minute for lane in shared)), default=None)
         port.lane = Lane(port.lane.name, requests, tokens)
-    return dict(ports)
+    return ports
 
 
 def _url(provider: Provider, model: Model) -> str:
@@ -104,26 +104,29 @@ class ModelPort:
         self._adapt = dialects.adapter(model, azure=azure)
         self._fill = filler(model.params, endpoint.secrets, ("providers", model.provider))
         self.lane, self.keys = lane, keys
-        self._model, self._price, self._endpoint = model, price, endpoint
+        self.model, self.price, self.endpoint = model, price, endpoint
         self._decode = PROTOCOLS[model.protocol].decode
         self._credential: Credential | None = None
         self._headers = endpoint.headers
 
     def worst_case(self, request: bytes) -> Spend:
-        return prices.worst_case(self._model, self._price, request)
+        return prices.worst_case(self.model, self.price, request)
+
+    def body(self, request: bytes) -> bytes:
+        """The request as this server is to get it."""
+        return self._fill(self._adapt(request))
 
     async def acquire(self, request: bytes) -> "ModelLease | Failure":
         credential = await self.keys.credential()
         if isinstance(credential, Failure):
             return credential
         if credential is not self._credential:
-            self._credential, self._headers = credential, self._endpoint.headers.copy()
+            self._credential, self._headers = credential, self.endpoint.headers.copy()
             self._headers.update(credential.headers)
-        request = self._fill(self._adapt(request))
-        return ModelLease(self, self._endpoint.connect(), request, credential, self._headers)
+        return ModelLease(self, self.endpoint.connect(), self.body(request), credential, self._headers)
 
     async def aclose(self) -> None:
-        await self._endpoint.aclose()
+        await self.endpoint.aclose()
 
     def read(self, request: bytes, response: HttpResponse) -> Reply | Failure:
         if not response.ok:
@@ -133,24 +136,24 @@ class ModelPort:
             if body.get("error"):
                 return self._error(response, as_text(body["error"]))
             reply = self._complete(self._decode(body), body, response)
-            dropped = dialects.dropped_input(self._model, request, reply.usage.input_tokens)
+            dropped = dialects.dropped_input(self.model, request, reply.usage.input_tokens)
             return Failure("rejected", dropped, billed=True) if dropped else reply
         except Unfinished as unfinished:
             return self._error(response, as_text(unfinished.error))
         except Unbelievable as error:
-            return Failure("rejected", f"{self._model.provider}/{self._model.name}: {error}", billed=True)
+            return Failure("rejected", f"{self.model.provider}/{self.model.name}: {error}", billed=True)
         except MALFORMED:
-            model, said = self._model, self._endpoint.secrets.scrub(response.text)[:200]
+            model, said = self.model, self.endpoint.secrets.scrub(response.text)[:200]
             message = (
                 f"{model.provider}/{model.name}: HTTP {response.status}, but no `{model.protocol}` reply: "
-                f"{said!r}. Check `base_url` and `protocol` under `{self._endpoint.setting}`."
+                f"{said!r}. Check `base_url` and `protocol` under `{self.endpoint.setting}`."
             )
             # A web page means that the provider was never reached: a wrong path, or a sign-in page.
             return Failure("unreachable" if said.lstrip()[:1] == "<" else "transient", message, billed=True)
 
     def _error(self, response: HttpResponse, text: str) -> Reply | Failure:
-        text = self._endpoint.secrets.scrub(text)
-        return failures.from_provider(response.status, response.headers, text, self._model, self.keys.fix)
+        text = self.endpoint.secrets.scrub(text)
+        return failures.from_provider(response.status, response.headers, text, self.model, self.keys.fix)
 
     def _complete(self, reply: Reply, body: Json, response: HttpResponse) -> Reply:
         """Add what takes the headers, the price or the model to tell."""
@@ -158,13 +161,11 @@ class ModelPort:
         if usage.cost_usd is None:
             if (cost := dollars(response.headers.get("x-litellm-response-cost"))) is not None:
                 reply = replace(reply, usage=replace(usage, cost_usd=cost))
-            elif self._price:
-                usage = replace(usage, surcharge=float(prices.surcharge(self._model, self._price, body)))
-                reply = replace(
-                    reply, usage=replace(usage, estimated_usd=prices.estimate(self._price, usage))
-                )
-        if self._model.protocol == "openai-responses" and reply.stop in ("finished", "empty"):
-            cap = output_cap(self._model)  # llama.cpp calls a cut response `completed`
+            elif self.price:
+                usage = replace(usage, surcharge=float(prices.surcharge(self.model, self.price, body)))
+                reply = replace(reply, usage=replace(usage, estimated_usd=prices.estimate(self.price, usage)))
+        if self.model.protocol == "openai-responses" and reply.stop in ("finished", "empty"):
+            cap = output_cap(self.model)  # llama.cpp calls a cut response `completed`
             if cap and (usage.output_tokens or 0) >= cap:
                 reply = replace(reply, stop="truncated")
         return reply

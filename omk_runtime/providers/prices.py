@@ -20,6 +20,7 @@ Usd = Annotated[float, Meta(ge=0, le=1e9)]
 # Tokens that a server adds to a request: its chat template, and its instructions for tools or a schema.
 TEMPLATE_TOKENS, TOOL_TOKENS = 64, 768
 CONTEXT_WINDOW = 1_100_000  # tokens: the largest of today's hosted models
+BATCH_RATE = 0.5  # of the list price, at OpenAI and Anthropic
 REGIONAL = 1.1  # times the list price, where OpenAI or Anthropic keeps a call within one region
 # These bring in input that the server holds or fetches, or have it make further calls.
 _UNBOUNDED = (
@@ -51,6 +52,9 @@ class Price(Rates, frozen=True):
     priority: Annotated[
         float, Meta(ge=1, le=100, description="Times dearer, if a project's setting picks the priority tier")
     ] = 2.5
+    batch: Annotated[float, Meta(gt=0, le=1, description="The share of these prices that a batch costs")] = (
+        BATCH_RATE
+    )
     context_window: Annotated[int, Meta(ge=1, description="Input tokens, reserved for a call with a PDF")] = (
         CONTEXT_WINDOW
     )
@@ -97,7 +101,7 @@ def estimate(price: Price, usage: Usage) -> float | None:
     return max(total, 0) * usage.surcharge / 1e6 + price.per_call
 
 
-def worst_case(model: Model, price: Price | None, request: bytes) -> Spend:
+def worst_case(model: Model, price: Price | None, request: bytes, *, batch: bool = False) -> Spend:
     """No token is shorter than a byte. A model with no cap has no worst case: it counts the default cap."""
     instructed = has_tools(request) or b'"json_schema"' in request
     choices = model.params.get("n") or 1  # some servers bill the input again for each
@@ -113,7 +117,9 @@ def worst_case(model: Model, price: Price | None, request: bytes) -> Spend:
         + received * max(rates.output, rates.reasoning or 0)
         for rates in (price, *(tier for tier in price.tiers if sent > tier.above))
     )
-    if _leaves_tier_open(model) and _seller(model.provider, model.base_url) in ("openai", "azure"):
+    if batch:
+        dearest *= price.batch
+    elif _leaves_tier_open(model) and _seller(model.provider, model.base_url) in ("openai", "azure"):
         dearest *= price.priority
     region = model.params.get("inference_geo")
     if region != "global" and (region or _seller(model.provider, model.base_url) == "anthropic"):

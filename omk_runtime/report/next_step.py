@@ -154,7 +154,7 @@ def _for_no_verdict(result: Result, policy: Policy, origin: Origin) -> str:
     if completed and _lacks_cost(result) and any(arm.metrics["cost"].value is None for arm in arms):
         return _PRICE_IT
     if not completed or any(arm.coverage.failed for arm in arms):
-        return f"Call for what is missing, keeping every answer so far: `{_resume(result, origin)}`"
+        return f"Call for what is missing, keeping every answer so far: `{resume_command(result, origin)}`"
     if "release-bootstrap-monte-carlo-indeterminate" in result.decision.reasons:
         line = suite_lines.decision(resamples=min(10 * policy.resamples, 1_000_000))
         return f"Draw more, with `{line}`"
@@ -172,7 +172,7 @@ def _lacks_cost(result: Result) -> bool:
     return any(each.metric == "cost" for each in result.decision.causes)
 
 
-def _resume(result: Result, origin: Origin) -> str:
+def resume_command(result: Result, origin: Origin) -> str:
     return f"omk resume {run_name(result)}" if origin.root else f"omk_runtime.resume({result.path!r}, suite)"
 
 
@@ -181,7 +181,7 @@ def _for_spent_budget(result: Result, policy: Policy, origin: Origin) -> str:
         return f"A budget can be raised only up to the epoch's ceiling: `omk epoch show {policy.epoch.id}`"
     key, spent = result.message.split()[:2]
     more = f" --set {key}={2 * float(spent.strip('()')) or 1:.12g}" if origin.root else ""
-    return f"Raise the budget and go on: `{_resume(result, origin)}{more}`"
+    return f"Raise the budget and go on: `{resume_command(result, origin)}{more}`"
 
 
 def _for_lasting_gaps(result: Result, policy: Policy, origin: Origin) -> str:

@@ -21,9 +21,13 @@ async def show_progress(pipeline: Pipeline) -> None:
     total = len(design.samples) * len(design.targets) * design.trials
     status = _status(pipeline, total)
     if not sys.stderr.isatty():
+        last = ""
         while True:
             await trio.sleep(LINE_S)
-            click.echo(", ".join(status()), err=True)
+            line = ", ".join(status())
+            if line != last or not pipeline.waiting_for:  # a batch may take all day
+                click.echo(line, err=True)
+            last = line
 
     from rich.console import Console
     from rich.live import Live
@@ -32,7 +36,7 @@ async def show_progress(pipeline: Pipeline) -> None:
     console = Console(stderr=True)
     with Live(console=console, auto_refresh=False, transient=True) as live:
         while True:
-            done = BAR * pipeline.outputs // total
+            done = 0 if pipeline.waiting_for else BAR * pipeline.outputs // total
             text = Text.assemble(("━" * done, "green"), ("─" * (BAR - done), "dim"))
             text.append(_folded(status(), console.width - BAR))
             live.update(text, refresh=True)
@@ -51,11 +55,14 @@ def _folded(parts: list[str], width: int) -> str:
 
 
 def _status(pipeline: Pipeline, total: int) -> Callable[[], list[str]]:
-    tally, limits = pipeline.tally, pipeline.limits
-    calls_before, began, outputs_before = tally.total.calls, trio.current_time(), 0
+    limits = pipeline.limits
+    calls_before, began, outputs_before = pipeline.tally.total.calls, trio.current_time(), 0
 
     def status() -> list[str]:
         nonlocal outputs_before
+        if pipeline.waiting_for:
+            return [pipeline.waiting_for]
+        tally = pipeline.tally
         now, calls = trio.current_time(), tally.total.calls - calls_before
         if not calls and tally.total.calls + tally.total.reused:
             outputs_before = pipeline.outputs  # stored answers say nothing about the rate of the rest

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import msgspec
+from msgspec.structs import replace
 
 from omk_policy.release import Metric
 from omk_runtime.report import figures
@@ -11,7 +12,7 @@ from omk_runtime.report.confusion import confusion_tables
 from omk_runtime.report.decided import as_decided, deciding
 from omk_runtime.report.headline import headline
 from omk_runtime.report.metric_tables import metric_tables
-from omk_runtime.report.next_step import SEE_REPORT, next_step
+from omk_runtime.report.next_step import SEE_REPORT, next_step, resume_command
 from omk_runtime.report.remarks import remarks
 from omk_runtime.report.sections import SECTIONS
 from omk_runtime.report.stopping import stopped
@@ -49,7 +50,7 @@ def view_of(result: Result, run: RunFile, depth: Depth = Depth.FULL) -> View:
         *(each(result, run) for at, each in SECTIONS if at <= depth),
     ]
     first, said, step = _words(result, run) if run.format > 1 else _words_of_format_1(result, run)
-    return View(
+    view = View(
         run_id=result.run_id,
         name=name,
         created=run.origin.created,
@@ -65,6 +66,24 @@ def view_of(result: Result, run: RunFile, depth: Depth = Depth.FULL) -> View:
         notes=[*_troubles(result), _usage(result)],
         verify=f"Stored in {result.path}. Recompute it offline: `omk verify {name}`",
         next_step=step,
+    )
+    return _while_waiting(view, result, run) if run.batches() else view
+
+
+def _while_waiting(view: View, result: Result, run: RunFile) -> View:
+    """Calls that wait in a batch have not failed, and there are no figures yet."""
+    waiting = figures.count(sum(len(batch.lines) for batch in run.batches()), "request")
+    said = f"Waiting for {waiting} in batches, which go on at the provider."
+    stopped_by = [] if result.status == "cancelled" else [f"omk stopped waiting: {result.message}"]
+    step = f"Collect them: `{resume_command(result, run.origin)}`"
+    return replace(
+        view,
+        headline=said,
+        tables=[],
+        remarks=stopped_by,
+        notes=[],
+        verify=f"Stored in {result.path}.",
+        next_step=view.next_step if result.status == "budget-exhausted" else step,
     )
 
 
@@ -129,6 +148,10 @@ def _troubles(result: Result) -> Iterator[str]:
 def _usage(result: Result) -> str:
     used = result.usage
     parts = [figures.count(used.calls, "call")]
+    if used.batched:
+        parts[0] += (
+            " in batches" if used.batched == used.calls else f" ({used.batched:,} answered in batches)"
+        )
     if used.reused > used.cached:
         parts.append(f"{figures.count(used.reused - used.cached, 'answer')} reused")
     if used.cache_age_s is not None:

@@ -1,5 +1,6 @@
 """Answers that an earlier run paid for. Where an answer is found never changes how it is tested."""
 
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache
@@ -32,6 +33,7 @@ class AnswerSource(NamedTuple):
     epoch: Registration | None  # that its answers were given in
     format: int
     versions: dict[str, str]
+    has_open_batch: bool = False
 
 
 def plan_and_answers(
@@ -40,6 +42,9 @@ def plan_and_answers(
     if path is None:
         return suite.plan, StoredAnswers()
     sources = open_sources(path, closing)
+    if live and any(source.has_open_batch for source in sources):
+        cause = "this run has a batch whose answers are paid for, and not collected yet"
+        raise InputError(cause, shlex.join(["omk", "resume", str(path)]), place=str(path))
     epoch = next((source.epoch for source in sources if source.epoch), None)
     plan = with_answers_of(epoch, suite.plan)
     if live:
@@ -147,10 +152,10 @@ def open_sources(path: Path, closing: ExitStack) -> list[AnswerSource]:
         raise InputError(f"cannot be read: {error.strerror}", fix, place=str(path)) from None
     run = closing.enter_context(RunFile.open(path))
     run.answer("")  # reads every answer, so that damage shows before any call
-    source, end = (
-        AnswerSource(run.answer, run.plan.policy.epoch, run.format, run.plan.versions()),
-        run.conclusion(),
+    source = AnswerSource(
+        run.answer, run.plan.policy.epoch, run.format, run.plan.versions(), bool(run.batches())
     )
+    end = run.conclusion()
     earlier = path.parent / (run.origin.borrowed or "")
     if (end and end.decision.verdict) or not earlier.is_file() or earlier.samefile(path):
         return [source]

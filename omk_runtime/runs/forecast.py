@@ -11,6 +11,7 @@ from omk_runtime.core.tally import Number
 from omk_runtime.plan.models import Model
 from omk_runtime.plan.targets import ModelTarget
 from omk_runtime.providers.attachments import likely_tokens
+from omk_runtime.providers.batching import may_batch
 from omk_runtime.providers.prices import estimate
 from omk_runtime.runs.binding import bind
 from omk_runtime.suite import Suite
@@ -33,24 +34,27 @@ class Forecast(msgspec.Struct):
         self.expected_usd, self.worst_usd = _plus(self.expected_usd, expected), _plus(self.worst_usd, worst)
 
 
-def forecast(suite: Suite, stored_answers: StoredAnswers) -> Forecast:
+def forecast(suite: Suite, stored_answers: StoredAnswers, *, batch: bool = False) -> Forecast:
     total = Forecast()
     models = {providers.port_name(model): model for model in suite.models}
     prices = {port: providers.price_of(model, suite.config.prices) for port, model in models.items()}
+    batched = {port for port, model in models.items() if batch and may_batch(model, suite.config.providers)}
 
     def worst(each: PlannedCall, carried: int | None) -> float | None:
         """`carried` tokens of earlier replies come on top of the request that is known now."""
         model, price = models[each.call.port], prices[each.call.port]
         if price is None or carried is None or providers.output_cap(model) is None:
             return None
-        return providers.worst_case(model, price, each.call.request + b" " * carried * BYTES_PER_TOKEN).usd
+        request = each.call.request + b" " * carried * BYTES_PER_TOKEN
+        return providers.worst_case(model, price, request, batch=each.call.port in batched).usd
 
     def expected(each: PlannedCall, carried: int) -> float | None:
         price, attached = prices[each.call.port], likely_tokens(each.call.request)
         if price is None or attached is None:
             return None
         sent = len(each.call.request) // BYTES_PER_TOKEN + carried + attached
-        return estimate(price, Usage(sent, _reply_tokens(models[each.call.port])))
+        usd = estimate(price, Usage(sent, _reply_tokens(models[each.call.port])))
+        return usd * price.batch if usd and each.call.port in batched else usd
 
     for _, jobs in bind(suite.plan, suite.samples).blocks():
         control: tuple[int, int | None] = 0, 0  # its `likely` and `most`

@@ -17,6 +17,7 @@ from omk_runtime.core.answers import StoredAnswers
 from omk_runtime.core.journal import StoreError
 from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.core.ports import Port
+from omk_runtime.core.records import Conclusion
 from omk_runtime.core.tally import Tally
 from omk_runtime.errors import InputError
 from omk_runtime.plan import Plan
@@ -32,7 +33,7 @@ from omk_runtime.runs.borrowing import (
     unversioned,
     with_answers_of,
 )
-from omk_runtime.runs.caching import CacheUse, connect_for_the_rest, with_cache
+from omk_runtime.runs.caching import CacheUse, connect_for_the_rest, reads_latency, with_cache
 from omk_runtime.runs.differences import first_difference
 from omk_runtime.runs.history import candidates_tried
 from omk_runtime.runs.quick_try import Selection, quick_try
@@ -60,6 +61,8 @@ class Launch:
     notes: Sequence[str] = ()
     finished: bool = False  # so there is nothing to call or to write
     cache: Cache | None = None
+    tell: Callable[[str], None] = lambda note: None  # is given the notes that come up on the way
+    refusal: InputError | None = None  # why it cannot go on, though its open batches are still collected
 
     def __post_init__(self) -> None:
         wanted = self.suite.config.run
@@ -85,12 +88,27 @@ class Launch:
                 nursery.start_soon(watch, pipeline)
             try:
                 file.begin(self.origin)
-                conclusion = await pipeline.run()
-                file.conclude(conclusion, self.tally)
+                conclusion = await (self._in_batches(pipeline) if self.origin.batch else pipeline.run())
+                if conclusion:
+                    file.conclude(conclusion, pipeline.tally)
+                else:
+                    pipeline.tally = file.added_up()
+                    conclusion = unconcluded(file, pipeline.halt.ending or "cancelled", pipeline.halt.message)
             except StoreError as error:
                 conclusion = unconcluded(file, "failed", str(error))
             nursery.cancel_scope.cancel()
-        return result_of(file.path, self.origin, file.plan, conclusion, self.tally)
+        return result_of(file.path, self.origin, file.plan, conclusion, pipeline.tally)
+
+    async def _in_batches(self, pipeline: Pipeline) -> Conclusion | None:
+        from omk_runtime.runs.batch import Batches  # which loads httpx
+
+        conclusion = await Batches(self.file, self.origin, self.suite, pipeline, self.tell).run(
+            only_collect=bool(self.refusal)
+        )
+        if self.refusal:
+            kept = f"Its batches' answers are stored: {self.refusal.fix}"
+            pipeline.halt.stop("failed", f"{self.refusal.cause}. {kept}")
+        return conclusion
 
 
 @contextmanager
@@ -102,12 +120,15 @@ def start(
     folder: Path = RUNS,
     cache: CacheUse | None = None,
     label: str | None = None,
+    batch: bool = False,
 ) -> Iterator[Launch]:
     """Only a plain run has a `cache`. A series or a confirmation must draw new answers, and has none."""
     if reuse is not None and replay is not None:
         raise InputError("`reuse` calls for what is missing, and `replay` never calls", "give one of them")
     if label == "latest":
         raise InputError("`latest` always means the newest run", "give this run another label")
+    if batch:
+        check_batch(suite)
     with ExitStack() as closing:
         earlier = replay if reuse is None else reuse
         source = None if earlier is None else find_run(earlier, folder)
@@ -133,6 +154,7 @@ def start(
             commit=commit_of(suite.root),
             refs={name: home.commit for name, home in suite.homes.items() if home.commit},
             cache=cache,
+            batch=batch and replay is None,
         )
         samples = ((entry.id, suite.samples.encoded(entry.id)) for entry in plan.design.samples)
         attachment = suite.samples.attachments.__getitem__
@@ -159,7 +181,13 @@ def resume(path: Path, overrides: Sequence[str] = (), suite: Suite | None = None
             origin = replace(origin, overrides=tuple(suite.source.overrides))
         if file.plan.policy.quick_try:
             suite = quick_try(suite, Selection(ids=set(file.samples)))
-        _check_unchanged(file, suite)
+        try:
+            _check_unchanged(file, suite)
+        except InputError as refusal:
+            if not file.batches():
+                raise
+            yield Launch(file, origin, suite, StoredAnswers(), {}, tally, refusal=refusal)
+            return
         if _finished(file):
             yield Launch(
                 file, origin, suite, StoredAnswers(), {}, notes=["this run lacks nothing"], finished=True
@@ -175,6 +203,16 @@ def resume(path: Path, overrides: Sequence[str] = (), suite: Suite | None = None
         )
         stored_answers, opened = with_cache(suite, stored_answers, origin.cache, closing)
         yield Launch(file, origin, suite, stored_answers, connect(suite), tally, notes, cache=opened)
+
+
+def check_batch(suite: Suite) -> None:
+    """Raises InputError if the verdict needs what a batch cannot give."""
+    if reads_latency(suite):
+        cause = "a rule or an assertion reads latency, which a call in a batch does not have"
+        raise InputError(cause, "remove it, or run without --batch")
+    if suite.plan.policy.sequential:
+        cause = "a sequential run reads its answers as they come, and a batch gives them all at once"
+        raise InputError(cause, "add --set decision.stopping=fixed, or run without --batch")
 
 
 def check_resumable(path: Path, overrides: Sequence[str] = ()) -> None:

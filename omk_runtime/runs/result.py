@@ -100,11 +100,19 @@ def result_of(path: Path, origin: Origin, plan: Plan, conclusion: Conclusion, ta
 
 
 def read_result(run: RunFile) -> Result:
-    conclusion = run.conclusion() or unconcluded(run, "cancelled", "it was killed, or could not be written")
+    conclusion = run.conclusion() or unconcluded(run, "cancelled", _why_unconcluded(run))
     result = result_of(run.path, run.origin, run.plan, conclusion, run.tally())
     if isinstance(run, Format1File):
         return replace(result, printed=run.as_printed(msgspec.to_builtins(result)))
     return result
+
+
+def _why_unconcluded(run: RunFile) -> str:
+    if waiting := sum(len(batch.lines) for batch in run.batches()):
+        return f"it has {waiting:,} of its requests in batches that are not collected yet"
+    return (
+        "it was stopped between two batches" if run.origin.batch else "it was killed, or could not be written"
+    )
 
 
 def unconcluded(run: RunFile, ending: Ending, message: str) -> Conclusion:

@@ -17,7 +17,7 @@ import msgspec
 FIELDS = {
     "Origin": (
         "id created version plan_digest root suite overrides borrowed inputs candidates tried label commit "
-        "refs cache"
+        "refs cache batch"
     ),
     "Plan": "design samples targets judging evaluators policy seed user",
     "Design": "targets samples schemes trials judges repeats side_by_side slices kinds metrics labels",
@@ -138,7 +138,7 @@ FIELDS = {
     "ToolUse": "tool input output success",
     "Usage": (
         "input_tokens output_tokens cache_read_tokens cache_write_tokens reasoning_tokens cost_usd "
-        "estimated_usd surcharge"
+        "estimated_usd surcharge batch_rate"
     ),
     "Failure": "cause message wait_s billed",
     "Use": "cost_usd cost_basis tokens latency_ms",
@@ -186,8 +186,11 @@ FIELDS = {
     "Cause": "reason metric slice",
     "Tally": "total targets evaluators charged floors attempts elapsed_s overruns cached_since users",
     "Account": (
-        "calls reused cached +redacted input_tokens output_tokens cost_usd cost_basis unanswered failures"
+        "calls reused cached batched +redacted input_tokens output_tokens cost_usd cost_basis "
+        "unanswered failures"
     ),
+    "Batch": "nonce port created lines file_id id",
+    "BatchLine": "attempt at key reserved optional",
     "Header": "format version models epoch versions",
 }
 

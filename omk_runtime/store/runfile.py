@@ -21,6 +21,7 @@ from omk_runtime.errors import InputError
 from omk_runtime.plan import Plan
 from omk_runtime.plan.design import seeded_order
 from omk_runtime.plan.samples import Sample
+from omk_runtime.store.batches import Batch
 from omk_stats.records import Record, fingerprint
 
 FORMAT = 2
@@ -48,6 +49,7 @@ class Origin(Record, frozen=True):
     commit: str | None = None  # of the suite's repository, with `+` if the working tree had changed since
     refs: dict[str, str] = {}  # by target: the commit that its `ref` meant
     cache: Literal["read", "fresh"] | None = None
+    batch: bool = False
 
 
 class StoredRow(NamedTuple):
@@ -107,6 +109,13 @@ class RunFile:
         if hashlib.sha256(data).hexdigest() != digest:
             raise damaged(self.path, f"the attachment {digest[:12]} is gone, or is not as it was written")
         return bytes(data)
+
+    def batches(self) -> list[Batch]:
+        """Those whose answers are not stored yet. A batch's last row counts, and `null` closes it."""
+        latest: dict[bytes, StoredRow] = (
+            {row.name: row for row in self.rows("batches")} if self.origin.batch else {}
+        )
+        return [self._decode("batches", row, Batch) for row in latest.values() if row.body != b"null"]
 
     def conclusion(self) -> Conclusion | None:
         """None if the run was killed, or could not be written to the end."""

@@ -47,7 +47,7 @@ class RunWriter(RunFile):
                     f"PRAGMA journal_mode = OFF; PRAGMA application_id = {APPLICATION};"
                     f"PRAGMA user_version = {FORMAT}; BEGIN;"
                 )
-                for table in TABLES:
+                for table in (*TABLES, "batches") if origin.batch else TABLES:
                     db.execute(
                         f"CREATE TABLE {table} (seq INTEGER PRIMARY KEY, name TEXT NOT NULL, "
                         "checksum INTEGER NOT NULL, body TEXT NOT NULL)"
@@ -76,6 +76,7 @@ class RunWriter(RunFile):
     def begin(self, origin: Origin) -> None:
         """Start a pass. Attempts and answers stay; what follows from them is computed again."""
         self._writing = True
+        vars(self).pop("_answers", None)  # the index of them, which an earlier pass has outdated
         with self._transaction("PRAGMA journal_mode = WAL", "PRAGMA synchronous = NORMAL"):
             for table in TABLES[2:]:
                 self._db.execute(f"DROP INDEX IF EXISTS {table}_by_name")
@@ -97,6 +98,8 @@ class RunWriter(RunFile):
         if self._error:
             raise self._error  # some records never reached the file
         with self._transaction():
+            if self.origin.batch:
+                self._db.execute("DELETE FROM batches")
             records = {"conclusion": conclusion, "tally": tally, "inventory": self.inventory()}
             _insert(self._db, "meta", [(name, encode(record)) for name, record in records.items()])
             for table in TABLES[2:]:

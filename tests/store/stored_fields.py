@@ -8,10 +8,11 @@ from omk_runtime.core.records import Answer, Attempt, Conclusion, Delivery
 from omk_runtime.core.tally import Tally
 from omk_runtime.plan import Plan
 from omk_runtime.plan.samples import Sample
+from omk_runtime.store.batches import Batch
 from omk_runtime.store.recording import Header
 from omk_runtime.store.runfile import Origin
 
-ROOTS = (Origin, Plan, Sample, Attempt, Answer, Delivery, Stored, Conclusion, Tally, Header)
+ROOTS = (Origin, Plan, Sample, Attempt, Answer, Delivery, Stored, Conclusion, Tally, Header, Batch)
 
 
 def stored_records():
