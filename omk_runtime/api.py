@@ -23,6 +23,7 @@ from omk_runtime.runs.result import read_result
 from omk_runtime.runs.verify import Mismatch
 from omk_runtime.store.folder import RUNS, find_run
 from omk_runtime.store.runfile import RunFile
+from omk_runtime.studies.registry.holdouts import open_part
 from omk_runtime.suite import Suite
 
 __all__ = ["Mismatch", "Result", "Suite", "load", "read", "resume", "run", "run_async", "verify"]
@@ -77,9 +78,9 @@ def resume(
     """Continue a run. One whose suite was built in Python needs that `suite` again."""
     path = find_run(_name(run))
     if suite is None:
-        with launch.resume(path, overrides) as ready:
+        with launch.resume(path, overrides, narrow=open_part) as ready:
             return _wait(ready)
-    with _loaded(suite, overrides) as sealed, launch.resume(path, suite=sealed) as ready:
+    with _loaded(suite, overrides) as sealed, launch.resume(path, suite=sealed, narrow=open_part) as ready:
         return _wait(ready)
 
 
@@ -126,7 +127,8 @@ def _start(
 ) -> Iterator[launch.Launch]:
     reused, replayed = (None if run is None else _name(run) for run in (reuse, replay))
     with _loaded(suite) as whole:
-        part = whole if limit is None else quick_try(whole, Selection(max(limit, 0)))
+        part = open_part(whole)
+        part = part if limit is None else quick_try(part, Selection(max(limit, 0)))
         cache: CacheUse = "fresh" if fresh else "read"
         with launch.start(
             part, reuse=reused, replay=replayed, folder=Path(folder), cache=cache, label=label, batch=batch

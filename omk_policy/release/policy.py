@@ -37,6 +37,12 @@ class Registration(Record, frozen=True):
     digest: str
     role: Literal["confirmatory", "exploratory", "bridge", "reanalysis"]
     deviations: tuple[Reason, ...] = ()
+    look: int = 0  # its number, of `looks`
+    looks: int = 0
+    earlier_looks: int = 0  # that other epochs took on any of its rows
+    earlier_runs: int = 0  # that were no looks, and had any of its rows
+    open_runs: int = 0  # on the dataset's open rows
+    on_trust: bool = False  # its rows are held out, and no vault holds them
 
 
 class Ratings(Record, frozen=True):

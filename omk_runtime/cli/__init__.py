@@ -30,11 +30,20 @@ COMMANDS = (
     "schema",
     "gold",
     "series",
+    "holdout",
+    "confirm",
     "registry",
     "epoch",
     "org",
 )
-CALLING = ("run", "resume", "series", "epoch", "org")  # exit 2 would promise that nothing was called
+CALLING = (
+    "run",
+    "resume",
+    "series",
+    "confirm",
+    "epoch",
+    "org",
+)  # exit 2 would promise that nothing was called
 
 BAD_INPUT, NO_VERDICT = 2, 3
 

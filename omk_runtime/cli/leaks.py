@@ -39,7 +39,7 @@ def command(a: Path, b: Path, field: str) -> None:
 
 def _read(path: Path, field: str) -> tuple[list[str], list[str]]:
     """Each row's id and text."""
-    from omk_runtime.studies.registry.splits import said
+    from omk_runtime.studies.registry.contents import said
     from omk_runtime.suite.readers.rows import read_rows
     from omk_runtime.suite.values import as_text, column_name
 

@@ -71,6 +71,8 @@ def load_suite(
     judges: Sequence[str],
     overrides: Sequence[str],
 ) -> "Suite":
+    """Without the rows that are held out."""
+    from omk_runtime.studies.registry.holdouts import open_part
     from omk_runtime.suite import load
 
     keys: dict[str, Any] = {"dataset": samples, "judges": judges}
@@ -82,10 +84,20 @@ def load_suite(
             name: {"model": model, "skill": skill} for name, skill in _named([control, *treatments]).items()
         }
     flags = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in keys.items() if value]
-    if suite is None and control:
-        return load({}, [*flags, *overrides])
+    flags += overrides
+    whole = load({}, flags) if suite is None and control else load_whole(suite, flags)
+    try:
+        return open_part(whole)
+    except BaseException:
+        whole.close()
+        raise
+
+
+def load_whole(suite: Path | None, overrides: Sequence[str]) -> "Suite":
+    from omk_runtime.suite import load
+
     path = suite or Path()
-    return load(path / "omk.yaml" if path.is_dir() else path, [*flags, *overrides])
+    return load(path / "omk.yaml" if path.is_dir() else path, overrides)
 
 
 def _named(skills: Sequence[str]) -> dict[str, str]:

@@ -57,8 +57,10 @@ def init(root: Path, branch: str | None) -> None:
     """Make an empty registry, by default in ./registry."""
     from omk_runtime.studies.registry.folder import create
 
-    merged = create(root, branch).settings.branch
-    say([f"Made a registry in {root}. It seals what is merged into `{merged}`."])
+    settings = create(root, branch).settings
+    say([f"Made a registry in {root}. It seals what is merged into `{settings.branch}`."])
+    if settings.remote:
+        say([f"Each look is first claimed on the git remote `{settings.remote}`."])
     say(['Next: omk epoch freeze ID --hypothesis "..."'])
 
 

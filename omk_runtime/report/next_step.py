@@ -6,7 +6,7 @@ from omk_policy.release import Metric, Policy, Slice, checks
 from omk_policy.release.amounts import spell_change
 from omk_policy.release.results import Measured
 from omk_policy.release.verdict import MOST_MISSING, MOST_MISSING_WATCHED
-from omk_runtime.report import figures, rules, suite_lines
+from omk_runtime.report import figures, looks, rules, suite_lines
 from omk_runtime.report.commands import run_name, run_word, suite_command
 from omk_runtime.report.decided import deciding, is_corrected, objections
 from omk_runtime.runs.result import Compared, Result
@@ -32,6 +32,8 @@ _FOR_CAUTION = {
 
 def next_step(result: Result, policy: Policy, origin: Origin) -> str:
     """It is empty if there is nothing to do."""
+    if policy.epoch and policy.epoch.on_trust and (step := looks.after_confirmation(result, policy.epoch)):
+        return step
     if result.verdict is None:
         return _for_no_verdict(result, policy, origin)
     if result.verdict == "SOLO":

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from omk_policy.release import Policy, Reason
 from omk_runtime.metrics.readings import Unobserved
-from omk_runtime.report import figures, rules
+from omk_runtime.report import figures, looks, rules
 from omk_runtime.report.clauses import objection
 from omk_runtime.report.decided import deciding, objections
 from omk_runtime.report.headline import of_treatment, unmet_limits
@@ -52,13 +52,18 @@ def remarks(result: Result, run: RunFile) -> Iterator[str]:
     for compared in result.comparisons:
         if compared is not deciding(result) and (compared.verdict or result.verdict):
             yield of_treatment(compared, result, policy)
-    yield from _new_failures(result, policy)
+    names_samples = not (policy.epoch and policy.epoch.on_trust)
+    if names_samples:
+        yield from _new_failures(result, policy)
     for code in result.decision.reasons:
         if code in SENTENCES:
             yield SENTENCES[code].format(policy=policy, unit=rules.unit(policy))
+    if policy.epoch:
+        yield from looks.standing(policy.epoch)
     if result.verdict is None:
         yield from _missing(result)
-    yield from _first_failures(result, run)
+    if names_samples:
+        yield from _first_failures(result, run)
     if result.verdict:
         yield from _caveats(result, run)
 

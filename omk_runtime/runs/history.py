@@ -20,7 +20,7 @@ from omk_runtime.suite import Suite
 def candidates_tried(suite: Suite, folder: Path) -> int:
     """How many different treatments this suite and the stored runs have tried on its inputs."""
     tried = set(suite.candidates)
-    for run in _readable(folder):
+    for run in readable_runs(folder):
         tried.update(run.origin.candidates if run.origin.inputs == suite.inputs else ())
     return len(tried)
 
@@ -37,7 +37,7 @@ def last_spreads(suite: Suite, folder: Path = RUNS) -> tuple[str | None, dict[st
 def runs_of(suite: Suite, folder: Path) -> Iterator[RunFile]:
     """The suite's runs, newest first. Each is open until the next is asked for."""
     path = suite.source.path and suite.source.path.resolve()
-    return (run for run in _readable(folder) if _is_of(run, path, suite.inputs))
+    return (run for run in readable_runs(folder) if _is_of(run, path, suite.inputs))
 
 
 def whole_runs_like(path: Path) -> list[Path]:
@@ -46,13 +46,13 @@ def whole_runs_like(path: Path) -> list[Path]:
         suite, inputs = _suite_file(run), run.origin.inputs
     return [
         run.path
-        for run in _readable(path.parent)
+        for run in readable_runs(path.parent)
         if _is_of(run, suite, inputs) and not run.plan.policy.quick_try
         if (end := run.conclusion()) and end.ending == "completed"
     ][::-1]
 
 
-def _readable(folder: Path) -> Iterator[RunFile]:
+def readable_runs(folder: Path) -> Iterator[RunFile]:
     for path in reversed(list_runs(folder)):
         with suppress(InputError), RunFile.open(path, wait_s=0) as run:  # one may be damaged, or at work
             _ = run.origin

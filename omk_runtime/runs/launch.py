@@ -163,8 +163,16 @@ def start(
 
 
 @contextmanager
-def resume(path: Path, overrides: Sequence[str] = (), suite: Suite | None = None) -> Iterator[Launch]:
-    """Continue a run under its suite as that is now, which must still seal to the same plan."""
+def resume(
+    path: Path,
+    overrides: Sequence[str] = (),
+    suite: Suite | None = None,
+    narrow: Callable[[Suite], Suite] | None = None,
+) -> Iterator[Launch]:
+    """Continue a run under its suite as that is now, which must still seal to the same plan.
+
+    `narrow` leaves out the rows that are held out.
+    """
     check_resumable(path, overrides)
     with ExitStack() as closing:
         file = closing.enter_context(RunWriter.open(path))
@@ -179,6 +187,8 @@ def resume(path: Path, overrides: Sequence[str] = (), suite: Suite | None = None
             suite = _reload(file, overrides)
             closing.callback(suite.close)
             origin = replace(origin, overrides=tuple(suite.source.overrides))
+        if narrow:
+            suite = narrow(suite)
         if file.plan.policy.quick_try:
             suite = quick_try(suite, Selection(ids=set(file.samples)))
         try:

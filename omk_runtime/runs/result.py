@@ -75,6 +75,13 @@ def result_of(path: Path, origin: Origin, plan: Plan, conclusion: Conclusion, ta
         each.treatment: Compared(**asdict(each), **asdict(decision.treatments[each.treatment]))
         for each in analysis.comparisons
     }
+    if plan.policy.epoch and plan.policy.epoch.on_trust:  # a confirmation names no sample
+        for name, each in compared.items():
+            metrics = {
+                key: replace(change, new_failures=("held out",) * len(change.new_failures))
+                for key, change in each.metrics.items()
+            }
+            compared[name] = replace(each, metrics=metrics)
     charged, began = tally.charged, datetime.fromisoformat(origin.created).timestamp()
     return Result(
         origin.id,

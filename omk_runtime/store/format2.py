@@ -69,7 +69,7 @@ FIELDS = {
     "HoldoutCheck": "share gap fewest",
     "Power": "effect sd power",
     "Ratings": "units sealed scores",
-    "Registration": "id digest role deviations",
+    "Registration": "id digest role deviations look looks earlier_looks earlier_runs open_runs on_trust",
     "Sample": (
         "id task tasks recorded expected assertions rubric columns side_by_side answers retrieved persona"
     ),

@@ -21,6 +21,15 @@ class Bridge(Record, frozen=True):
     target: Text  # that both have, and that is measured with the old and the new model or scorer
 
 
+class HoldoutLook(Record, frozen=True):
+    """One of a holdout's looks. Each has its own epoch, since each may test another treatment."""
+
+    name: Text
+    split: Text
+    look: Annotated[int, Meta(ge=1)]
+    looks: Annotated[int, Meta(ge=1)]
+
+
 class Protocol(Record, frozen=True):
     """epoch.yaml: all that the author of an epoch writes."""
 
@@ -40,6 +49,15 @@ class Protocol(Record, frozen=True):
     bridge: Bridge | None = None
     hidden_split: str | None = None
     replaces: str | None = None
+    # Only `omk confirm` and `omk improve` write these.
+    holdout: HoldoutLook | None = None
+    overrides: tuple[str, ...] = ()  # of the suite's keys
+    candidate: str | None = None  # the treatment's system prompt
+
+    @property
+    def sharing_looks(self) -> int:
+        """How many looks share the error rate."""
+        return self.holdout.looks if self.holdout else self.looks
 
 
 class Population(Record, frozen=True, omit_defaults=False):

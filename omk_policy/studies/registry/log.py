@@ -17,7 +17,8 @@ class LogEntry(Record, frozen=True, tag_field="event"):
 
 class Sealed(LogEntry, frozen=True, tag="sealed"):
     digest: str
-    commit: str
+    commit: str  # empty if it needed none
+    absent: tuple[str, ...] = ()  # the protections that it went without
 
 
 class Began(LogEntry, frozen=True, tag="began"):
@@ -38,6 +39,7 @@ class Ended(LogEntry, frozen=True, tag="ended"):
     readings: dict[str, int] = {}  # by outcome
     shift: Estimate | None = None  # that a bridge run found
     rated: str | None = None  # the run that added human ratings to this one, and has the verdict
+    kept: bool = False  # its file is in the epoch's folder
 
 
 class Closed(LogEntry, frozen=True, tag="closed"):

@@ -36,7 +36,7 @@ def tightened(choices: Choices, policy: Policy, protocol: Protocol) -> Choices:
         ]
     # Any look could give the verdict, so they share the error rate.
     return replace(
-        choices, guardrails=guardrails, least_gain=least_gain, alpha=choices.alpha / protocol.looks
+        choices, guardrails=guardrails, least_gain=least_gain, alpha=choices.alpha / protocol.sharing_looks
     )
 
 
@@ -71,7 +71,7 @@ def describe(protocol: Protocol, policy: Policy) -> dict[str, str]:
         "experimental_unit": "a sample; its trials, turns and judge calls are measurements within it",
         "analysis_unit": "a cluster of the suite" if protocol.independence else "a group of related samples",
         "blocking": "by unit, which every target answers" if policy.design == "paired" else "none",
-        "multiplicity": _multiplicity(policy, protocol.looks),
+        "multiplicity": _multiplicity(policy, protocol.sharing_looks),
     }
 
 

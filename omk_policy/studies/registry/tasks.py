@@ -37,6 +37,7 @@ class Claim(Record, frozen=True):
 class RegistrySettings(Record, frozen=True):
     branch: Text
     read_only: bool = False
+    remote: Text | None = None  # the git remote on which each look is claimed
     surfaces: dict[str, dict[str, Claim]] = {}
 
 

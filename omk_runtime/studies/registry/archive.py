@@ -100,6 +100,7 @@ def incident(registry: Registry, suspect: str, reason: str) -> tuple[str, Incide
         manifests, incidents = registry.manifests(), registry.all("incidents", Incident)
         uses = {name: each.population for name, each in manifests.items()}
         known = {name for each in registry.all("datasets", SplitDataset).values() for name in each.ids()}
+        known |= {registry.holdout(name).split for name in registry.names("holdouts")}
         known |= {name for each in uses.values() for name in each.splits}
         if suspect not in known | uses.keys():
             raise InputError(f"`{suspect}` is no split or epoch", suggest(suspect, known | uses.keys()))
@@ -115,7 +116,8 @@ def incident(registry: Registry, suspect: str, reason: str) -> tuple[str, Incide
             registry.write(registry.file("incidents", title), record)
         for name, successor in successors.items():
             protocol = replace(manifests[name].protocol, replaces=name, exclude={}, bridge=None)
-            if not (path := registry.of(successor, "epoch.yaml")).exists():
+            # `omk confirm` makes its own epochs.
+            if not (protocol.holdout or (path := registry.of(successor, "epoch.yaml")).exists()):
                 registry.write(path, protocol)
             registry.append(name, logs.Closed(now(), record.reason, title))
     return title, record

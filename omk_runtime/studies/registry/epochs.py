@@ -35,6 +35,8 @@ def freeze(registry: Registry, name: str, protocol: Protocol | None = None) -> M
 
 
 def _current(registry: Registry, name: str, protocol: Protocol) -> Manifest:
+    if protocol.holdout:
+        raise InputError("only `omk confirm` seals a look at a holdout", "remove `holdout` from the epoch")
     manifest = manifest_of(registry, name, protocol)
     if bridge := protocol.bridge:
         with refusing(f"epoch {name}"):
@@ -90,6 +92,8 @@ def seal(registry: Registry, name: str) -> logs.Sealed:
     """Make a public draft active. Its files must be those of a commit that is merged."""
     with registry.locked(), refusing(f"epoch {name}"):
         protocol = _public(registry, name)
+        if git(registry.root, "rev-parse", "--git-dir") is None:
+            raise InputError("the registry is not in a git repository", "git init", place=str(registry.root))
         move(PUBLIC_EPOCH, logs.state(registry.log(name)), "active")
         manifest = check_fresh(registry, name)
         files = [registry.root / "registry.yaml", registry.of(name, "epoch.yaml")]

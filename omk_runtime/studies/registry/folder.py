@@ -15,8 +15,9 @@ import msgspec
 from msgspec.structs import replace
 
 from omk_policy.studies.registry.epochs import FORMAT, History, Manifest, Protocol
+from omk_policy.studies.registry.holdouts import Holdout
 from omk_policy.studies.registry.lifecycle import Refused
-from omk_policy.studies.registry.log import Event
+from omk_policy.studies.registry.log import Event, Sealed
 from omk_policy.studies.registry.tasks import RegistrySettings
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.studies import format1
@@ -60,7 +61,10 @@ def refusing(place: object) -> Iterator[None]:
 
 def git(folder: Path, *args: str) -> str | None:
     """What git printed, or None if it failed."""
-    done = subprocess.run(["git", "-C", folder, *args], capture_output=True, check=False)
+    try:
+        done = subprocess.run(["git", "-C", folder, *args], capture_output=True, check=False)
+    except FileNotFoundError:  # a holdout needs no git
+        return None
     return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
 
@@ -102,7 +106,7 @@ class Registry:
     def names(self, folder: str) -> list[str]:
         if folder == "epochs":
             return sorted(path.name for path in self.root.glob("epochs/*") if path.is_dir())
-        return sorted(path.stem for path in self.root.glob(f"{folder}/*.yaml"))
+        return sorted(path.stem for path in self.root.glob(f"{folder}/*{_suffix(folder)}"))
 
     def get(self, folder: str, name: str, kind: type[T]) -> T:
         if name not in (known := self.names(folder)):
@@ -117,7 +121,12 @@ class Registry:
         return {name: self.get(folder, name, kind) for name in self.names(folder)}
 
     def file(self, folder: str, name: str) -> Path:
-        return self.root / folder / f"{checked(name)}.yaml"
+        return self.root / folder / f"{checked(name)}{_suffix(folder)}"
+
+    def holdout(self, name: str) -> Holdout:
+        path = self.file("holdouts", name)
+        found: Holdout = _decode(read_text(path), Holdout, str(path))
+        return found
 
     def of(self, epoch: str, file: str) -> Path:
         return self.root / "epochs" / checked(epoch) / file
@@ -140,6 +149,26 @@ class Registry:
         frozen = (name for name in self.names("epochs") if self.of(name, "manifest.json").exists())
         return {name: self.manifest(name) for name in frozen}
 
+    def ever_sealed(self) -> Iterator[tuple[Manifest, list[Event]]]:
+        """Each epoch that has a log, and that log. Deleting its folder takes no epoch off this list."""
+        stored = {
+            path.name.removesuffix(".manifest.json"): read_text(path)
+            for path in self._private().glob("*.manifest.json")
+        }
+        logs = {}
+        listing = ("log", "--diff-filter=D", "--no-renames", "--format=%x00%H", "--name-only", "--relative")
+        for entry in (git(self.root, *listing, "--", "epochs/*/log.jsonl") or "").split("\0")[1:]:
+            commit, *paths = entry.split()
+            for name in (Path(each).parent.name for each in paths):
+                if frozen := self.as_of(f"{commit}^", self.of(name, "manifest.json")):
+                    stored.setdefault(name, frozen)
+                    logs[name] = self.as_of(f"{commit}^", self.of(name, "log.jsonl")) or ""
+        manifests = {name: read_manifest(text, f"epoch {name}") for name, text in stored.items()}
+        for name, manifest in (manifests | self.manifests()).items():
+            deleted = [_decode(line, Event, f"epoch {name}") for line in logs.get(name, "").splitlines()]
+            if log := self.log(name) or deleted:
+                yield manifest, log
+
     def writable(self) -> None:
         if self.settings.read_only:
             fix = "a plain `omk run` still works; to write, remove `read_only`"
@@ -148,7 +177,7 @@ class Registry:
     def write(self, path: Path, content: object) -> None:
         """Whole or not at all: bytes as they are, and anything else in the format that the name gives."""
         self.writable()
-        if not isinstance(content, bytes):
+        if not isinstance(content, bytes | Iterator):
             content = msgspec.json.format(msgspec.json.encode(content)) + b"\n"
             if path.suffix == ".yaml":
                 content = _yaml(msgspec.json.decode(content))
@@ -166,11 +195,11 @@ class Registry:
     def as_of(self, commit: str | None, path: Path) -> str | None:
         return commit and git(self.root, "show", f"{commit}:./{self.relative(path)}")
 
-    def _private(self) -> Path | None:
+    def _private(self) -> Path:
         """A folder that all work trees of the repository share, and that no checkout changes."""
         found = git(self.root, "rev-parse", "--git-common-dir", "--show-prefix")
         common, _, prefix = (found or "").partition("\n")
-        return self.root / common / "omk" / prefix if found else None
+        return self.root / common / "omk" / prefix if found else self.root / ".omk"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -178,9 +207,8 @@ class Registry:
         import fcntl  # POSIX only, and a plain `omk resume` imports this module
 
         self.writable()
-        if (private := self._private()) is None:
-            raise InputError("the registry is not in a git repository", "git init", place=str(self.root))
-        private.mkdir(parents=True, exist_ok=True)
+        (private := self._private()).mkdir(parents=True, exist_ok=True)
+        (private / ".gitignore").write_text("*\n")
         with (private / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
@@ -188,7 +216,7 @@ class Registry:
     def _lines(self, epoch: str) -> list[str]:
         """The longest of the log's copies, so that neither a checkout nor a stash gives a look back."""
         path, private = self.of(epoch, "log.jsonl"), self._private()
-        files = [path, private / f"{epoch}.jsonl"] if private else [path]
+        files = [path, private / f"{epoch}.jsonl"]
         texts = [*(read_text(each) for each in files if each.exists()), self.as_of(self.branch(), path) or ""]
         copies = [re.findall("[^\r\n]+", text) for text in texts]
         longest = max(copies, key=len)
@@ -204,7 +232,8 @@ class Registry:
     def append(self, epoch: str, event: Event) -> None:
         """Only while `locked`."""
         private = self._private()
-        assert private is not None
+        if isinstance(event, Sealed):
+            _replace(private / f"{epoch}.manifest.json", self.of(epoch, "manifest.json").read_bytes())
         text = "\n".join([*self._lines(epoch), msgspec.json.encode(event).decode(), ""])
         for path in (private / f"{epoch}.jsonl", self.of(epoch, "log.jsonl")):
             _replace(path, text.encode())
@@ -214,16 +243,31 @@ def find(given: Path | None = None, start: Path = Path(), epoch: str = "") -> Re
     """The registry that is named, or the nearest above `start`, or the only one in its repository."""
     if named := given or os.environ.get("OMK_REGISTRY"):
         return Registry(Path(named))
-    start = start.resolve()
-    near = [root for up in (start, *start.parents) for root in (up, up / "registry") if _is_registry(root)]
-    listed = git(start, "ls-files", "-zco", "--exclude-standard", ":(top,glob)**/registry.yaml") or ""
-    far = sorted({root for name in listed.split("\0") if _is_registry(root := (start / name).parent)})
+    near, far = roots_above(start), _roots_in_repository(start)
     holding = [[root for root in roots if (root / "epochs" / epoch).is_dir()] for roots in (near, far)]
     roots = holding[0][:1] or holding[1] or near[:1] or far
     if len(roots) != 1:
         cause = f"there are {len(roots)} registries here" if roots else "there is no registry here"
         raise InputError(cause, "name one with --registry or OMK_REGISTRY, or make one: omk registry init")
     return Registry(roots[0])
+
+
+def roots_above(start: Path) -> list[Path]:
+    """Nearest first, after any that OMK_REGISTRY names."""
+    start, named = start.resolve(), os.environ.get("OMK_REGISTRY")
+    found = [root for up in (start, *start.parents) for root in (up, up / "registry") if _is_registry(root)]
+    return [Path(named).resolve(), *found] if named else found
+
+
+def roots_near(start: Path) -> list[Path]:
+    """Of every registry that could know the rows of a suite in `start`."""
+    return [*roots_above(start), *_roots_in_repository(start)]
+
+
+def _roots_in_repository(start: Path) -> list[Path]:
+    listed = git(start, "ls-files", "-zco", "--exclude-standard", ":(top,glob)**/registry.yaml") or ""
+    roots = {(start / name).parent.resolve() for name in listed.split("\0") if name}
+    return sorted(filter(_is_registry, roots))
 
 
 def create(root: Path, branch: str | None) -> Registry:
@@ -235,13 +279,21 @@ def create(root: Path, branch: str | None) -> Registry:
     known = (name for name in ("main", "master") if git(root, "rev-parse", "--verify", f"refs/heads/{name}"))
     branch = branch or (default or "").removeprefix("origin/") or next(known, None)
     settings = {"branch": branch or git(root, "branch", "--show-current") or "main", "read_only": False}
+    if git(root, "remote", "get-url", "origin"):
+        settings["remote"] = "origin"
     _replace(root / "registry.yaml", _yaml(settings))
-    _replace(root / ".gitattributes", b"# Digests cover these bytes.\nepochs/*/original/** -text\n")
+    _replace(
+        root / ".gitattributes", b"# Digests cover these bytes.\nepochs/*/original/** -text\n*.omk binary\n"
+    )
     return Registry(root)
 
 
 def _is_registry(root: Path) -> bool:
     return (root / "registry.yaml").is_file() and any((root / folder).is_dir() for folder in FOLDERS)
+
+
+def _suffix(folder: str) -> str:
+    return ".json" if folder == "holdouts" else ".yaml"
 
 
 def _decode(text: str | bytes, kind: Any, place: str) -> Any:
@@ -260,10 +312,10 @@ def _yaml(value: object) -> bytes:
     return out.getvalue()
 
 
-def _replace(path: Path, content: bytes) -> None:
+def _replace(path: Path, content: bytes | Iterator[bytes]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with (draft := path.with_name(f".{path.name}.{os.getpid()}")).open("wb") as file:
-        file.write(content)
+        file.writelines([content] if isinstance(content, bytes) else content)
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)

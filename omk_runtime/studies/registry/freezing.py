@@ -30,6 +30,7 @@ _EXPERIMENT = ("prompt", "targets", "assertions", "rubric", "side_by_side")
 
 
 def open_suite(registry: Registry, protocol: Protocol, overrides: Sequence[str] = ()) -> Suite:
+    overrides = [*protocol.overrides, *overrides]
     if protocol.task and not protocol.suite:
         return task_suite(
             registry, registry.get("tasks", protocol.task, RegisteredTask), overrides, protocol.ceiling
@@ -46,7 +47,14 @@ def under_protocol(suite: Suite, protocol: Protocol, population: Population) -> 
     except Conflict as error:
         place = f"the epoch's `{'.'.join(map(str, error.key))}`"
         raise InputError(error.cause, error.fix, place=place) from None
-    return derive(suite, choices=choices, excluded=population.excluded, merged=population.merged)
+    suite = derive(suite, choices=choices, excluded=population.excluded, merged=population.merged)
+    return suite if protocol.candidate is None else with_candidate(suite, protocol.candidate)
+
+
+def with_candidate(suite: Suite, text: str) -> Suite:
+    """The text becomes the treatment's system prompt, past all that reads templates, paths or options."""
+    name = suite.plan.design.targets[-1]
+    return derive(suite, targets=suite.plan.targets | {name: replace(suite.plan.targets[name], system=text)})
 
 
 def components(registry: Registry, protocol: Protocol, suite: Suite) -> Components:
@@ -91,10 +99,14 @@ def components(registry: Registry, protocol: Protocol, suite: Suite) -> Componen
 
 
 def manifest_of(
-    registry: Registry, name: str, protocol: Protocol, public: Registry | None = None
+    registry: Registry,
+    name: str,
+    protocol: Protocol,
+    public: Registry | None = None,
+    overrides: Sequence[str] = (),
 ) -> Manifest:
     """The manifest that the protocol and its suite give now. A vault has its splits in `public`."""
-    with closing(open_suite(registry, protocol)) as whole:
+    with closing(open_suite(registry, protocol, overrides)) as whole:
         population = splits.population(public or registry, protocol, whole, private=bool(public))
         suite = under_protocol(whole, protocol, population)
         _check(protocol, suite)
@@ -149,6 +161,8 @@ def _experiment(suite: Suite) -> str:
 
 def _ceiling(protocol: Protocol, suite: Suite, calls: int, most_calls: int) -> Ceiling:
     """By default, enough for each look and for the bridge."""
+    if protocol.holdout:  # a look that its budget cut short must be able to go on
+        return Ceiling()
     budget = Ceiling(*(getattr(suite.config.budget, key) for key in Ceiling.__struct_fields__)).caps()
     each_run: dict[str, Any] = budget or {"calls": most_calls * (1 + suite.config.run.retries)}
     runs = protocol.looks + bool(protocol.bridge)

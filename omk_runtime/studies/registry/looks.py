@@ -7,6 +7,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
@@ -18,9 +19,11 @@ from omk_policy.studies.registry.epochs import Manifest, Role, deviations
 from omk_runtime.errors import InputError
 from omk_runtime.runs import launch, sheet
 from omk_runtime.runs.launch import Launch
+from omk_runtime.store.copies import whole_file
+from omk_runtime.store.folder import RUNS
 from omk_runtime.store.runfile import Origin, RunFile
 from omk_runtime.studies import format1
-from omk_runtime.studies.registry import bridges, epochs, freezing, splits, tasks
+from omk_runtime.studies.registry import attempts, bridges, epochs, freezing, holdouts, remote, splits, tasks
 from omk_runtime.studies.registry.folder import Registry, find, now, refusing
 from omk_runtime.suite import Suite
 from omk_runtime.suite.derive import derive
@@ -42,22 +45,37 @@ def start(
     if role == "bridge":
         reuse = bridges.earlier_look(registry, epochs.sealed(registry, name), reuse)
     taken: tuple[Reason, ...] = ("epoch-answers-reused",) if reuse or replay else ()
-    return _counted(
-        registry, name, role, overrides, taken, lambda s: launch.start(s, reuse=reuse, replay=replay)
-    )
+    # Among the plain runs, a confirmation would be `latest`, and its samples the first to be read.
+    folder = kept_runs(registry, name) if epochs.sealed(registry, name).protocol.holdout else RUNS
+    prepare = partial(launch.start, reuse=reuse, replay=replay, folder=folder)
+    return _counted(registry, name, role, overrides, taken, prepare)
 
 
-def resume(path: Path, overrides: Sequence[str] = ()) -> AbstractContextManager[Launch]:
+def kept_runs(registry: Registry, name: str) -> Path:
+    """The folder of an epoch's looks, which outlive `.omk`."""
+    return registry.of(name, "runs")
+
+
+def resume(
+    path: Path, overrides: Sequence[str] = (), registry: Registry | None = None
+) -> AbstractContextManager[Launch]:
     """Continue any run. One of an epoch stays the look that it was."""
     with RunFile.open(path) as file:
         epoch, origin, ratings = file.plan.policy.epoch, file.origin, file.plan.policy.ratings
     if epoch is None or epoch.role == "reanalysis" or (ratings and ratings.scores):
-        return launch.resume(path, overrides)
-    registry = _registry_of(path, origin, epoch)
+        return launch.resume(path, overrides, narrow=holdouts.open_part)
+    registry = registry or _registry_of(path, origin, epoch)
     taken: tuple[Reason, ...] = ("epoch-answers-reused",) if origin.borrowed else ()
     overrides = [*origin.overrides, *overrides]
     return _counted(
-        registry, epoch.id, epoch.role, overrides, taken, lambda s: launch.resume(path, suite=s), origin.id
+        registry,
+        epoch.id,
+        epoch.role,
+        overrides,
+        taken,
+        lambda s: launch.resume(path, suite=s),
+        origin.id,
+        epoch,
     )
 
 
@@ -73,6 +91,8 @@ def rate(run: RunFile, ratings: Ratings) -> Path:
         with RunFile.open(path := sheet.rate(run, ratings)) as rated:
             end = _ended(rated, "confirmatory")
         registry.append(epoch.id, replace(end, run=look.run, spent=look.spent, rated=end.run))
+        with RunFile.open(path) as rated:
+            _keep(registry, epoch.id, rated)
     return path
 
 
@@ -90,6 +110,7 @@ def _counted(
     taken: tuple[Reason, ...],
     prepare: Callable[[Suite], AbstractContextManager[Launch]],
     resumed: str = "",
+    begun_as: Registration | None = None,
 ) -> Iterator[Launch]:
     manifest = epochs.sealed(registry, name)
     with refusing(f"epoch {name}"):
@@ -104,6 +125,11 @@ def _counted(
             left = logs.admit(manifest, log, role, resumed)
             if shut := splits.closed(registry) & {*manifest.population.splits}:
                 raise InputError(f"an incident closed the split {min(shut)}", "use the replacement epoch")
+            label = suite.plan.policy.epoch
+            assert label is not None
+            if role == "confirmatory":
+                label = begun_as or _next_look(registry, manifest, suite, label)
+                suite = derive(suite, registration=label)
             own = asdict(suite.config.budget)
             share = {key: most if own[key] is None else min(own[key], most) for key, most in left.items()}
             config = replace(suite.config, budget=replace(suite.config.budget, **share))
@@ -115,12 +141,53 @@ def _counted(
             ):
                 raise InputError("this is an old copy of a run", "resume the run itself")
             reserved = {key: max(most, spent[key]) for key, most in share.items()}
+            if role == "confirmatory" and not resumed:
+                _claim(registry, manifest, label.look, ready)
             registry.append(name, logs.Began(now(), ready.origin.id, role, reserved))
         try:
             yield ready
         finally:
             with registry.locked():
                 registry.append(name, _ended(ready.file, role))
+                if role == "confirmatory":
+                    _keep(registry, name, ready.file)
+
+
+def _next_look(registry: Registry, manifest: Manifest, suite: Suite, label: Registration) -> Registration:
+    """Its number, by this clone's logs and the remote's claims, and what came before it."""
+    held, allowed = manifest.protocol.holdout, manifest.protocol.sharing_looks
+    if held:
+        taken = attempts.looks_taken(registry, held.split)
+    else:
+        logged = len(logs.runs(registry.log(manifest.id), "confirmatory"))
+        taken = max(logged, remote.claimed(registry, attempts.claim_name(manifest)))
+    if taken >= allowed:
+        cause = f"every look is taken ({taken} of {allowed}), here or in another clone"
+        raise InputError(cause, "pull the registry to see its verdict", place=f"epoch {manifest.id}")
+    earlier = attempts.earlier(registry, manifest, suite)
+    return replace(
+        label,
+        look=taken + 1,
+        looks=allowed,
+        earlier_looks=earlier.looks,
+        earlier_runs=earlier.runs,
+        open_runs=earlier.open_runs,
+        on_trust=held is not None,
+    )
+
+
+def _claim(registry: Registry, manifest: Manifest, look: int, ready: Launch) -> None:
+    try:
+        remote.claim(registry, attempts.claim_name(manifest), look)
+    except InputError:
+        ready.file.path.unlink()  # it has no call, and would count as an earlier run
+        raise
+
+
+def _keep(registry: Registry, name: str, run: RunFile) -> None:
+    path = kept_runs(registry, name) / run.path.name
+    if path.resolve() != run.path.resolve():
+        registry.write(path, whole_file(run))
 
 
 def _registered(
@@ -175,4 +242,5 @@ def _ended(run: RunFile, role: Role) -> logs.Ended:
         scores=scores,
         readings=dict(+readings),
         shift=shift,
+        kept=role == "confirmatory",
     )

@@ -21,8 +21,11 @@ from omk_policy.studies.registry.splits import (
 )
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan.design import id_order
+from omk_runtime.studies.registry import holdouts
+from omk_runtime.studies.registry.contents import said
 from omk_runtime.studies.registry.folder import Registry, git, refusing, text_digest
 from omk_runtime.suite import Suite, dataset, read_rows
+from omk_runtime.suite.row_chats import split_chat
 from omk_runtime.suite.values import as_text, column_name, plain
 from omk_stats.duplicates import near_duplicates
 from omk_stats.records import fingerprint
@@ -30,18 +33,16 @@ from omk_stats.records import fingerprint
 MARK = "omk_split"  # the column that names a row's split
 
 
-def said(value: object) -> str:
-    """What a value says, without the keys and roles that every row repeats."""
-    if isinstance(value, dict):
-        value = [each for name, each in value.items() if name != "role"]
-    return " ".join(map(said, value)) if isinstance(value, list) else "" if value is None else str(value)
-
-
 def item(name: str, text: Any, fields: Mapping[str, Any], split: str = "") -> SplitRow:
     labels = [(link, as_text(fields.get(link, "")).strip()) for link in LINKS]
     if fields.get(MARK):  # so a split's row is known whichever of its columns a suite reads
         labels.append((MARK, f"{fields[MARK]}/{fields.get('id')}"))
     return SplitRow(name, said(text), tuple(each for each in labels if each[1]), split)
+
+
+def _as_read(value: Any) -> Any:
+    """A cell as a suite has it for `input`: a chat is without the reply that ends it."""
+    return plain(split_chat({"input": value}, ["input"]).get("input", value))
 
 
 def _print(row: SplitRow) -> str:
@@ -61,7 +62,9 @@ def items(registry: Registry, entry: SplitDataset) -> list[SplitRow]:
     found = []
     for split in (entry.development, entry.calibration):
         path = registry.path(split.file)
-        found += [item(row["id"], row[entry.field], row, split.id) for row in _rows(path, entry.field)]
+        found += [
+            item(row["id"], _as_read(row[entry.field]), row, split.id) for row in _rows(path, entry.field)
+        ]
         if (actual := text_digest(path)) != split.digest:
             fix = f"restore it, or register the new content as a new split, with the digest {actual}"
             raise InputError(f"the split `{split.id}` has changed", fix, place=str(path))
@@ -86,7 +89,7 @@ def split(
             raise InputError(
                 f"the id `{row['id']}` is used twice", "give each row its own", place=str(source)
             )
-    found = [item(key, row[field], row) for key, row in rows.items()]
+    found = [item(key, _as_read(row[field]), row) for key, row in rows.items()]
     known = [
         each for entry in registry.all("datasets", SplitDataset).values() for each in items(registry, entry)
     ]
@@ -124,13 +127,23 @@ def population(registry: Registry, protocol: Protocol, suite: Suite, private: bo
     barred |= {name: f"related to the closed split {name}" for name in shut}
     hidden = {each.confirmatory_hidden.id for each in datasets}
     own = samples(suite, hidden - {protocol.hidden_split} if private else hidden)
+    left_out = dict[str, str]()
+    if protocol.holdout:
+        own, left_out = _held_rows(registry, protocol.holdout.name, suite)
+    elif not private:
+        left_out = dict.fromkeys(holdouts.held_out(suite, registry.root), "held out")
     if unknown := protocol.exclude.keys() - {each.id for each in own}:
         raise InputError(f"`exclude` names {min(unknown)}, which is no sample", "correct the id")
 
     lists = (each.unsplit for each in registry.all("incidents", Incident).values())
     leaked = {row: name for each in lists for name, rows in each.items() for row in rows.split()}
-    excluded, merged, splits, loose = dict(protocol.exclude), dict[str, str](), set[str](), set[str]()
-    for group in groups([*own, *(each for entry in datasets for each in items(registry, entry))]):
+    excluded, merged, splits, loose = left_out | protocol.exclude, dict[str, str](), set[str](), set[str]()
+    for group in groups(
+        [
+            *(each for each in own if each.id not in left_out),
+            *(each for entry in datasets for each in items(registry, entry)),
+        ]
+    ):
         ids = sorted((each.id for each in group if not each.split), key=id_order)
         prints = {_print(each) for each in group if not each.split}
         among = {each.split for each in group if each.split and ids}
@@ -143,12 +156,23 @@ def population(registry: Registry, protocol: Protocol, suite: Suite, private: bo
             merged |= dict.fromkeys(ids[1:], ids[0]) if ids and not protocol.independence else {}
     unsplit = {f"unsplit-{fingerprint(sorted(loose))[:12]}": " ".join(sorted(loose))} if loose else {}
     splits |= {*unsplit, protocol.hidden_split} if protocol.hidden_split else {*unsplit}
+    splits |= {protocol.holdout.split} if protocol.holdout else set()
     if splits & shut:
         raise InputError(f"an incident closed the split {min(splits & shut)}", "give the suite fresh samples")
     if len(excluded) == len(own):
         raise InputError(f"every sample is excluded: {excluded[own[0].id]}", "give the suite other samples")
     excluded, merged = dict(sorted(excluded.items())), dict(sorted(merged.items()))
     return Population(tuple(sorted(splits)), excluded, merged, unsplit)
+
+
+def _held_rows(registry: Registry, name: str, suite: Suite) -> tuple[list[SplitRow], dict[str, str]]:
+    """All the suite's rows, and why some of them confirm nothing."""
+    placed = holdouts.place(registry, name, suite)
+    if placed is None or not placed.ids("held"):
+        raise InputError("no row of this dataset is held out", "add fresh rows: two in three will be")
+    left_out = dict.fromkeys(placed.ids("open"), "open")
+    left_out |= {key: "related to an open row" for key, own in placed.prints.items() if own in placed.mixed}
+    return holdouts.rows_of(suite, placed.holdout, placed.prints), left_out
 
 
 def samples(suite: Suite, hidden: set[str]) -> list[SplitRow]:

@@ -11,7 +11,7 @@ from omk_policy.studies.registry.splits import Incident, SplitDataset, crossings
 from omk_policy.studies.registry.tasks import STAGES, RegisteredRubric
 from omk_runtime.errors import InputError
 from omk_runtime.store.runfile import RunFile
-from omk_runtime.studies.registry import archive, epochs, splits
+from omk_runtime.studies.registry import archive, attempts, epochs, splits
 from omk_runtime.studies.registry.folder import Registry, git, now
 from omk_runtime.studies.registry.tasks import active, coverage, evidence
 from omk_runtime.suite.values import as_text
@@ -23,6 +23,7 @@ def problems(registry: Registry) -> Iterator[InputError]:
     checks: dict[str, Callable[[Registry, str], object]] = {
         "tasks": evidence,
         "datasets": _dataset,
+        "holdouts": _holdout,
         "rubrics": _rubric,
         "incidents": lambda own, name: own.get("incidents", name, Incident),
         "epochs": _epoch,
@@ -54,6 +55,13 @@ def _dataset(registry: Registry, name: str) -> None:
         raise InputError(f"row {a.id} of {a.split} is related to row {b.id} of {b.split}", "keep them in one")
 
 
+def _holdout(registry: Registry, name: str) -> None:
+    holdout = registry.holdout(name)
+    if (taken := len(attempts.looks_at(registry, holdout.split))) > holdout.looks:
+        cause = f"it is overdrawn, with {taken} of {holdout.looks} looks, so none confirms"
+        raise InputError(cause, "release its rows with `omk holdout --release`, and add fresh ones")
+
+
 def _rubric(registry: Registry, name: str) -> None:
     rubric = registry.get("rubrics", name, RegisteredRubric)
     known = [each.calibration.id for each in registry.all("datasets", SplitDataset).values()]
@@ -73,11 +81,14 @@ def _epoch(registry: Registry, name: str) -> None:
     log, protocol = registry.log(name), registry.protocol(name)
     if seals := logs.each(log, logs.Sealed):
         manifest = epochs.sealed(registry, name)
-        if not registry.merged(seals[0].commit):
+        if seals[0].commit and not registry.merged(seals[0].commit):
             fix = "in CI, fetch the whole history of the registry's branch"
             raise InputError(f"it was sealed from {seals[0].commit[:12]}, which is not merged", fix)
         if len(logs.runs(log, "confirmatory")) > protocol.looks:
             raise InputError("it has more looks than it sealed, so none confirms", "freeze a new epoch")
+        for run, end in logs.runs(log, "confirmatory").items():
+            if end and end.kept and not registry.of(name, f"runs/{end.rated or run}.omk").is_file():
+                raise InputError(f"the run {run}, which its verdict rests on, is gone", "restore it from git")
         if splits.closed(registry) & {*manifest.population.splits} and not logs.invalidated(log):
             raise InputError("it uses a closed split", f"omk registry incident {name} --reason ...")
     elif not log and registry.of(name, "manifest.json").exists():
@@ -98,6 +109,7 @@ def standing(registry: Registry, name: str) -> dict[str, Any]:
         planned, void = readings.pop("planned", 0), logs.invalidated(log)
         found |= {
             "commit": seals[0].commit,
+            "absent_protections": list(seals[0].absent),
             "age_days": _days(seals[0].at),
             "primary": manifest.primary.name,
             "looks": f"{len(looks)} of {protocol.looks}",

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import trio
-from msgspec.structs import replace
 
 from omk_policy.release import Registration
 from omk_policy.studies.registry.lifecycle import Refused
@@ -19,9 +18,9 @@ from omk_runtime.runs import launch
 from omk_runtime.runs.binding import connect
 from omk_runtime.store.folder import list_runs
 from omk_runtime.studies import format1
-from omk_runtime.studies.registry import splits
+from omk_runtime.studies.registry import freezing, splits
 from omk_runtime.studies.vault import ingress
-from omk_runtime.studies.vault.manifests import CANDIDATE, opened
+from omk_runtime.studies.vault.manifests import opened
 from omk_runtime.studies.vault.signing import sign, verify
 from omk_runtime.studies.vault.vault import Vault
 from omk_runtime.suite import Suite
@@ -82,10 +81,8 @@ def _evaluate(vault: Vault, epoch: ledger.Epoch, entry: Submitted, proof: Signed
 
 
 def _with_candidate(suite: Suite, epoch: ledger.Epoch, text: str) -> Suite:
-    """The text goes straight into the sealed plan, past all that reads templates, paths or options."""
-    targets = suite.plan.targets | {CANDIDATE: replace(suite.plan.targets[CANDIDATE], system=text)}
     label = Registration(epoch.name, epoch.draft.digest, "confirmatory")
-    return derive(suite, targets=targets, registration=label)
+    return derive(freezing.with_candidate(suite, text), registration=label)
 
 
 def _stop(log: Log, entry: Submitted) -> str | None:

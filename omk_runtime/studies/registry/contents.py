@@ -1,0 +1,57 @@
+"""A copy of a row may have another id, column name or prompt. So a row is known by its words."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+from omk_runtime.plan.samples import Sample
+from omk_runtime.suite import Suite
+from omk_runtime.suite.tasks import PromptTemplate
+from omk_stats.records import fingerprint
+
+
+def said(value: object) -> str:
+    """What a value says, without the keys and roles that every row repeats."""
+    if isinstance(value, dict):
+        value = [each for name, each in value.items() if name != "role"]
+    return " ".join(map(said, value)) if isinstance(value, list) else "" if value is None else str(value)
+
+
+def words(text: str) -> list[str]:
+    """Whatever their case and punctuation."""
+    return re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold())
+
+
+def print_of(text: str) -> str:
+    return fingerprint(words(text) or text.split())[:16]
+
+
+def content_columns(suite: Suite) -> tuple[str, ...]:
+    """Where a prompt names no `input`, a sample's input is the filled prompt, which every edit changes."""
+    if (prompt := suite.source.tree.get("prompt")) is None:
+        return ()
+    uses = PromptTemplate(prompt, ("prompt",), lambda _: None).uses
+    return () if "input" in uses else tuple(sorted(uses))
+
+
+def content(sample: Sample, columns: Sequence[str]) -> str:
+    own = [sample.columns[name] for name in columns if name in sample.columns]
+    return said([own or _asked(sample), sample.task.context]).strip()
+
+
+def possible_prints(sample: Sample, columns: Sequence[str]) -> Iterator[str]:
+    """The fingerprint of its content, and then those that it has in a suite that reads other columns."""
+    yield print_of(content(sample, columns))
+    for value in (_asked(sample), *sample.columns.values()):
+        if isinstance(value, str | list):
+            yield print_of(said([value, sample.task.context]))
+            if sample.task.context:
+                yield print_of(said(value))
+
+
+def _asked(sample: Sample) -> object:
+    """The input, without the system message that a chat may share with every other."""
+    given = sample.task.input
+    if not isinstance(given, list):
+        return given
+    return [each for each in given if not (isinstance(each, dict) and each.get("role") == "system")]
