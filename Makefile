@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-ray lint soak bench calibration bytecode
+.PHONY: demo test test-slow test-ray lint soak bench calibration search-rates bytecode
 
 demo: .venv/.omk  ## Replay a recorded run of a real model. Needs no key
 	@echo "Replaying replies that were recorded from SmolLM2-135M-Instruct, served by llama.cpp."
@@ -21,6 +21,9 @@ soak: .venv/.dev  ## The simulation of Core at 10,000 schedules, and 100 kills o
 
 bench: .venv/.omk  ## CPU, time and memory, beside a bare loop, promptfoo and Inspect. For options: ARGS=--help
 	@$(BIN)/python -m benchmarks.speed $(ARGS)
+
+search-rates: .venv/.dev  ## How often `omk improve` confirms a prompt, on a scripted model. For options: ARGS=--help
+	@$(BIN)/python -m benchmarks.improve $(ARGS)
 
 calibration: .venv/.dev  ## How often the verdict errs, on simulated readings. For options: ARGS=--help
 	@$(BIN)/python -m benchmarks.calibration $(ARGS)

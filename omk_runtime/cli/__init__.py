@@ -32,18 +32,13 @@ COMMANDS = (
     "series",
     "holdout",
     "confirm",
+    "improve",
     "registry",
     "epoch",
     "org",
 )
-CALLING = (
-    "run",
-    "resume",
-    "series",
-    "confirm",
-    "epoch",
-    "org",
-)  # exit 2 would promise that nothing was called
+# For these, exit 2 would promise that nothing was called.
+CALLING = ("run", "resume", "series", "confirm", "improve", "epoch", "org")
 
 BAD_INPUT, NO_VERDICT = 2, 3
 

@@ -25,7 +25,9 @@ key = click.Option(["--key"], type=PATH, required=True, help="Your SSH key.")
 ATTESTOR: dict[str, Any] = {"type": PATH, "envvar": "OMK_ATTESTOR", "help": "The vault's public key."}
 REMOTE = (
     key,
-    click.Option(["--vault"], envvar="OMK_VAULT", required=True, help="ssh://USER@HOST, or OMK_VAULT."),
+    click.Option(
+        ["--vault"], envvar="OMK_VAULT", required=True, help="ssh://USER@HOST or a folder, or OMK_VAULT."
+    ),
     click.Option(["--attestor"], **ATTESTOR),
     click.Option(["--ssh-config"], type=PATH, envvar="OMK_SSH_CONFIG", help="For `ssh -F`."),
 )
@@ -119,13 +121,19 @@ def serve(root: str, caller: str, private: bool) -> None:
 @click.option("--hypothesis", default="", help="The failure that it targets, and how.")
 def submit(epoch: str, file: Path, parent: tuple[str, ...], search: str, hypothesis: str, **to: Any) -> None:
     """As a proposer, submit a system prompt or skill, and print its receipt. A retry is safe."""
-    body = ledger.Candidate(epoch, read_text(file), parent, search, hypothesis)
+    say([submit_text(epoch, read_text(file), to, parents=parent, search=search, hypothesis=hypothesis)])
+
+
+def submit_text(epoch: str, text: str, to: dict[str, Any], **evidence: Any) -> str | None:
+    """Its receipt."""
+    body = ledger.Candidate(epoch, text, **evidence)
     try:
         msgspec.json.decode(msgspec.json.encode(body), type=ledger.Candidate)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(f"this cannot be submitted: {error}", "give a shorter or plainer text") from None
-    say([(reply := _ask("submit", body, to)).receipt])
+    reply = _ask("submit", body, to)
     click.echo(f"Its decision is released at {time.ctime(reply.release_at)}.", err=True)
+    return reply.receipt
 
 
 @org.command(params=[*REMOTE])
@@ -140,7 +148,11 @@ def fetch(receipt: str, wait: bool, **to: Any) -> None:
 
 
 def _ask(action: str, body: object, to: dict[str, Any]) -> public.ProposerReply:
-    if (reply := signing.decode(signing.ask(action, body, **to), public.ProposerReply)).status == "refused":
+    if to["vault"].startswith("ssh://"):
+        said = signing.ask(action, body, **to)
+    else:
+        said = ingress.ask_in_folder(Vault(Path(to["vault"])), to["key"], action, body)
+    if (reply := signing.decode(said, public.ProposerReply)).status == "refused":
         raise InputError("the vault refused, and never says why", "check each argument, or ask its operator")
     return reply
 

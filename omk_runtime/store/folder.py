@@ -9,6 +9,7 @@ from pathlib import Path
 from omk_runtime.errors import InputError
 
 RUNS, CACHE = Path(".omk/runs"), Path(".omk/cache/answers.db")
+SEARCHES = Path(".omk/searches")  # a folder for each search, and in it one for each step
 
 
 def make_folder(folder: Path) -> None:

@@ -57,6 +57,14 @@ class JudgingConfig(Record, frozen=True):
     structured: Annotated[bool, _doc("Whether a reply's schema is enforced from the first ask")] = False
 
 
+class ImproveConfig(Record, frozen=True):
+    proposer: Annotated[
+        str | ModelConfig | None, _doc("Writes the prompts; by default the control's model")
+    ] = None
+    proposals: Annotated[int, _doc("The most prompts to ask it for", ge=1, le=1000)] = 10
+    rows: Annotated[int, _doc("The most open rows to search on", ge=1)] = 300
+
+
 class Config(Record, frozen=True):
     """An omk suite. Paths are relative to its file."""
 
@@ -100,6 +108,7 @@ class Config(Record, frozen=True):
     budget: Limits = Limits()
     prices: Annotated[dict[str, Price], _doc("By PROVIDER/NAME, in USD per million tokens")] = {}
     decision: Choices = Choices()
+    improve: ImproveConfig = ImproveConfig()
 
 
 def json_schema() -> dict[str, Any]:

@@ -4,13 +4,12 @@ So each look counts what came before it on its rows, and its verdict says so.
 """
 
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from omk_policy.studies.registry import log as logs
 from omk_policy.studies.registry.epochs import Manifest
 from omk_runtime.runs.history import readable_runs
-from omk_runtime.store.folder import RUNS
+from omk_runtime.store.folder import RUNS, SEARCHES
 from omk_runtime.studies.registry import remote
 from omk_runtime.studies.registry.contents import content, content_columns, possible_prints, print_of
 from omk_runtime.studies.registry.folder import Registry
@@ -47,8 +46,8 @@ def looks_taken(registry: Registry, split: str) -> int:
 def stored_runs(suite: Suite, prints: Collection[str], columns: Sequence[str]) -> tuple[set[str], set[str]]:
     """The ids of the stored runs that have any of these rows, and of the dataset's other runs."""
     having, others = set(), set()
-    for folder in {each.resolve() for each in (RUNS, suite.root / RUNS)}:
-        for run in readable_runs(Path(folder)):
+    for folder in {each.resolve() for each in (RUNS, suite.root / RUNS, *SEARCHES.glob("*/*/"))}:
+        for run in readable_runs(folder):
             own = (each for sample in run.samples.values() for each in possible_prints(sample, columns))
             if any(each in prints for each in own):
                 having.add(run.origin.id)

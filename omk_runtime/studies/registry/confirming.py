@@ -163,7 +163,7 @@ def confirm(
     protocol = protocol_for(placed, suite, look := next_look(placed), candidate)
     _add_rows(placed, None)
     manifest = freezing.manifest_of(registry, "", protocol, None, overrides)
-    _check_ready(registry, manifest, overrides)
+    _check_manifest(registry, manifest, overrides)
     name = f"{placed.holdout.split}-look-{look}-{fingerprint([protocol, manifest.components])[:6]}"
     with registry.locked():
         if not registry.log(name):
@@ -174,7 +174,16 @@ def confirm(
     return looks.start(registry, name, overrides=overrides)
 
 
-def _check_ready(registry: Registry, manifest: Manifest, overrides: Sequence[str]) -> None:
+def check_ready(placed: Placed, suite: Suite, overrides: Sequence[str]) -> None:
+    """Raises InputError for what would refuse a confirmation, so that no search is paid for in vain."""
+    protocol = protocol_for(placed, suite, next_look(placed))
+    _add_rows(placed, None)
+    _check_manifest(
+        placed.registry, freezing.manifest_of(placed.registry, "", protocol, None, overrides), overrides
+    )
+
+
+def _check_manifest(registry: Registry, manifest: Manifest, overrides: Sequence[str]) -> None:
     """A look is too scarce to spend on a run that cannot start, cannot end or cannot pass."""
     if blockers := manifest.sensitivity.blockers:
         cause = f"on {manifest.components.units} held-out units, no result could pass ({', '.join(blockers)})"

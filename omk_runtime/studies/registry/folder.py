@@ -289,7 +289,9 @@ def create(root: Path, branch: str | None) -> Registry:
 
 
 def _is_registry(root: Path) -> bool:
-    return (root / "registry.yaml").is_file() and any((root / folder).is_dir() for folder in FOLDERS)
+    return (root / "registry.yaml").is_file() and any(
+        (root / folder).is_dir() for folder in (*FOLDERS, "holdouts")
+    )
 
 
 def _suffix(folder: str) -> str:

@@ -20,7 +20,7 @@ from omk_runtime.studies import format1
 from omk_runtime.studies.registry import archive
 from omk_runtime.studies.registry.folder import read_manifest
 from omk_runtime.studies.vault import manifests
-from omk_runtime.studies.vault.signing import decode, verify
+from omk_runtime.studies.vault.signing import decode, sign, verify
 from omk_runtime.studies.vault.vault import Vault
 
 MAX_SUBMISSIONS = 100  # of one proposer to one epoch
@@ -102,6 +102,13 @@ def serve_proposer(root: Path, caller: str, request: bytes) -> bytes:
             (root / f"refused-{caller}.txt").write_text(f"{error!a:.2000}\n")
     time.sleep(-(time.monotonic() - start) % TICK_S)
     return msgspec.json.encode(reply).ljust(REPLY_BYTES - 1) + b"\n"
+
+
+def ask_in_folder(vault: Vault, key: Path, action: str, body: object) -> bytes:
+    """What sshd would answer. Only the vault's own account can do this, so it isolates nothing."""
+    signed = sign(key, vault.id, action, body)
+    caller, _ = verify(signed, vault.id, vault.roster.keys(), object)
+    return serve_proposer(vault.root, caller, msgspec.json.encode(signed))
 
 
 def answer(vault: Vault, caller: str, signed: Signed) -> ProposerReply:

@@ -1,0 +1,245 @@
+import shutil
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from omk_runtime.cli import NO_VERDICT, options, report_error
+from omk_runtime.cli.registry import PATH, folder, say
+from omk_runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from omk_runtime.improve.outcome import Outcome
+    from omk_runtime.improve.steps import Steps
+    from omk_runtime.runs.launch import Launch
+    from omk_runtime.runs.result import Result
+    from omk_runtime.studies.registry.holdouts import Placed
+    from omk_runtime.suite import Suite
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+AGAIN = "Give the same command again, to go on from here."
+
+
+@click.command("improve")
+@click.argument("path", metavar="[SUITE]", required=False, type=PATH)
+@click.option("-o", "--output", type=FILE, help="Where the new prompt goes. Default: improved-prompt.md.")
+@click.option("--fresh", is_flag=True, help="Start the search over, and take nothing from the cache.")
+@click.option("--record", type=FILE, help="Write the search's answers to this file, as a recording.")
+@click.option(
+    "--replay",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Repeat a recorded search, with no call and no look.",
+)
+@click.option("--epoch", metavar="ID", help="Submit the prompt to this hidden epoch, and take no look here.")
+@click.option("--vault", envvar="OMK_VAULT", help="With --epoch: ssh://USER@HOST or a folder, or OMK_VAULT.")
+@click.option("--key", type=PATH, help="With --epoch: your SSH key.")
+@click.option("--attestor", type=PATH, envvar="OMK_ATTESTOR", help="With --epoch: the vault's public key.")
+@click.option("--ssh-config", type=PATH, envvar="OMK_SSH_CONFIG", help="With --epoch: for `ssh -F`.")
+@options.overrides
+@folder
+@options.fail_on
+@options.as_json
+def command(
+    path: Path | None,
+    output: Path | None,
+    fresh: bool,
+    record: Path | None,
+    replay: Path | None,
+    epoch: str | None,
+    overrides: tuple[str, ...],
+    root: Path | None,
+    fail_on: str,
+    as_json: bool,
+    **vault: Any,
+) -> None:
+    """Search the open rows for a better system prompt, and confirm it on the held-out ones.
+
+    It improves the suite's first target. If it is cut short, give the same command again.
+    """
+    if find_spec("gepa") is None:
+        raise InputError("the search needs the `gepa` library", "pip install 'omk[improve]'")
+    if epoch and not (vault["vault"] and vault["key"]):
+        raise click.UsageError("--epoch needs --vault and --key")
+    for file in filter(None, (output, record)):
+        if not file.parent.is_dir():
+            raise InputError("its folder does not exist", "make it first", place=str(file))
+    from omk_runtime.improve import preparing
+    from omk_runtime.improve.outcome import nothing_found
+    from omk_runtime.improve.proposer import Proposer
+    from omk_runtime.improve.steps import Steps
+    from omk_runtime.store.folder import RUNS, make_folder
+    from omk_runtime.studies.registry import confirming
+
+    with closing(options.load_whole(path, overrides)) as written:
+        overrides = (*overrides, preparing.twin_targets(written))
+    with closing(options.load_whole(path, overrides)) as whole:
+        placed = None if epoch else confirming.held(whole, root)
+        part = preparing.search_part(whole)
+        home, allowance = preparing.folder_of(part, replay), preparing.allowance_for(whole, part, placed)
+        Proposer(part).check(calls=not replay)
+        if fresh:
+            shutil.rmtree(home, ignore_errors=True)
+        make_folder(RUNS)  # and with it the .gitignore of `.omk`
+        steps = Steps(home, allowance, _carry_out, cache="fresh" if fresh else "read", replay=replay)
+        outcome = _being_confirmed(placed, steps)
+        if outcome is None:
+            if placed and not replay:
+                confirming.check_ready(placed, whole, overrides)
+            outcome = _search(part, steps)
+        if record:
+            with record.open("wb") as stream:
+                stream.writelines(steps.recording())
+        if outcome.best is None:
+            _print(as_json, _fields(outcome, steps), [*nothing_found(outcome)])
+            sys.exit(int(fail_on == "any"))
+        file = _write(outcome.best.prompt, output)
+        fields = _fields(outcome, steps, file=str(file))
+        if replay:
+            _print(
+                as_json,
+                fields,
+                [*_found(outcome, file), "Recorded answers confirm nothing, so no look was taken."],
+            )
+        elif placed:
+            _confirm(placed, whole, overrides, outcome, steps, file, fail_on=fail_on, as_json=as_json)
+        else:
+            from omk_runtime.cli.vault import submit_text
+
+            receipt = submit_text(epoch or "", outcome.best.prompt, vault, search=home.name)
+            step = f"Submitted to the vault. Next: omk org fetch {receipt} --wait --key {vault['key']}"
+            _print(as_json, fields | {"receipt": receipt}, [*_found(outcome, file), step])
+            sys.exit(NO_VERDICT)
+
+
+def _carry_out(ready: "Launch") -> None:
+    from omk_runtime.cli.running import watch
+
+    handlers = {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    _, interrupted = watch(ready)
+    for number, handler in handlers.items():  # or a signal between two steps would be lost
+        signal.signal(number, handler)
+    if interrupted:
+        click.echo(AGAIN, err=True)
+        sys.exit(interrupted)
+
+
+def _search(part: "Suite", steps: "Steps") -> "Outcome":
+    import msgspec
+
+    from omk_runtime.cli.running import note
+    from omk_runtime.improve.outcome import progress
+    from omk_runtime.improve.search import search
+    from omk_runtime.improve.steps import Stopped
+    from omk_runtime.text import printable
+
+    allowance, most = steps.allowance, part.config.improve.proposals
+    caps = ", ".join(f"{cap:,.10g} {key}" for key, cap in allowance.for_confirmation().items())
+    budget = f"the suite sets no budget, so it is {caps}" if allowance.is_default else f"the budget is {caps}"
+    if allowance.reserved_calls:
+        budget += f", and {allowance.reserved_calls:,} calls are reserved for the confirmation"
+    note(
+        [
+            *part.notes,
+            budget,
+            *(["an earlier search goes on; --fresh starts it over"] if steps.folder.exists() else []),
+        ]
+    )
+    try:
+        outcome = search(part, steps, lambda now: click.echo(printable(progress(now, most)), err=True))
+    except Stopped as stopped:
+        report_error(f"The search stopped: {stopped}\n{AGAIN}")
+        sys.exit(NO_VERDICT)
+    stored = [outcome, steps.allowance.spent, steps.allowance.seconds]
+    (steps.folder / "outcome.json").write_bytes(msgspec.json.encode(stored))
+    return outcome
+
+
+def _being_confirmed(placed: "Placed | None", steps: "Steps") -> "Outcome | None":
+    """Once a look has begun, a larger budget goes to that look, and not to more searching."""
+    import msgspec
+
+    from omk_runtime.core.ports import Spend
+    from omk_runtime.improve.outcome import Outcome
+    from omk_runtime.studies.registry.confirming import unfinished
+
+    stopped, path = placed and unfinished(placed), steps.folder / "outcome.json"
+    if not (stopped and path.exists()):
+        return None
+    outcome, spent, seconds = msgspec.json.decode(path.read_bytes(), type=tuple[Outcome, Spend, float])
+    if outcome.best is None or outcome.best.prompt != stopped[0].protocol.candidate:
+        return None
+    steps.allowance.charge(spent, seconds)
+    return outcome
+
+
+def _confirm(
+    placed: "Placed",
+    whole: "Suite",
+    overrides: Sequence[str],
+    outcome: "Outcome",
+    steps: "Steps",
+    file: Path,
+    *,
+    fail_on: str,
+    as_json: bool,
+) -> None:
+    import msgspec
+
+    from omk_runtime.cli.running import exit_code, watch
+    from omk_runtime.report.terminal import summary
+    from omk_runtime.studies.registry.confirming import confirm
+
+    assert outcome.best is not None
+    left = [f"budget.{key}={amount}" for key, amount in steps.allowance.for_confirmation().items()]
+    click.echo("Confirming the best prompt on the held-out rows.", err=True)
+    try:
+        with confirm(placed, whole, [*overrides, *left], outcome.best.prompt) as ready:
+            result, interrupted = watch(ready)
+            fields = _fields(outcome, steps, file=str(file)) | msgspec.to_builtins(result)
+            _print(as_json, fields, _found(outcome, file, result))
+            if not as_json:
+                click.echo("\n".join(summary(result, ready.file)))
+    except InputError as error:  # exit 2 would promise that nothing was called
+        report_error(f"error: {error}\nThe new prompt is in {file}, unconfirmed. {AGAIN}")
+        sys.exit(NO_VERDICT)
+    sys.exit(interrupted if interrupted and result.status != "completed" else exit_code(result, fail_on))
+
+
+def _write(prompt: str, output: Path | None) -> Path:
+    """Only a file that was named is overwritten."""
+    text = prompt.encode()
+    names = (Path(f"improved-prompt-{n}.md" if n > 1 else "improved-prompt.md") for n in count(1))
+    file = output or next(each for each in names if not each.exists() or each.read_bytes() == text)
+    file.write_bytes(text)
+    return file
+
+
+def _found(outcome: "Outcome", file: Path, confirmed: "Result | None" = None) -> list[str]:
+    from omk_runtime.improve.outcome import gains
+    from omk_runtime.report.terminal import table
+
+    header, *rows = gains(outcome, confirmed)
+    lines = [click.unstyle(line) for line in table(header, rows)]
+    return ["", *outcome.diff(), "", f"The new prompt is in {file}.", "", *lines, ""]
+
+
+def _fields(outcome: "Outcome", steps: "Steps", file: str | None = None) -> dict[str, Any]:
+    import msgspec
+
+    more = {"file": file, "diff": "\n".join(outcome.diff()), "spent": steps.allowance.spent}
+    return {"search": msgspec.to_builtins(outcome) | more, "decision": None}
+
+
+def _print(as_json: bool, fields: dict[str, Any], lines: Sequence[str]) -> None:
+    import msgspec
+
+    if as_json:
+        click.echo(msgspec.json.format(msgspec.json.encode(fields)))
+    else:
+        say(lines)
