@@ -67,8 +67,23 @@ def freeze(
     show({f"Froze {registry.of(name, 'manifest.json')}": facts}, False)
     if manifest.population.merged:
         say(["Related samples count as one unit. If they are independent, say why under `independence`."])
-    then = "register it in the vault" if manifest.protocol.hidden_split else f"omk epoch seal {name}"
+    then = (
+        f"omk org setup DIR --epoch {name} ..."
+        if manifest.protocol.hidden_split
+        else f"omk epoch seal {name}"
+    )
     say([f"Next: merge it into `{registry.settings.branch}`, then: {then}"])
+
+
+@command.command()
+@epoch
+@folder
+def review(name: str, root: Path | None) -> None:
+    """As one of the registry's `reviewers`, accept a draft that someone else committed."""
+    from omk_runtime.studies.registry import epochs
+
+    event = epochs.review(find(root, name), name)
+    say([f"{event.by} accepts {name}.", f"Next: commit and merge its log, then: omk epoch seal {name}"])
 
 
 @command.command()
@@ -152,7 +167,9 @@ def compare(old: str, new: str, root: Path | None, as_json: bool) -> None:
     with refusing(f"epoch {new}"):
         manifest = sealed(registry, new)
         primary, shift = manifest.primary, log.shift(old, manifest, registry.log(new))
-        before, after = (log.claims(name, registry.log(name)).scores for name in (old, new))
+        before, after = (
+            log.claims(registry.manifest(name), registry.log(name)).scores for name in (old, new)
+        )
     scores = {f"{old}/{name}": each for name, each in before.items()}
     scores |= {f"{new}/{name}": log.unshifted(each, shift, primary) for name, each in after.items()}
     if as_json:

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shlex
 import sys
 import time
 from pathlib import Path
@@ -12,12 +13,13 @@ import click
 import msgspec
 
 from omk_policy.studies.vault import grammar, ledger, orders, public
-from omk_runtime.cli import NO_VERDICT
-from omk_runtime.cli.registry import PATH, say
+from omk_runtime.cli import NO_VERDICT, options
+from omk_runtime.cli.registry import PATH, find, say
 from omk_runtime.errors import InputError
-from omk_runtime.studies.vault import ingress, manifests, runner, signing
+from omk_runtime.studies.vault import ingress, manifests, runner, setup, signing
 from omk_runtime.studies.vault.vault import Vault, create
-from omk_runtime.suite.readers.files import read_text
+from omk_runtime.suite.readers.files import read_target_text, read_text
+from omk_stats.records import digest
 
 org = click.Group()
 local = click.option("--vault", type=PATH, envvar="OMK_VAULT", required=True, help="Default: OMK_VAULT.")
@@ -39,6 +41,45 @@ def init(root: Path) -> None:
     """Make a vault that only this account can read, with its attestor's key."""
     create(root)
     say([f"Made a vault. Publish {root / 'attestor.pub'}, and write {root / 'roster.yaml'}."])
+
+
+@org.command("setup")
+@click.argument("root", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--epoch", required=True, metavar="ID", help="A merged epoch that has a `hidden_split`.")
+@click.option(
+    "--hidden",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    required=True,
+    help="The file of hidden rows.",
+)
+@click.option("--keys", type=PATH, metavar="DIR", help="Holds ROLE.pub for each of the six roles.")
+@click.option("--trial", is_flag=True, help="Make every key here, and seal the epoch. It isolates nothing.")
+@click.option(
+    "--release-after", default=3600, show_default=True, help="Seconds from a submission to its decision."
+)
+@click.option("--registry", "registry", type=PATH, metavar="DIR", help="The vault's clone of the registry.")
+@options.overrides
+def set_up(
+    root: Path,
+    epoch: str,
+    hidden: Path,
+    keys: Path | None,
+    trial: bool,
+    release_after: int,
+    registry: Path | None,
+    overrides: tuple[str, ...],
+) -> None:
+    """Make a vault, with its suite and roster, from a public epoch and its hidden split."""
+    if trial == bool(keys):
+        raise click.UsageError("give either --keys DIR or --trial")
+    public = find(registry, epoch)
+    first = setup.set_up(root, public, epoch, hidden, keys, overrides, release_after)
+    if first:
+        say([f"Made a vault in {root}. State each principal's `workspace` and `context` in its roster.yaml."])
+        say([f"Next, the designer: omk org send --vault {root} --key KEY {shlex.quote(first)}"])
+    else:
+        say([f"Made a trial vault in {root}, and sealed {epoch}. Commit {public.of(epoch, 'log.jsonl')}."])
+        say([f"Next: omk org submit {epoch} FILE --vault {root} --key {root / 'keys/proposer'}"])
 
 
 @org.command()
@@ -66,6 +107,8 @@ def send(line: str, **to: Any) -> None:
     elif "state" not in (receipt := signing.decode(signing.ask(action, line, **to), dict[str, Any])):
         raise InputError(receipt.get("error", "the vault refused"), receipt.get("fix", ""))
     say([json.dumps(receipt, indent=2)])
+    if action == grammar.SEAL:
+        click.echo("The seal is in the vault's clone of the registry too. Commit and merge it.", err=True)
 
 
 @org.command()
@@ -75,7 +118,8 @@ def send(line: str, **to: Any) -> None:
 @click.option("--public", "signed", is_flag=True, help="Print its signed status, which anyone may see.")
 def show(name: str, vault: Path, following: bool, signed: bool) -> None:
     """Print an epoch's private state, coverage and ledger."""
-    epoch = ledger.epoch(log := (own := Vault(vault)).log(), name)
+    own = Vault(vault)
+    epoch = own.epoch(log := own.log(), name)
     if signed:
         status = public.status(epoch, secrets.token_hex(16), time.time())
         click.echo(msgspec.json.encode(own.attest("status", status)))
@@ -164,12 +208,22 @@ def _ask(action: str, body: object, to: dict[str, Any]) -> public.ProposerReply:
 @click.option("--epoch", help="The epoch that it must be of.")
 @click.option("--claim", metavar="SURFACE/CLAIM", help="What the epoch's coverage must support.")
 @click.option("--status", type=PATH, help="The epoch's latest signed status.")
-def check(decision: Path, candidate: Path, attestor: Path, status: Path | None, **wanted: str | None) -> None:
+@click.option("--production", type=PATH, help="The system prompt now in use, which it must have beaten.")
+def check(
+    decision: Path,
+    candidate: Path,
+    attestor: Path,
+    status: Path | None,
+    production: Path | None,
+    **wanted: str | None,
+) -> None:
     """Check a decision, offline. Exits 0 on a pass, 1 on a fail, and 3 if it is void or expired."""
     reply = signing.decode(read_text(decision), public.ProposerReply)
     found = signing.attested(attestor, reply.attestation, "decision", public.HiddenDecision)
     signed = signing.decode(read_text(status), ledger.Signed) if status else None
     news = signing.attested(attestor, signed, "status", public.Status) if signed else None
+    if production:
+        wanted["production"] = digest(read_target_text(production))
     standing = public.standing(found, news, read_text(candidate), time.time(), **wanted)
     about = f"epoch {found.epoch}, at commit {found.commit[:12]}, for {found.claim or 'no claim'}"
     say([f"{standing}: {about}; its independence is {found.independence}"])

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, cast
 
-import gepa
+from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 from gepa.proposer.base import CandidateProposal
 from msgspec.structs import replace
@@ -37,7 +37,7 @@ def search(suite: Suite, steps: Steps, tell: Callable[[Outcome], None]) -> Outco
         raise Stopped(f"the control could not be measured: {spent}") from None
     stop: Literal["proposals", "budget", "no-failures"]
     try:
-        gepa.optimize(
+        optimize(
             seed_candidate={PART: adapter.original},
             trainset=adapter.ids,
             adapter=cast(Any, adapter),

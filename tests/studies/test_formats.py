@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 import omk_runtime
+from omk_policy.studies import events
 from omk_policy.studies.vault import ledger, orders
 from omk_policy.studies.vault.ledger import Order, Signed
 from omk_runtime.studies.vault import ingress, signing
@@ -180,7 +181,7 @@ def test_a_vault_opens_and_its_ledger_and_run_verify(old, stored, vault):
     shown = json.loads(old("org", "show", "tuning").stdout)
     assert shown == json.loads((stored / "vault.json").read_text())
     own = Vault(vault)
-    *_, authorized, sealed = given = ledger.each(own.log(), Order)
+    *_, authorized, sealed = given = events.each(own.log(), Order)
     for order in given:
         assert signing.verify(order.proof, own.id, own.roster.keys(), str)[0] == order.by
     assert sealed.intent["authorization"] == orders.receipt(authorized)["id"]

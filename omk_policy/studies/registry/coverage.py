@@ -17,7 +17,8 @@ class Evidence(Record, frozen=True):
     runtimes: tuple[str, ...]
     primary: Metric
     detectable: float | None  # the least change in it that the suite can show
-    calibrated: bool  # it has no judge, or its rubric records each judge's agreement with people
+    calibrated: bool  # it has no judge, or ratings show that its judges agree with people
+    failed_controls: tuple[str, ...] = ()  # on which a treatment did worse, when the task last ran
 
 
 def gaps(surface: str, claim: Claim, evidence: Iterable[Evidence]) -> list[str]:
@@ -46,7 +47,9 @@ def gaps(surface: str, claim: Claim, evidence: Iterable[Evidence]) -> list[str]:
         **{f"model family `{m}`": any(m.lower() in name for name in models) for m in claim.models},
         **{f"runtime `{r}`": any(r in each.runtimes for each in found) for r in claim.runtimes},
     }
-    return [f"no {what}" for what, holds in covered.items() if not holds]
+    failed = sorted({name for each in found for name in each.failed_controls})
+    lacking = [f"no {what}" for what, holds in covered.items() if not holds]
+    return [*lacking, *(f"a treatment did worse on the control sample `{name}`" for name in failed)]
 
 
 def _power(claim: Claim, found: Sequence[Evidence]) -> dict[str, bool]:

@@ -45,6 +45,7 @@ class Protocol(Record, frozen=True):
     recorded_outputs: Text | None = None  # why outputs that predate the seal may count
     repeat: Text | None = None  # why what an earlier epoch has run may be run again
     looks: Annotated[int, Meta(ge=1, le=100)] = 1
+    disclosures: Annotated[int, Meta(ge=1, le=10_000)] | None = None  # of a hidden epoch; by default, `looks`
     ceiling: Ceiling | None = None
     bridge: Bridge | None = None
     hidden_split: str | None = None

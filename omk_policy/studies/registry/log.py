@@ -2,17 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal, TypeVar
+from typing import Literal
 
 from omk_policy.release import Metric, Verdict
+from omk_policy.studies.events import Entry, each
 from omk_policy.studies.registry.epochs import Manifest, Role
 from omk_policy.studies.registry.lifecycle import Refused
 from omk_stats.estimate import Estimate
-from omk_stats.records import Record
 
 
-class LogEntry(Record, frozen=True, tag_field="event"):
+class LogEntry(Entry, frozen=True):
     at: str
+
+
+class Reviewed(LogEntry, frozen=True, tag="reviewed"):
+    by: str  # the reviewer's email address in git
+    digest: str  # of the manifest that was read
 
 
 class Sealed(LogEntry, frozen=True, tag="sealed"):
@@ -39,6 +44,7 @@ class Ended(LogEntry, frozen=True, tag="ended"):
     readings: dict[str, int] = {}  # by outcome
     shift: Estimate | None = None  # that a bridge run found
     rated: str | None = None  # the run that added human ratings to this one, and has the verdict
+    failed_controls: tuple[str, ...] | None = None  # of a task: those on which a treatment did worse
     kept: bool = False  # its file is in the epoch's folder
 
 
@@ -47,13 +53,8 @@ class Closed(LogEntry, frozen=True, tag="closed"):
     incident: str | None = None  # which invalidates every claim of the epoch
 
 
-Event = Sealed | Began | Ended | Closed
+Event = Reviewed | Sealed | Began | Ended | Closed
 Log = Sequence[Event]
-E = TypeVar("E", bound=LogEntry)
-
-
-def each(log: Log, kind: type[E]) -> list[E]:
-    return [event for event in log if isinstance(event, kind)]
 
 
 def state(log: Log) -> Literal["draft", "active", "closed"]:
@@ -68,6 +69,11 @@ def runs(log: Log, role: Role) -> dict[str, Ended | None]:
     """Each run of that role, oldest first, and how it last ended."""
     ends = {event.run: event for event in each(log, Ended)}
     return {event.run: ends.get(event.run) for event in each(log, Began) if event.role == role}
+
+
+def overdrawn(manifest: Manifest, log: Log) -> bool:
+    """Whether clones that did not know of each other took more looks than the error rate allows for."""
+    return len(runs(log, "confirmatory")) > manifest.protocol.looks
 
 
 def committed(log: Log, name: str, but: str = "") -> float:
@@ -114,8 +120,11 @@ def waiting(log: Log, run: str, result: str) -> Ended:
     raise Refused(f"the epoch's log has no look that ended as {run} did", "name the run that it logged")
 
 
-def claims(name: str, log: Log) -> Ended:
+def claims(manifest: Manifest, log: Log) -> Ended:
     """The last look that reached a verdict, if its claims stand."""
+    name = manifest.id
+    if overdrawn(manifest, log):
+        raise Refused(f"`{name}` is overdrawn, so none of its looks confirms", "freeze a new epoch")
     if incident := invalidated(log):
         raise Refused(f"the claims of `{name}` are invalid since {incident}", "use its replacement")
     decided = [end for end in runs(log, "confirmatory").values() if end and end.verdict]

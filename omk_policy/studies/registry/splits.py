@@ -10,6 +10,7 @@ from omk_policy.studies.registry.tasks import Text
 from omk_stats.duplicates import near_duplicates
 from omk_stats.records import Record
 
+MARK = "omk_split"  # the column that names a row's split
 LINKS = ("cluster", "group", "source", "template")  # rows that share a value of one are related
 
 

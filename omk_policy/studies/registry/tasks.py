@@ -38,6 +38,7 @@ class RegistrySettings(Record, frozen=True):
     branch: Text
     read_only: bool = False
     remote: Text | None = None  # the git remote on which each look is claimed
+    reviewers: tuple[Text, ...] = ()  # by email address in git. One must accept a public epoch
     surfaces: dict[str, dict[str, Claim]] = {}
 
 
@@ -73,4 +74,5 @@ class RegisteredTask(Record, frozen=True):
 class RegisteredRubric(Record, frozen=True):
     dimensions: Annotated[dict[str, Any], Meta(min_length=1)]  # as in a suite
     calibrated_on: str | None = None  # a calibration split
-    agreement: dict[str, float] = {}  # of each judge with the human ratings of that split
+    calibration: tuple[str, ...] = ()  # files from `omk gold --json` on that split, relative to the registry
+    agreement: dict[str, float] = {}  # which omk 0.1.0 took on trust. It no longer counts

@@ -2,10 +2,11 @@
 
 from hashlib import sha256
 
+from omk_policy.studies.events import each
 from omk_policy.studies.registry.splits import SplitRow, groups
 from omk_policy.studies.vault import ledger
 from omk_policy.studies.vault.grammar import GRANT, LIMITS, SEAL
-from omk_policy.studies.vault.ledger import Denied, Log, Looked, Order, Signed, Submitted, each
+from omk_policy.studies.vault.ledger import Denied, Log, Looked, Order, Released, Signed, Submitted
 
 
 def text_digest(text: str) -> str:
@@ -26,6 +27,14 @@ def relatives(log: Log, receipt: str) -> list[str]:
     return next(ids for group in groups(items) if receipt in (ids := [item.id for item in group]))
 
 
+def disclosures(log: Log, split: str) -> set[str]:
+    """The receipts whose bit tells of a split: each look, and each released denial to a look's family."""
+    looks = each(log, Looked, split=split)
+    epochs = {name for name, epoch in ledger.epochs(log).items() if epoch.draft.split == split}
+    denied = {entry.receipt for entry in each(log, Denied) if entry.family and entry.epoch in epochs}
+    return {look.receipt for look in looks} | denied & {entry.receipt for entry in each(log, Released)}
+
+
 def admit(log: Log, entry: Submitted, proof: Signed, now: float, fresh: str) -> Looked | Denied:
     """Check and count a look. `fresh` names the family if it is new. A retry is the same look."""
     draft, receipt = (epoch := ledger.epoch(log, entry.epoch)).draft, entry.receipt
@@ -40,7 +49,8 @@ def admit(log: Log, entry: Submitted, proof: Signed, now: float, fresh: str) -> 
         return taken[0]
     looks, seal = each(log, Looked, split=draft.split), epoch.orders[SEAL].intent  # of every epoch
     spent = sum(look.micros for look in looks if look.epoch == epoch.name)
-    for name, wanted in zip(LIMITS, (len(looks) + 1, len(looks) + 1, spent + draft.micros), strict=True):
+    told = len(disclosures(log, draft.split))
+    for name, wanted in zip(LIMITS, (len(looks) + 1, told + 1, spent + draft.micros), strict=True):
         if wanted > seal[name]:
             return deny(f"{name} is spent")
     kin = relatives(log, receipt)

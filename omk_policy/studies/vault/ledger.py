@@ -1,10 +1,11 @@
 """What a vault's append-only ledger holds, and the epochs that it adds up to."""
 
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
+from omk_policy.studies.events import Entry, each
 from omk_policy.studies.registry.lifecycle import Refused
 from omk_policy.studies.vault import roster as rosters
 from omk_policy.studies.vault.grammar import AUTHORIZE, CLOSE, LEAK, Intent
@@ -48,9 +49,11 @@ class Draft(Record, frozen=True):
     development_gaps: tuple[str, ...]
     hidden_gaps: tuple[str, ...]
     format: int = 1  # of its manifests, so that a proposer's request need not open them
+    disclosures: int | None = None  # if they are not as many as the looks
+    production: str | None = None  # the digest of the control's system prompt
 
 
-class LedgerEntry(Record, frozen=True, tag_field="event"):
+class LedgerEntry(Entry, frozen=True):
     at: float
     epoch: str
 
@@ -106,11 +109,6 @@ class Released(LedgerEntry, frozen=True, tag="released"):
 
 Event = Order | Submitted | Looked | Denied | Concluded | Released
 Log = Sequence[Event]
-E = TypeVar("E", bound=LedgerEntry)
-
-
-def each(log: Log, kind: type[E], **fields: object) -> list[E]:
-    return [e for e in log if isinstance(e, kind) and all(getattr(e, k) == v for k, v in fields.items())]
 
 
 class Epoch(NamedTuple):

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from omk_policy.studies.events import each
 from omk_policy.studies.registry.lifecycle import HIDDEN_EPOCH, Refused, move
 from omk_policy.studies.vault import grammar, ledger
 from omk_policy.studies.vault.grammar import AUTHORIZE, CLOSE, GRANT, LEAK, LIMITS, REVIEW, SEAL, Intent
-from omk_policy.studies.vault.ledger import Draft, Log, Order, Submitted, each
+from omk_policy.studies.vault.ledger import Draft, Log, Order, Submitted
 from omk_policy.studies.vault.roster import Roster
 from omk_stats.records import digest
 
@@ -37,14 +38,18 @@ def register(log: Log, roster: Roster, by: str, name: str, draft: Draft) -> tupl
     return "draft", known[name].last.version + 1 if name in known else 1, draft
 
 
-def decide(log: Log, roster: Roster, by: str, intent: Intent) -> tuple[str, int, Draft]:
+def decide(log: Log, roster: Roster, by: str, intent: Intent, now: float) -> tuple[str, int, Draft]:
     """The epoch's state, version and draft after any other command. Raises Refused."""
     action, epoch = intent["action"], ledger.epoch(log, intent["epoch"])
     draft, version = epoch.draft, epoch.last.version
     ledger.permit(roster, draft, by, action)
     if action == GRANT:
-        if epoch.state != "active" or not each(log, Submitted, epoch=epoch.name, receipt=intent["receipt"]):
+        found = each(log, Submitted, epoch=epoch.name, receipt=intent["receipt"])
+        if epoch.state != "active" or not found:
             raise Refused("no active epoch has that receipt", f"see `omk org show {epoch.name}`")
+        if now >= found[0].release_at:
+            fix = "have its proposer submit it again, and grant the new receipt"
+            raise Refused("its release time has passed, so it can no longer run", fix)
         return epoch.state, version, draft
     state = "closed" if action == LEAK else move(HIDDEN_EPOCH, epoch.state, MOVES[action])
     if state == "closed":
@@ -67,7 +72,7 @@ def decide(log: Log, roster: Roster, by: str, intent: Intent) -> tuple[str, int,
 def bound(order: Order) -> dict[str, Any]:
     """What the command after `order` must name, and the most that it may ask for."""
     draft = order.draft
-    most = zip(LIMITS, (draft.looks, draft.looks, draft.ceiling), strict=True)
+    most = zip(LIMITS, (draft.looks, draft.disclosures or draft.looks, draft.ceiling), strict=True)
     return {
         "public_commit": draft.commit,
         "private_manifest": draft.manifest,

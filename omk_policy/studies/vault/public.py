@@ -2,10 +2,11 @@
 
 from typing import Any, Literal
 
+from omk_policy.studies.events import each
 from omk_policy.studies.registry.lifecycle import Refused
 from omk_policy.studies.vault.exposure import text_digest
 from omk_policy.studies.vault.grammar import SEAL
-from omk_policy.studies.vault.ledger import Concluded, Epoch, Log, Released, Signed, Submitted, each
+from omk_policy.studies.vault.ledger import Concluded, Epoch, Log, Released, Signed, Submitted
 from omk_stats.records import Record
 
 Bit = Literal["pass", "fail", "void"]
@@ -31,6 +32,7 @@ class HiddenDecision(Record, frozen=True, omit_defaults=False):
     decision: Bit
     released: int
     expires: int
+    production: str | None = None  # the digest of the control's system prompt
 
 
 class Status(Record, frozen=True, omit_defaults=False):
@@ -53,7 +55,8 @@ def release(log: Log, entry: Submitted, now: float) -> Released:
 def decision(epoch: Epoch, entry: Submitted, passed: bool, now: float) -> HiddenDecision:
     about = entry.receipt, epoch.name, epoch.commit, epoch.draft.claim, text_digest(entry.candidate.text)
     bit: Bit = "void" if epoch.void else "pass" if passed else "fail"
-    return HiddenDecision(*about, epoch.draft.independence, bit, entry.release_at, int(now) + LIFETIME_S)
+    times = entry.release_at, int(now) + LIFETIME_S
+    return HiddenDecision(*about, epoch.draft.independence, bit, *times, epoch.draft.production)
 
 
 def status(epoch: Epoch, fresh: str, now: float) -> Status:

@@ -6,6 +6,7 @@ So each look counts what came before it on its rows, and its verdict says so.
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from omk_policy.studies import events
 from omk_policy.studies.registry import log as logs
 from omk_policy.studies.registry.epochs import Manifest
 from omk_runtime.runs.history import readable_runs
@@ -66,7 +67,7 @@ def earlier(registry: Registry, manifest: Manifest, suite: Suite) -> Earlier:
     own, others, marks = set[str](), set[str](), manifest.population.marks()
     for old, log in registry.ever_sealed():
         if marks & old.population.marks():
-            runs |= {event.run for event in logs.each(log, logs.Began)}
+            runs |= {event.run for event in events.each(log, logs.Began)}
             (own if claim_name(old) == claim_name(manifest) else others).update(
                 logs.runs(log, "confirmatory")
             )

@@ -25,7 +25,7 @@ def earlier_look(registry: Registry, manifest: Manifest, given: str | None) -> s
     if (bridge := manifest.protocol.bridge) is None:
         raise InputError(f"`{manifest.id}` preregistered no bridge", "freeze a new epoch with `bridge`")
     with refusing(f"epoch {manifest.id}"):
-        look = logs.claims(bridge.epoch, registry.log(bridge.epoch))
+        look = logs.claims(registry.manifest(bridge.epoch), registry.log(bridge.epoch))
     logged = look.rated or look.run
     with RunFile.open(path := find_run(given or logged)) as file:
         if (conclusion := file.conclusion()) is None or conclusion.digest != look.result:

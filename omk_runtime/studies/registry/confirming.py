@@ -185,9 +185,10 @@ def check_ready(placed: Placed, suite: Suite, overrides: Sequence[str]) -> None:
 
 def _check_manifest(registry: Registry, manifest: Manifest, overrides: Sequence[str]) -> None:
     """A look is too scarce to spend on a run that cannot start, cannot end or cannot pass."""
-    if blockers := manifest.sensitivity.blockers:
+    # A margin that a tie cannot show is still shown by a gain, and the run warns of it.
+    if blockers := [each for each in manifest.sensitivity.blockers if each != "margin-out-of-reach"]:
         cause = f"on {manifest.components.units} held-out units, no result could pass ({', '.join(blockers)})"
-        raise InputError(cause, "add rows to the dataset, or widen the margins")
+        raise InputError(cause, "see `omk plan`, and add rows to the dataset")
     with closing(freezing.open_suite(registry, manifest.protocol, overrides)) as whole:
         suite = freezing.under_protocol(whole, manifest.protocol, manifest.population)
         connect(suite)

@@ -3,10 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from omk_runtime.plan.samples import Sample
 from omk_runtime.suite import Suite
+from omk_runtime.suite.row_chats import split_chat
 from omk_runtime.suite.tasks import PromptTemplate
+from omk_runtime.suite.values import plain
 from omk_stats.records import fingerprint
 
 
@@ -24,6 +27,16 @@ def words(text: str) -> list[str]:
 
 def print_of(text: str) -> str:
     return fingerprint(words(text) or text.split())[:16]
+
+
+def as_read(cell: Any) -> Any:
+    """A cell as a suite has it for `input`: a chat is without the reply that ends it."""
+    return plain(split_chat({"input": cell}, ["input"]).get("input", cell))
+
+
+def print_of_cell(cell: Any) -> str:
+    """That of a sample whose input the cell is."""
+    return print_of(said(_without_system(as_read(cell))))
 
 
 def content_columns(suite: Suite) -> tuple[str, ...]:
@@ -50,8 +63,11 @@ def possible_prints(sample: Sample, columns: Sequence[str]) -> Iterator[str]:
 
 
 def _asked(sample: Sample) -> object:
-    """The input, without the system message that a chat may share with every other."""
-    given = sample.task.input
+    return _without_system(sample.task.input)
+
+
+def _without_system(given: object) -> object:
+    """A chat may share its system message with every other."""
     if not isinstance(given, list):
         return given
     return [each for each in given if not (isinstance(each, dict) and each.get("role") == "system")]

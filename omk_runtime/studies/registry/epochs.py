@@ -5,6 +5,7 @@ from contextlib import closing
 from msgspec.structs import replace
 
 import omk_runtime
+from omk_policy.studies import events
 from omk_policy.studies.registry import log as logs
 from omk_policy.studies.registry.epochs import Manifest, Protocol, check_bridge
 from omk_policy.studies.registry.lifecycle import PUBLIC_EPOCH, move
@@ -12,6 +13,7 @@ from omk_runtime.errors import InputError
 from omk_runtime.studies import format1
 from omk_runtime.studies.registry.folder import Registry, git, now, refusing
 from omk_runtime.studies.registry.freezing import changes, components, manifest_of, open_suite, under_protocol
+from omk_runtime.studies.registry.holdouts import dataset_path
 from omk_runtime.studies.registry.tasks import claim_gaps, confirming
 from omk_runtime.text import well_formed
 
@@ -19,8 +21,8 @@ from omk_runtime.text import well_formed
 def freeze(registry: Registry, name: str, protocol: Protocol | None = None) -> Manifest:
     """Write a draft's manifest and, if given, its protocol."""
     registry.writable()
-    if log := registry.log(name):
-        raise InputError(f"`{name}` is {logs.state(log)}, and cannot change", "freeze a new epoch")
+    if (state := logs.state(registry.log(name))) != "draft":
+        raise InputError(f"`{name}` is {state}, and cannot change", "freeze a new epoch")
     if protocol and name in registry.names("epochs"):
         raise InputError(
             f"`{name}` exists", f"edit {registry.of(name, 'epoch.yaml')}, and freeze it with no flags"
@@ -45,7 +47,7 @@ def _current(registry: Registry, name: str, protocol: Protocol) -> Manifest:
 
 
 def check_draft(registry: Registry, name: str) -> None:
-    """A hidden epoch stays a draft here after its vault has sealed it, and freezing again would undo that.
+    """A hidden epoch that omk 0.1.0's vault sealed is still a draft here, and freezing again would undo that.
 
     So if another omk froze it, only what its author wrote is held against its manifest.
     """
@@ -74,24 +76,48 @@ def check_fresh(registry: Registry, name: str) -> Manifest:
     # Other thresholds, seeds or rows, chosen after a result, make no new experiment.
     for other, old in registry.manifests().items():
         same = old.experiment == manifest.experiment and old.population.marks() & manifest.population.marks()
-        if same and logs.each(registry.log(other), logs.Began):
+        if same and events.each(registry.log(other), logs.Began):
             cause = f"`{other}` has run these targets and scorers on such rows, so this is a second look"
             fix = f"use fresh samples, or give `repeat: WHY` in {registry.of(name, 'epoch.yaml')}"
             raise InputError(cause, fix)
     return manifest
 
 
-def _public(registry: Registry, name: str) -> Protocol:
+def public(registry: Registry, name: str) -> Protocol:
     if (protocol := registry.protocol(name)).hidden_split:
         fix = "register it there with `omk org send`; a proposer then uses `omk org submit`"
         raise InputError(f"`{name}` is a hidden epoch, which only its vault can seal or run", fix)
     return protocol
 
 
+def review(registry: Registry, name: str) -> logs.Reviewed:
+    """Record that whoever git says this is has read the draft."""
+    with registry.locked(), refusing(f"epoch {name}"):
+        public(registry, name)
+        move(PUBLIC_EPOCH, logs.state(registry.log(name)), "active")
+        identity = git(registry.root, "var", "GIT_AUTHOR_IDENT") or ""
+        by = identity.partition("<")[2].partition(">")[0].lower()
+        if by not in _reviewers(registry, name):
+            cause = f"`{by}` is not one of the registry's `reviewers`, or wrote this draft"
+            raise InputError(cause, "have a second person review it, once it is committed")
+        registry.append(name, event := logs.Reviewed(now(), by, check_fresh(registry, name).digest))
+    return event
+
+
+def _reviewers(registry: Registry, name: str) -> set[str]:
+    """Those who committed no version of the draft. There are none until it is committed."""
+    authors = (
+        (git(registry.root, "log", "--format=%ae", "--", f"epochs/{name}/manifest.json") or "")
+        .lower()
+        .split()
+    )
+    return {each.lower() for each in registry.settings.reviewers} - {*authors} if authors else set()
+
+
 def seal(registry: Registry, name: str) -> logs.Sealed:
     """Make a public draft active. Its files must be those of a commit that is merged."""
     with registry.locked(), refusing(f"epoch {name}"):
-        protocol = _public(registry, name)
+        protocol = public(registry, name)
         if git(registry.root, "rev-parse", "--git-dir") is None:
             raise InputError("the registry is not in a git repository", "git init", place=str(registry.root))
         move(PUBLIC_EPOCH, logs.state(registry.log(name)), "active")
@@ -103,6 +129,16 @@ def seal(registry: Registry, name: str) -> logs.Sealed:
             files += [registry.file("tasks", protocol.task), registry.path(task.suite)]
             files += [registry.file("rubrics", task.rubric)] if task.rubric else []
         files += [registry.path(protocol.suite)] if protocol.suite else []
+        with closing(open_suite(registry, protocol)) as suite:
+            files.append(dataset_path(suite))
+        if registry.settings.reviewers:
+            reviews = events.each(registry.log(name), logs.Reviewed, digest=manifest.digest)
+            if not {each.by for each in reviews} & _reviewers(registry, name):
+                fix = f"have one of them, who did not commit it, run: omk epoch review {name}"
+                raise InputError(
+                    f"none of the registry's `reviewers` has accepted `{name}` as it stands", fix
+                )
+            files.append(registry.of(name, "log.jsonl"))
         if protocol.claim and (gaps := claim_gaps(registry, protocol.claim)):
             raise InputError(f"coverage blocks {protocol.claim}: {'; '.join(gaps)}", "add tasks for the gaps")
         # The coverage rests on every task.
@@ -126,11 +162,18 @@ def seal(registry: Registry, name: str) -> logs.Sealed:
     return event
 
 
+def seal_hidden(registry: Registry, name: str, digest: str, commit: str) -> None:
+    """Tell the public log that a vault has sealed the epoch, so that its manifest is fixed here too."""
+    with registry.locked():
+        if logs.state(registry.log(name)) == "draft":
+            registry.append(name, logs.Sealed(now(), digest, commit))
+
+
 def sealed(registry: Registry, name: str) -> Manifest:
     """The manifest of an epoch that has a seal, and whose files are as they were sealed."""
-    manifest, seals = registry.manifest(name), logs.each(registry.log(name), logs.Sealed)
+    manifest, seals = registry.manifest(name), events.each(registry.log(name), logs.Sealed)
     if not seals:
-        _public(registry, name)
+        public(registry, name)
         raise InputError(f"`{name}` is not sealed", f"merge it, then: omk epoch seal {name}")
     edit = next(changes(manifest.protocol, registry.protocol(name)), None)
     if edit or (manifest.id, manifest.digest) != (name, seals[0].digest):

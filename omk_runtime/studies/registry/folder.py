@@ -4,6 +4,7 @@ import io
 import os
 import re
 import subprocess
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -28,6 +29,14 @@ from omk_stats.records import digest
 
 FOLDERS = ("tasks", "datasets", "rubrics", "epochs")
 T = TypeVar("T")
+_ATTRIBUTES = b"""\
+# Digests cover these bytes.
+epochs/*/original/** -text
+*.omk binary
+# Two clones may each add to a log.
+epochs/*/log.jsonl merge=union
+"""
+_CONFLICT = re.compile(r"<{7}|={7}|>{7}|\|{7}")  # git's markers, where it merged two logs
 
 
 def now() -> str:
@@ -153,7 +162,7 @@ class Registry:
         """Each epoch that has a log, and that log. Deleting its folder takes no epoch off this list."""
         stored = {
             path.name.removesuffix(".manifest.json"): read_text(path)
-            for path in self._private().glob("*.manifest.json")
+            for path in self.private().glob("*.manifest.json")
         }
         logs = {}
         listing = ("log", "--diff-filter=D", "--no-renames", "--format=%x00%H", "--name-only", "--relative")
@@ -195,7 +204,7 @@ class Registry:
     def as_of(self, commit: str | None, path: Path) -> str | None:
         return commit and git(self.root, "show", f"{commit}:./{self.relative(path)}")
 
-    def _private(self) -> Path:
+    def private(self) -> Path:
         """A folder that all work trees of the repository share, and that no checkout changes."""
         found = git(self.root, "rev-parse", "--git-common-dir", "--show-prefix")
         common, _, prefix = (found or "").partition("\n")
@@ -207,23 +216,27 @@ class Registry:
         import fcntl  # POSIX only, and a plain `omk resume` imports this module
 
         self.writable()
-        (private := self._private()).mkdir(parents=True, exist_ok=True)
+        (private := self.private()).mkdir(parents=True, exist_ok=True)
         (private / ".gitignore").write_text("*\n")
         with (private / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
     def _lines(self, epoch: str) -> list[str]:
-        """The longest of the log's copies, so that neither a checkout nor a stash gives a look back."""
-        path, private = self.of(epoch, "log.jsonl"), self._private()
+        """The events of all the log's copies, so that no checkout, stash or other clone gives a look back."""
+        path, private = self.of(epoch, "log.jsonl"), self.private()
         files = [path, private / f"{epoch}.jsonl"]
         texts = [*(read_text(each) for each in files if each.exists()), self.as_of(self.branch(), path) or ""]
-        copies = [re.findall("[^\r\n]+", text) for text in texts]
-        longest = max(copies, key=len)
-        if any(copy != longest[: len(copy)] for copy in copies):
-            cause = "the log was rewritten, or another clone added to it at the same time"
-            raise InputError(cause, "restore it, or else freeze a new epoch", place=str(path))
-        return longest
+        copies = [
+            [line for line in re.findall("[^\r\n]+", text) if not _CONFLICT.match(line)] for text in texts
+        ]
+        lines = _union(copies)
+        # Up to "spent", the line of a run's end holds only its time and the run.
+        ends = [[line.partition('"spent"')[0] for line in copy] for copy in copies]
+        if len(lines) > len(_union(ends)):
+            cause = "the log was rewritten: its copies tell of one run's end in two ways"
+            raise InputError(cause, "restore it from git", place=str(path))
+        return lines
 
     def log(self, epoch: str) -> list[Event]:
         path = self.of(epoch, "log.jsonl")
@@ -231,7 +244,7 @@ class Registry:
 
     def append(self, epoch: str, event: Event) -> None:
         """Only while `locked`."""
-        private = self._private()
+        private = self.private()
         if isinstance(event, Sealed):
             _replace(private / f"{epoch}.manifest.json", self.of(epoch, "manifest.json").read_bytes())
         text = "\n".join([*self._lines(epoch), msgspec.json.encode(event).decode(), ""])
@@ -282,9 +295,7 @@ def create(root: Path, branch: str | None) -> Registry:
     if git(root, "remote", "get-url", "origin"):
         settings["remote"] = "origin"
     _replace(root / "registry.yaml", _yaml(settings))
-    _replace(
-        root / ".gitattributes", b"# Digests cover these bytes.\nepochs/*/original/** -text\n*.omk binary\n"
-    )
+    _replace(root / ".gitattributes", _ATTRIBUTES)
     return Registry(root)
 
 
@@ -292,6 +303,14 @@ def _is_registry(root: Path) -> bool:
     return (root / "registry.yaml").is_file() and any(
         (root / folder).is_dir() for folder in (*FOLDERS, "holdouts")
     )
+
+
+def _union(copies: list[list[str]]) -> list[str]:
+    """The longest copy, and then what only the others have. A resume within one second repeats a line."""
+    lines: list[str] = []
+    for copy in sorted(copies, key=len, reverse=True):
+        lines += (Counter(copy) - Counter(lines)).elements() if lines else copy
+    return lines
 
 
 def _suffix(folder: str) -> str:

@@ -10,6 +10,7 @@ from omk_policy.studies.registry.splits import SplitRow, groups
 from omk_runtime.errors import InputError
 from omk_runtime.studies.registry.contents import content, possible_prints
 from omk_runtime.studies.registry.folder import Registry, roots_near
+from omk_runtime.studies.registry.hidden_rows import hidden_splits, signs_of
 from omk_runtime.suite import Suite
 from omk_runtime.suite.derive import derive
 
@@ -82,21 +83,34 @@ def place(registry: Registry, name: str, suite: Suite, *, regroup: bool = True) 
     return Placed(registry, name, holdout, is_own, prints, *dealt)
 
 
-def placements(suite: Suite, given: Path | None = None, *, regroup: bool = True) -> Iterator[Placed]:
-    """In each holdout that has any of its rows, of the registry that is given or of all that are near."""
-    near = [given] if given else dict.fromkeys([*roots_near(suite.root), *roots_near(Path())])
-    for registry in (Registry(root) for root in near if (root / "holdouts").is_dir()):
+def placements(suite: Suite, registries: list[Registry], *, regroup: bool = True) -> Iterator[Placed]:
+    """In each holdout that has any of its rows."""
+    for registry in registries:
         for name in registry.names("holdouts"):
             if found := place(registry, name, suite, regroup=regroup):
                 yield found
 
 
+def _registries(suite: Suite, given: Path | None) -> list[Registry]:
+    """The one that is given, or all that are near and keep any rows apart."""
+    starts = {suite.root.resolve(), Path().resolve()}
+    near = [given] if given else dict.fromkeys(root for each in sorted(starts) for root in roots_near(each))
+    return [
+        Registry(root) for root in near if any(root.glob("holdouts/*")) or any(root.glob("datasets/*.yaml"))
+    ]
+
+
 def own_holdout(suite: Suite, given: Path | None = None) -> Placed | None:
-    return next((each for each in placements(suite, given) if each.is_own), None)
+    return next((each for each in placements(suite, _registries(suite, given)) if each.is_own), None)
 
 
 def held_out(suite: Suite, given: Path | None = None) -> set[str]:
-    return {name for each in placements(suite, given, regroup=False) for name in each.ids("held")}
+    """The samples that a holdout or a vault keeps."""
+    registries = _registries(suite, given)
+    held = {name for each in placements(suite, registries, regroup=False) for name in each.ids("held")}
+    hidden = [each for registry in registries for each in hidden_splits(registry)]
+    signs = signs_of(suite.samples) if hidden else {}
+    return held.union(*(each.among(signs) for each in hidden))
 
 
 def open_part(suite: Suite) -> Suite:
@@ -107,5 +121,5 @@ def open_part(suite: Suite) -> Suite:
     if held == planned:
         fix = "add other rows, or test on these with `omk confirm`"
         raise InputError("every row is held out", fix, place=str(dataset_path(suite)))
-    note = f"{len(held):,} of {len(planned):,} rows are held out for `omk confirm`, and are left out here"
+    note = f"{len(held):,} of {len(planned):,} rows are held out, and are left out here"
     return dataclasses.replace(derive(suite, excluded=held), notes=(*suite.notes, note))

@@ -13,11 +13,13 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from omk_policy.release import Ratings, Reason, Registration
+from omk_policy.studies import events
 from omk_policy.studies.registry import log as logs
 from omk_policy.studies.registry import rules
 from omk_policy.studies.registry.epochs import Manifest, Role, deviations
 from omk_runtime.errors import InputError
 from omk_runtime.runs import launch, sheet
+from omk_runtime.runs.failures import failing_samples
 from omk_runtime.runs.launch import Launch
 from omk_runtime.store.copies import whole_file
 from omk_runtime.store.folder import RUNS
@@ -40,6 +42,7 @@ def start(
     replay: str | None = None,
 ) -> AbstractContextManager[Launch]:
     """Raises InputError, with no look taken, unless the run is admitted."""
+    epochs.public(registry, name)
     if role == "confirmatory" and (reuse, replay) != (None, None):
         raise InputError("answers that were seen before confirm nothing", "drop them, or add --exploratory")
     if role == "bridge":
@@ -137,7 +140,7 @@ def _counted(
             spent = asdict(ready.file.tally().charged)
             if any(
                 end.run == resumed and end.spent["calls"] > spent["calls"]
-                for end in logs.each(log, logs.Ended)
+                for end in events.each(log, logs.Ended)
             ):
                 raise InputError("this is an old copy of a run", "resume the run itself")
             reserved = {key: max(most, spent[key]) for key, most in share.items()}
@@ -148,7 +151,8 @@ def _counted(
             yield ready
         finally:
             with registry.locked():
-                registry.append(name, _ended(ready.file, role))
+                failed = _failed_controls(registry, manifest, ready.file)
+                registry.append(name, replace(_ended(ready.file, role), failed_controls=failed))
                 if role == "confirmatory":
                     _keep(registry, name, ready.file)
 
@@ -182,6 +186,16 @@ def _claim(registry: Registry, manifest: Manifest, look: int, ready: Launch) -> 
     except InputError:
         ready.file.path.unlink()  # it has no call, and would count as an earlier run
         raise
+
+
+def _failed_controls(registry: Registry, manifest: Manifest, run: RunFile) -> tuple[str, ...] | None:
+    """The task's negative controls and non-activation cases on which a treatment did worse."""
+    end, name = run.conclusion(), manifest.protocol.task
+    if not (name and end and end.ending == "completed" and run.plan.policy.treatments):
+        return None
+    task = tasks.confirming(registry, name)
+    worse = {each.id for each in failing_samples(run, run.plan.policy.primary.name) if each.worse}
+    return tuple(sorted(worse & {*task.negative_controls, *task.non_activation}))
 
 
 def _keep(registry: Registry, name: str, run: RunFile) -> None:

@@ -11,6 +11,7 @@ import msgspec
 from omk_policy.studies.registry.epochs import Population, Protocol
 from omk_policy.studies.registry.splits import (
     LINKS,
+    MARK,
     Hidden,
     Incident,
     Split,
@@ -21,16 +22,13 @@ from omk_policy.studies.registry.splits import (
 )
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan.design import id_order
-from omk_runtime.studies.registry import holdouts
-from omk_runtime.studies.registry.contents import said
+from omk_runtime.studies.registry import hidden_rows, holdouts
+from omk_runtime.studies.registry.contents import as_read, print_of_cell, said
 from omk_runtime.studies.registry.folder import Registry, git, refusing, text_digest
 from omk_runtime.suite import Suite, dataset, read_rows
-from omk_runtime.suite.row_chats import split_chat
 from omk_runtime.suite.values import as_text, column_name, plain
 from omk_stats.duplicates import near_duplicates
 from omk_stats.records import fingerprint
-
-MARK = "omk_split"  # the column that names a row's split
 
 
 def item(name: str, text: Any, fields: Mapping[str, Any], split: str = "") -> SplitRow:
@@ -38,11 +36,6 @@ def item(name: str, text: Any, fields: Mapping[str, Any], split: str = "") -> Sp
     if fields.get(MARK):  # so a split's row is known whichever of its columns a suite reads
         labels.append((MARK, f"{fields[MARK]}/{fields.get('id')}"))
     return SplitRow(name, said(text), tuple(each for each in labels if each[1]), split)
-
-
-def _as_read(value: Any) -> Any:
-    """A cell as a suite has it for `input`: a chat is without the reply that ends it."""
-    return plain(split_chat({"input": value}, ["input"]).get("input", value))
 
 
 def _print(row: SplitRow) -> str:
@@ -63,7 +56,7 @@ def items(registry: Registry, entry: SplitDataset) -> list[SplitRow]:
     for split in (entry.development, entry.calibration):
         path = registry.path(split.file)
         found += [
-            item(row["id"], _as_read(row[entry.field]), row, split.id) for row in _rows(path, entry.field)
+            item(row["id"], as_read(row[entry.field]), row, split.id) for row in _rows(path, entry.field)
         ]
         if (actual := text_digest(path)) != split.digest:
             fix = f"restore it, or register the new content as a new split, with the digest {actual}"
@@ -89,7 +82,7 @@ def split(
             raise InputError(
                 f"the id `{row['id']}` is used twice", "give each row its own", place=str(source)
             )
-    found = [item(key, _as_read(row[field]), row) for key, row in rows.items()]
+    found = [item(key, as_read(row[field]), row) for key, row in rows.items()]
     known = [
         each for entry in registry.all("datasets", SplitDataset).values() for each in items(registry, entry)
     ]
@@ -106,6 +99,10 @@ def split(
     hidden.parent.mkdir(parents=True, exist_ok=True)
     with open(hidden, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as private:
         private.write(content(ids[2]))
+    names = tuple(each.id for each in dealt[ids[2]])
+    prints = tuple(print_of_cell(rows[each][field]) for each in names)
+    with registry.locked():
+        registry.write(hidden_rows.record_path(registry, ids[2]), hidden_rows.DealtHere(prints, names))
     public = []
     for each in ids[:2]:
         registry.write(path := registry.root / "datasets" / f"{each}.jsonl", content(each))

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any
 
+from omk_policy.studies import events
 from omk_policy.studies.registry import log as logs
 from omk_policy.studies.registry.coverage import Evidence
 from omk_policy.studies.registry.splits import Incident, SplitDataset, crossings
 from omk_policy.studies.registry.tasks import STAGES, RegisteredRubric
 from omk_runtime.errors import InputError
 from omk_runtime.store.runfile import RunFile
-from omk_runtime.studies.registry import archive, attempts, epochs, splits
+from omk_runtime.studies.registry import archive, attempts, calibration, epochs, hidden_rows, splits
 from omk_runtime.studies.registry.folder import Registry, git, now
 from omk_runtime.studies.registry.tasks import active, coverage, evidence
 from omk_runtime.suite.values import as_text
@@ -37,6 +38,7 @@ def problems(registry: Registry) -> Iterator[InputError]:
                 yield error
     for path in registry.root.glob("*/*.yml"):
         yield InputError("is not read", "name it .yaml", place=str(path))
+    yield from hidden_rows.committed(registry)
     base = git(registry.root, "merge-base", "HEAD", registry.branch() or "HEAD")
     kept = ("epochs/*/log.jsonl", "epochs/*/history.yaml", "incidents/*")
     for line in (
@@ -64,9 +66,15 @@ def _holdout(registry: Registry, name: str) -> None:
 
 def _rubric(registry: Registry, name: str) -> None:
     rubric = registry.get("rubrics", name, RegisteredRubric)
-    known = [each.calibration.id for each in registry.all("datasets", SplitDataset).values()]
-    if (rubric.agreement or rubric.calibrated_on) and rubric.calibrated_on not in known:
+    known = {each.calibration.id: each for each in registry.all("datasets", SplitDataset).values()}
+    if (rubric.calibration or rubric.calibrated_on) and rubric.calibrated_on not in known:
         raise InputError("`calibrated_on` names no calibration split", "calibrate on a registered one")
+    for path, study in zip(rubric.calibration, calibration.studies(registry, rubric), strict=True):
+        rows = splits.items(registry, known[rubric.calibrated_on or ""])
+        own = {row.id for row in rows if row.split == rubric.calibrated_on}
+        if others := {pair.sample for pair in study.rows if pair.gold is not None} - own:
+            cause = f"`{path}` rates {min(others)}, which is no row of {rubric.calibrated_on}"
+            raise InputError(cause, "rate a run of the calibration split")
 
 
 def _epoch(registry: Registry, name: str) -> None:
@@ -78,20 +86,22 @@ def _epoch(registry: Registry, name: str) -> None:
             ):
                 raise InputError("is not the file that was imported", "restore it", place=str(path))
         return
-    log, protocol = registry.log(name), registry.protocol(name)
-    if seals := logs.each(log, logs.Sealed):
+    registry.protocol(name)  # which must be readable, even in a draft that is not frozen
+    log = registry.log(name)
+    if seals := events.each(log, logs.Sealed):
         manifest = epochs.sealed(registry, name)
         if seals[0].commit and not registry.merged(seals[0].commit):
             fix = "in CI, fetch the whole history of the registry's branch"
             raise InputError(f"it was sealed from {seals[0].commit[:12]}, which is not merged", fix)
-        if len(logs.runs(log, "confirmatory")) > protocol.looks:
-            raise InputError("it has more looks than it sealed, so none confirms", "freeze a new epoch")
+        if logs.overdrawn(manifest, log) and logs.state(log) != "closed":
+            cause = "it is overdrawn: it has more looks than it sealed, so none confirms"
+            raise InputError(cause, f"omk epoch close {name}, and freeze a new epoch on fresh rows")
         for run, end in logs.runs(log, "confirmatory").items():
             if end and end.kept and not registry.of(name, f"runs/{end.rated or run}.omk").is_file():
                 raise InputError(f"the run {run}, which its verdict rests on, is gone", "restore it from git")
         if splits.closed(registry) & {*manifest.population.splits} and not logs.invalidated(log):
             raise InputError("it uses a closed split", f"omk registry incident {name} --reason ...")
-    elif not log and registry.of(name, "manifest.json").exists():
+    elif logs.state(log) == "draft" and registry.of(name, "manifest.json").exists():
         epochs.check_draft(registry, name)
 
 
@@ -102,25 +112,30 @@ def standing(registry: Registry, name: str) -> dict[str, Any]:
         return {"state": "closed", "age_days": _days(f"{history.date}T00:00Z"), **facts}
     log, protocol = registry.log(name), registry.protocol(name)
     found: dict[str, Any] = {"state": logs.state(log), "hypotheses": list(protocol.hypotheses)}
-    if seals := logs.each(log, logs.Sealed):
+    if seals := events.each(log, logs.Sealed):
         manifest = epochs.sealed(registry, name)
         looks, caps = logs.runs(log, "confirmatory"), manifest.ceiling.caps()
         readings = sum((Counter(end.readings) for end in looks.values() if end), Counter[str]())
-        planned, void = readings.pop("planned", 0), logs.invalidated(log)
+        planned, void = readings.pop("planned", 0), "invalidated" if logs.invalidated(log) else None
+        held = protocol.holdout
+        if logs.overdrawn(manifest, log) or (
+            held and len(attempts.looks_at(registry, held.split)) > held.looks
+        ):
+            void = void or "overdrawn"
         found |= {
             "commit": seals[0].commit,
             "absent_protections": list(seals[0].absent),
             "age_days": _days(seals[0].at),
             "primary": manifest.primary.name,
-            "looks": f"{len(looks)} of {protocol.looks}",
-            "verdicts": {run: "invalidated" if void else end and end.verdict for run, end in looks.items()},
+            "looks": "counted in its vault" if protocol.hidden_split else f"{len(looks)} of {protocol.looks}",
+            "verdicts": {run: void or (end and end.verdict) for run, end in looks.items()},
             "spent": {key: f"{logs.committed(log, key):g} of {cap:g}" for key, cap in caps.items()},
             "readings": dict(readings),
             "invalid_rate": round(readings["invalid"] / planned, 4) if planned else None,
         }
     return found | {
         "closed": [
-            f"{e.reason} ({e.incident})" if e.incident else e.reason for e in logs.each(log, logs.Closed)
+            f"{e.reason} ({e.incident})" if e.incident else e.reason for e in events.each(log, logs.Closed)
         ]
     }
 
@@ -159,7 +174,8 @@ def report(registry: Registry) -> dict[str, Any]:
         "split_similarity": similarity,
         "closed_splits": sorted(splits.closed(registry)),
         "judge_calibration": {
-            name: each.agreement for name, each in registry.all("rubrics", RegisteredRubric).items()
+            name: calibration.agreement(registry, each)
+            for name, each in registry.all("rubrics", RegisteredRubric).items()
         },
         "epochs": states,
     }

@@ -1,19 +1,25 @@
 """A task's suite, what it shows about the task, and the claims that the tasks cover."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import NoReturn
 
+import jsonschema_rs
 from msgspec.structs import asdict
 
 from omk_policy.release import outlook
+from omk_policy.studies import events
 from omk_policy.studies.registry.coverage import Evidence, gaps
 from omk_policy.studies.registry.lifecycle import TASK, walk
+from omk_policy.studies.registry.log import Ended
 from omk_policy.studies.registry.tasks import Ceiling, RegisteredRubric, RegisteredTask
 from omk_runtime.core.settings import Limits
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan.targets import ModelTarget
+from omk_runtime.studies.registry import calibration
 from omk_runtime.studies.registry.folder import Registry, refusing
 from omk_runtime.suite import Suite, load
 from omk_runtime.suite.source import Source
@@ -58,7 +64,8 @@ def evidence(registry: Registry, name: str) -> Evidence:
         for sample in {*task.negative_controls, *task.non_activation, *task.adversarial_variants}:
             if sample not in suite.samples:
                 raise InputError(f"`{sample}` is no sample of its suite", "correct the id", place=place)
-    rated = registry.get("rubrics", task.rubric, RegisteredRubric).agreement if task.rubric else {}
+        _check_samples(task, suite, place)
+    rubric = registry.get("rubrics", task.rubric, RegisteredRubric) if task.rubric else None
     targets = plan.targets.values()
     models = {t.model.name if isinstance(t, ModelTarget) else getattr(t, "model", None) for t in targets}
     return Evidence(
@@ -68,8 +75,50 @@ def evidence(registry: Registry, name: str) -> Evidence:
         tuple(sorted({str(target.__struct_config__.tag) for target in targets})),
         plan.policy.primary,
         outlook(plan.policy).detectable,
-        all(judge in rated for judge in plan.judging.judges),
+        calibration.is_calibrated(registry, rubric, [*plan.judging.judges]),
+        _failed_controls(registry, name),
     )
+
+
+def _check_samples(task: RegisteredTask, suite: Suite, place: str) -> None:
+    kinds = Counter(
+        name
+        for ids in (task.negative_controls, task.non_activation, task.adversarial_variants)
+        for name in {*ids}
+    )
+    if twice := [name for name, count in kinds.items() if count > 1]:
+        cause = f"`{min(twice)}` serves as more than one of negative control, non-activation and adversarial"
+        raise InputError(cause, "give each kind its own samples", place=place)
+    for key, schema in {"input_schema": task.input_schema, "output_schema": task.output_schema}.items():
+        if not jsonschema_rs.meta.is_valid(schema):
+            raise InputError(f"`{key}` is no valid JSON Schema", "correct it", place=place)
+    try:
+        inputs = jsonschema_rs.validator_for(task.input_schema, retriever=_fetch_nothing)
+    except ValueError:
+        raise InputError(
+            "`input_schema` has a `$ref` that leads nowhere", "write it inline", place=place
+        ) from None
+    for name, sample in suite.samples.items():
+        if not inputs.is_valid(sample.task.input):
+            raise InputError(
+                f"the input of sample {name} does not fit `input_schema`", "correct either", place=place
+            )
+
+
+def _fetch_nothing(uri: str) -> NoReturn:
+    raise LookupError(uri)
+
+
+def _failed_controls(registry: Registry, task: str) -> tuple[str, ...]:
+    """In the task's last run that went to its end, in any epoch."""
+    epochs = (name for name, each in registry.manifests().items() if each.protocol.task == task)
+    ends = [
+        end
+        for name in epochs
+        for end in events.each(registry.log(name), Ended)
+        if end.failed_controls is not None
+    ]
+    return (sorted(ends, key=lambda end: end.at)[-1].failed_controls or ()) if ends else ()
 
 
 def active(registry: Registry) -> list[Evidence]:

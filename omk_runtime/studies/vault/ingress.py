@@ -10,14 +10,15 @@ from typing import Any
 
 import msgspec
 
+from omk_policy.studies.events import each
 from omk_policy.studies.registry.lifecycle import Refused
 from omk_policy.studies.vault import grammar, ledger, orders, public
-from omk_policy.studies.vault.ledger import Candidate, Draft, Log, Order, Signed, Submitted, each
+from omk_policy.studies.vault.ledger import Candidate, Draft, Log, Order, Signed, Submitted
 from omk_policy.studies.vault.public import ProposerReply
 from omk_policy.studies.vault.roster import permit
 from omk_runtime.errors import InputError
 from omk_runtime.studies import format1
-from omk_runtime.studies.registry import archive
+from omk_runtime.studies.registry import archive, epochs
 from omk_runtime.studies.registry.folder import read_manifest
 from omk_runtime.studies.vault import manifests
 from omk_runtime.studies.vault.signing import decode, sign, verify
@@ -40,7 +41,9 @@ def order(vault: Vault, signed: Signed, caller: str | None = None) -> dict[str, 
     if not orders.repeat(log, by, intent):
         if action == grammar.REGISTER:
             draft = manifests.freeze(vault, log, intent)
-        elif (found := orders.decide(log, roster, by, intent))[0] != "closed" and action != grammar.GRANT:
+        elif (found := orders.decide(log, roster, by, intent, time.time()))[
+            0
+        ] != "closed" and action != grammar.GRANT:
             _check_current(vault, name, found[2], intent.get("public_commit"))
 
     def step(now: Log) -> Order:
@@ -49,11 +52,20 @@ def order(vault: Vault, signed: Signed, caller: str | None = None) -> dict[str, 
         if draft and ledger.epochs(now) != ledger.epochs(log):
             raise Refused("an epoch changed while this one was being frozen", "send it again")
         new = draft and orders.register(now, roster, by, name, draft)
-        return Order(time.time(), name, by, signed, intent, *(new or orders.decide(now, roster, by, intent)))
+        return Order(
+            time.time(),
+            name,
+            by,
+            signed,
+            intent,
+            *(new or orders.decide(now, roster, by, intent, time.time())),
+        )
 
     done = vault.change(step)
     if action == grammar.LEAK:
         _replace(vault, done.draft.split)
+    if action == grammar.SEAL:
+        epochs.seal_hidden(vault.public(), name, done.draft.public, ledger.epoch(vault.log(), name).commit)
     return orders.receipt(done)
 
 
@@ -126,17 +138,19 @@ def answer(vault: Vault, caller: str, signed: Signed) -> ProposerReply:
     if time.time() < entry.release_at:
         return ProposerReply("pending", receipt, entry.release_at)
     bit = vault.change(lambda now: public.release(now, entry, time.time()))
-    decision = public.decision(ledger.epoch(vault.log(), entry.epoch), entry, bit.passed, time.time())
+    decision = public.decision(vault.epoch(vault.log(), entry.epoch), entry, bit.passed, time.time())
     return ProposerReply("decided", receipt, entry.release_at, vault.attest("decision", decision))
 
 
 def _submit(vault: Vault, log: Log, by: str, candidate: Candidate, signature: str) -> Submitted:
-    """It depends on nothing but the epoch's public state and this proposer's own submissions."""
-    epoch = ledger.epoch(log, candidate.epoch)
+    """It depends on nothing but the epoch's public state and this proposer's own decisions."""
+    epoch = vault.epoch(log, candidate.epoch)
     ledger.permit(vault.roster, epoch.draft, by, "submit")
     earlier = each(log, Submitted, epoch=epoch.name, by=by)
-    if same := each(earlier, Submitted, candidate=candidate):
-        return same[0]
+    # One that was released as a fail may never have run, so it may come again.
+    for same in each(earlier, Submitted, candidate=candidate):
+        if time.time() < same.release_at or public.release(log, same, time.time()).passed:
+            return same
     format1.refuse_draft(epoch.name, epoch.draft)
     if epoch.state != "active" or len(earlier) >= MAX_SUBMISSIONS:
         raise Refused("the epoch is not active, or the proposer has made too many submissions")

@@ -14,19 +14,20 @@ import msgspec
 from msgspec.structs import replace
 
 import omk_runtime
+from omk_policy.studies.registry import log as logs
 from omk_policy.studies.registry.coverage import gaps
 from omk_policy.studies.registry.epochs import Manifest, same_metric
 from omk_policy.studies.registry.lifecycle import Refused
 from omk_policy.studies.registry.splits import SplitDataset, SplitRow, crossings
 from omk_policy.studies.vault import ledger
-from omk_policy.studies.vault.grammar import Intent
+from omk_policy.studies.vault.grammar import AUTHORIZE, SEAL, Intent, parse
 from omk_policy.studies.vault.ledger import Draft, Log
 from omk_policy.studies.vault.roster import check_judges
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan.targets import ModelTarget
 from omk_runtime.studies.registry import epochs, freezing, splits, tasks
 from omk_runtime.studies.registry.folder import Registry, checked, git, read_manifest
-from omk_runtime.studies.vault.signing import decode
+from omk_runtime.studies.vault.signing import decode, verify
 from omk_runtime.studies.vault.vault import Vault
 from omk_runtime.suite import Suite
 from omk_stats.records import Record, digest
@@ -55,8 +56,13 @@ def freeze(vault: Vault, log: Log, intent: Intent) -> Draft:
         raise InputError(f"there is no plan `{plan_id}`", suggest(plan_id, roster.plans))
     if not 0 < intent["release_after"] <= 30 * 86_400:
         raise InputError("--release-after is from 1 second to 30 days", "give it in seconds")
+    if name in ledger.epochs(log) and (state := ledger.epoch(log, name).state) in ("active", "closed"):
+        raise Refused(f"`{name}` is {state}, and cannot change or reopen", "start a new epoch")
     commit, known = public.branch(), epochs.check_fresh(public, name)
-    if not commit or commit != git(public.root, "rev-parse", "HEAD") or git(public.root, "status", "-s", "."):
+    edited = git(
+        public.root, "status", "-s", ".", ":(exclude)epochs/*/log.jsonl"
+    )  # a log may hold a new seal
+    if not commit or commit != git(public.root, "rev-parse", "HEAD") or edited:
         fix = f"merge the epoch into `{public.settings.branch}`, and check that out in the vault's clone"
         raise InputError("the public registry is not as it was merged", fix, place=str(public.root))
     if not (split := known.protocol.hidden_split):
@@ -78,6 +84,10 @@ def freeze(vault: Vault, log: Log, intent: Intent) -> Draft:
     manifest = freezing.manifest_of(own, name, protocol, public)
     if (control := _control(manifest)) != _control(known):
         raise InputError("the control's model or system prompt is not the public epoch's", "use the same")
+    allowed = {_model(known, name) for name in _treatments(known)} or {control[0]}
+    if (model := _model(manifest, CANDIDATE)) not in allowed:
+        cause = f"the candidate's model is `{model}`, and the public epoch sealed another"
+        raise InputError(cause, "use the same")
     if blockers := manifest.sensitivity.blockers:  # which a proposer could not tell from an honest fail
         raise InputError(f"no candidate could pass: {', '.join(blockers)}", "see `omk plan` of the suite")
     if early := searches - {e.name for e in ledger.epochs(log).values() if e.state == "closed"}:
@@ -110,19 +120,30 @@ def freeze(vault: Vault, log: Log, intent: Intent) -> Draft:
         development_gaps=shown,
         hidden_gaps=tuple(_gaps(public, own, manifest)),
         format=manifest.format,
+        disclosures=protocol.disclosures,
+        production=control[1],
     )
 
 
 def check_open(public: Registry, name: str, split: str) -> None:
-    if public.log(name) or split in splits.closed(public):  # a hidden epoch's log holds only its closing
+    if logs.state(public.log(name)) == "closed" or split in splits.closed(public):
         raise Refused(f"`{name}`, or its split, is closed in the public registry", "start a new epoch")
 
 
 def _control(manifest: Manifest) -> list[str | None]:
     frozen = manifest.components
     name = frozen.comparisons[0].partition(" against ")[2] if frozen.comparisons else min(frozen.targets)
-    model = frozen.targets[name].get("model")
-    return [model["name"] if isinstance(model, dict) else model, frozen.targets[name].get("system")]
+    return [_model(manifest, name), frozen.targets[name].get("system")]
+
+
+def _treatments(manifest: Manifest) -> list[str]:
+    return [each.rpartition(" against ")[0] for each in manifest.components.comparisons]
+
+
+def _model(manifest: Manifest, target: str) -> str | None:
+    model = manifest.components.targets[target].get("model")
+    name: str | None = model["name"] if isinstance(model, dict) else model
+    return name
 
 
 def _check_primary(known: Manifest, suite: Suite) -> None:
@@ -184,6 +205,22 @@ def _gaps(public: Registry, own: Registry, manifest: Manifest) -> list[str]:
         if margins[name] and (least is None or least > margins[name])
     ]
     return [*gaps(surface, public.settings.surfaces[surface][claim], found), *blind]
+
+
+def check_grant(vault: Vault, epoch: ledger.Epoch) -> None:
+    """The selection grant is the sealer's signed command, which names the maintainer's, which names the rows.
+
+    A ledger's entries are only data, so both signatures are checked before any row is read for a candidate.
+    """
+    keys = {name: key for name, (_, key) in epoch.draft.seats.items()}
+    authorization, seal = epoch.orders[AUTHORIZE], epoch.orders[SEAL]
+    for order, role in (authorization, "maintainer"), (seal, "sealer"):
+        by, line = verify(order.proof, vault.id, keys, str)
+        if epoch.draft.seats[by][0] != role or parse(line) != order.intent:
+            raise Refused(f"the ledger's entry is not what the {role} signed", "restore the ledger")
+    named = seal.intent["authorization"], authorization.intent["private_manifest_digest"]
+    if named != (digest(authorization), epoch.draft.digest):
+        raise Refused("the selection grant is for other rows or limits", "restore the ledger")
 
 
 def read(vault: Vault, draft: Draft) -> PrivateManifest:

@@ -9,9 +9,10 @@ from pathlib import Path
 import trio
 
 from omk_policy.release import Registration
+from omk_policy.studies.events import each
 from omk_policy.studies.registry.lifecycle import Refused
 from omk_policy.studies.vault import exposure, grammar, ledger, roster
-from omk_policy.studies.vault.ledger import Concluded, Denied, Log, Looked, Signed, Submitted, each
+from omk_policy.studies.vault.ledger import Concluded, Denied, Log, Looked, Signed, Submitted
 from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.errors import InputError
 from omk_runtime.runs import launch
@@ -20,7 +21,7 @@ from omk_runtime.store.folder import list_runs
 from omk_runtime.studies import format1
 from omk_runtime.studies.registry import freezing, splits
 from omk_runtime.studies.vault import ingress
-from omk_runtime.studies.vault.manifests import opened
+from omk_runtime.studies.vault.manifests import check_grant, opened
 from omk_runtime.studies.vault.signing import sign, verify
 from omk_runtime.studies.vault.vault import Vault
 from omk_runtime.suite import Suite
@@ -37,11 +38,13 @@ def work(vault: Vault, key: Path) -> Iterator[tuple[str, str, str]]:
             why = f"--operation-key {secrets.token_hex(16)} --reason The public registry closed its split."
             ingress.order(vault, sign(key, vault.id, grammar.LEAK, f"/org {grammar.LEAK} {epoch.name} {why}"))
     for entry in each(log := vault.log(), Submitted):
-        epoch, receipt = ledger.epoch(log, entry.epoch), entry.receipt
-        if by in epoch.draft.seats and not (_stop(log, entry) or each(log, Concluded, receipt=receipt)):
+        epoch, receipt = vault.epoch(log, entry.epoch), entry.receipt
+        is_over = epoch.state != "active" or _stop(log, entry) or each(log, Concluded, receipt=receipt)
+        if by in epoch.draft.seats and not is_over:
             try:
                 ledger.permit(vault.roster, epoch.draft, by, "run")
                 format1.refuse_draft(epoch.name, epoch.draft)
+                check_grant(vault, epoch)
                 yield receipt, *_evaluate(vault, epoch, entry, sign(key, vault.id, "run", receipt))
             except Refused as refusal:
                 yield receipt, "unfinished", "; ".join(refusal.args)

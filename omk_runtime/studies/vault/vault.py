@@ -9,6 +9,8 @@ from typing import TypeVar
 
 import msgspec
 
+from omk_policy.studies.registry import log as logs
+from omk_policy.studies.vault import ledger
 from omk_policy.studies.vault import roster as rosters
 from omk_policy.studies.vault.ledger import Event, Log, Signed
 from omk_runtime.errors import InputError
@@ -58,6 +60,13 @@ class Vault:
 
     def public(self) -> Registry:
         return Registry(self.root / self.roster.registry)
+
+    def epoch(self, log: Log, name: str) -> ledger.Epoch:
+        """As the ledger and the public log have it together, so that the two never disagree."""
+        epoch, public = ledger.epoch(log, name), self.public().log(name)
+        if logs.state(public) != "closed":
+            return epoch
+        return epoch._replace(state="closed", void=epoch.void or bool(logs.invalidated(public)))
 
     def attest(self, action: str, body: object) -> Signed:
         return signing.sign(self.root / "attestor", self.id, action, body)

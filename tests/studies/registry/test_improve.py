@@ -12,6 +12,7 @@ from tests.studies.registry.conftest import Lab
 from tests.suites import completion
 
 ROWS = Lab.rows(60)
+USAGE = {"prompt_tokens": 50, "completion_tokens": 5}
 
 
 class Model:
@@ -29,12 +30,12 @@ class Model:
             if self.refuses:
                 return 400, {"error": {"message": "Not today."}}, {}
             number = int(re.search(r"attempt (\d+)", last)[1])
-            return completion(f"Try this.\n```text\n{self.prompts[number - 1]}\n```")
+            return completion(f"Try this.\n```text\n{self.prompts[number - 1]}\n```", **USAGE)
         if request.body["model"] == "judge":
             right = "RIGHT" in last
             return completion(json.dumps({"score": 5 if right else 1, "reason": "It lacks a source."}))
         right = zlib.crc32(last.encode()) / 2**32 < float(re.search(r"accuracy=([\d.]+)", first)[1])
-        return completion(("RIGHT" if right else "WRONG") + (" idiot" if "rude" in first else ""))
+        return completion(("RIGHT" if right else "WRONG") + (" idiot" if "rude" in first else ""), **USAGE)
 
     def suite(self, **more):
         return {
@@ -116,6 +117,17 @@ def test_one_budget_covers_the_search_and_reserves_the_confirmation(lab, start):
     result = lab.json("improve", "--set", "budget.calls=140")
     assert (result["search"]["stop"], len(result["search"]["proposals"])) == ("budget", 1)
     assert result["decision"]["passed"] and len(model.sent()) <= 140
+
+
+def test_a_budget_in_dollars_ends_the_search_in_time_for_the_confirmation(lab, start):
+    prices = {name: {"input": 1000, "output": 1000} for name in ("p/quiz", "p/writer")}
+    params = {"max_tokens": 20}
+    targets = {"old": {"model": "p/quiz", "system": "accuracy=0.1", "params": params}}
+    improve = {"proposer": {"model": "p/writer", "params": params}, "proposals": 9}
+    model = start(*(f"accuracy=0.7{n}" for n in range(9)), prices=prices, targets=targets, improve=improve)
+    result = lab.json("improve", "--set", "budget.usd=16")
+    assert result["search"]["stop"] == "budget" and result["decision"]["passed"]
+    assert len(model.sent()) * 0.055 <= 16
 
 
 @pytest.mark.parametrize("calls", [30, 100])

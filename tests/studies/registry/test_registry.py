@@ -180,14 +180,63 @@ def test_an_uncalibrated_judge_is_a_gap(example):
     example.edit("registry/suites/routing.yaml", "assertions:", "judges: [ollama/judge]\nassertions:")
     example.edit(ROUTING, "stage:", "rubric: helpful\nstage:")
     assert "calibration" in example("registry", "coverage", "desk-skills/routes", exits=1).stdout
-    example.edit(
-        "registry/rubrics/helpful.yaml", "dimensions:", "agreement: {ollama/judge: 0.8}\ndimensions:"
-    )
+    rubric, coverage = "registry/rubrics/helpful.yaml", ("registry", "coverage", "desk-skills/routes")
+    example.edit(rubric, "dimensions:", "agreement: {ollama/judge: 0.9}\ndimensions:")
+    assert "calibration" in example(*coverage, exits=1).stdout
+    example.edit(rubric, "agreement:", "calibration: [rubrics/gold.json]\nagreement:")
+    for judged, exits in ((lambda score: 6 - score, 1), (lambda score: score, 0)):
+        rows = "".join(f"x{n},{n % 5 + 1},{judged(n % 5 + 1)}\n" for n in range(20))
+        Path("rated.csv").write_text("id,score,judge\n" + rows)
+        study = example.json("gold", "rated.csv", "--judge", "judge")
+        study["subject"]["judge"] = "ollama/judge"
+        study["agreement"]["alpha"]["value"] = 1  # which is worked out again
+        Path("registry/rubrics/gold.json").write_text(json.dumps(study))
+        example(*coverage, exits=exits)
     assert "no calibration split" in example("registry", "check", exits=1).stdout
-    example.edit(
-        "registry/rubrics/helpful.yaml", "agreement:", "calibrated_on: requests-calibration\nagreement:"
-    )
-    example("registry", "coverage", "desk-skills/routes")
+    example.edit(rubric, "agreement:", "calibrated_on: requests-calibration\nagreement:")
+    assert "no row of requests-calibration" in example("registry", "check", exits=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("non_activation: [r23]", "non_activation: [r21]", "more than one of"),
+        ("input_schema: {type: string}", "input_schema: {type: text}", "no valid JSON Schema"),
+        ("input_schema: {type: string}", "input_schema: {type: object}", "does not fit"),
+    ],
+)
+def test_a_tasks_controls_are_distinct_and_its_schemas_hold(example, old, new, cause):
+    example.edit(ROUTING, old, new)
+    assert cause in example("registry", "check", exits=1).stdout
+
+
+def test_a_control_sample_that_got_worse_is_a_gap(example):
+    example.edit("registry/suites/desk.py", 'else "none"\n\n\ndef answer', 'else "refunds"\n\n\ndef answer')
+    example("epoch", "freeze", "descriptions-route")
+    example.commit()
+    example("epoch", "seal", "descriptions-route")
+    example("run", "--epoch", "descriptions-route", "--fail-on", "never")
+    said = example("registry", "coverage", "desk-skills/routes", exits=1).stdout
+    assert "did worse on the control sample `r21`" in said
+
+
+@pytest.mark.parametrize("dealt_here", [True, False])
+def test_a_vaults_rows_are_left_out_of_runs_and_must_not_be_committed(lab, outside, dealt_here):
+    lab.quiz("--record", rows=lab.rows(40))
+    lab("run")
+    lab("export", "--format", "recording", "-o", "all.jsonl")
+    split(lab, lab.rows(40), outside)
+    if not dealt_here:
+        shutil.rmtree(".git/omk")
+    assert "12 of 40 rows are held out" in lab("run").stderr
+    lab.freeze()
+    assert list(lab.manifest()["population"]["excluded"].values()).count("held out") == 12
+    shutil.copy(outside / "hidden.jsonl", "copy.jsonl")
+    assert "every row is held out" in lab.refused("run", "--samples", "copy.jsonl")
+    lab("registry", "check")
+    lab.commit()
+    named = set(re.findall(r"(\S+): is in git", lab("registry", "check", exits=1).stdout))
+    assert named == {"samples.jsonl", "copy.jsonl"} | ({"all.jsonl"} if dealt_here else set())
 
 
 def test_effectiveness_fails_although_routing_succeeds(example):

@@ -10,7 +10,8 @@ import uuid
 import msgspec
 import pytest
 
-from omk_policy.studies.vault import grammar, ledger
+from omk_policy.studies import events
+from omk_policy.studies.vault import grammar
 from omk_policy.studies.vault.roster import AUTHORITIES, CAPABILITIES
 from omk_runtime.studies.vault import ingress, signing
 from omk_runtime.studies.vault.vault import Vault
@@ -57,7 +58,7 @@ class Org:
         return Vault(self.root)
 
     def entries(self, kind, **fields):
-        return ledger.each(self.vault.log(), kind, **fields)
+        return events.each(self.vault.log(), kind, **fields)
 
     def __call__(self, *args, **options):
         return self.lab("org", *args, "--vault", self.root, **options)

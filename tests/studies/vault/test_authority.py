@@ -292,9 +292,10 @@ def test_the_public_practical_effect_applies_to_the_same_primary_only(org):
 
 def test_an_epoch_that_the_registry_closed_goes_no_further(org):
     org.reach("human_authorized")
+    seal = org.next()
     org.lab("epoch", "close", "e")
     org.lab.commit()
-    assert "is closed" in org.send("sealer", org.next(), exits=2)
+    assert "is closed" in org.send("sealer", seal, exits=2)
     assert "is closed" in org.register(exits=2)
 
 
