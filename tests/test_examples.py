@@ -24,12 +24,22 @@ def a_copy_and_no_key(tmp_path, monkeypatch):
 
 def test_the_table_lists_every_example():
     listed = {name for command, _ in TABLE for name in re.findall(r" examples/([\w-]+)", command)}
-    assert listed == {path.name for path in EXAMPLES.iterdir() if path.is_dir() and path.name[0] != "."}
+    assert listed | {"improve"} == {
+        path.name for path in EXAMPLES.iterdir() if path.is_dir() and path.name[0] != "."
+    }
 
 
 @pytest.mark.parametrize(("command", "verdict"), TABLE)
 def test_each_command_gives_its_verdict(omk, command, verdict):
     assert omk(*shlex.split(command), exits=int(verdict != "PROGRESS")).stdout.startswith(verdict)
+
+
+def test_the_recorded_search_replays(omk):
+    omk("holdout", "examples/improve", exits=0)
+    command = re.search(r"`omk (improve [^`]+)`", (EXAMPLES / "README.md").read_text("utf-8"))[1]
+    assert omk(*shlex.split(command), exits=1).stdout.startswith(
+        "NOTHING FOUND  Keep the prompt. 2 proposals"
+    )
 
 
 @pytest.mark.parametrize("name", ["rag", "agent", "skill", "spreadsheet", "cheaper-model"])

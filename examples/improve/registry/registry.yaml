@@ -1,0 +1,2 @@
+branch: main
+read_only: false
