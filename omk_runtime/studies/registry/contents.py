@@ -1,6 +1,7 @@
 """A copy of a row may have another id, column name or prompt. So a row is known by its words."""
 
 import re
+import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -49,7 +50,9 @@ def content_columns(suite: Suite) -> tuple[str, ...]:
 
 def content(sample: Sample, columns: Sequence[str]) -> str:
     own = [sample.columns[name] for name in columns if name in sample.columns]
-    return said([own or _asked(sample), sample.task.context]).strip()
+    # As one word, a file's digest would leave two pictures with one question near duplicates.
+    files = [textwrap.wrap(each.digest, 8) for each in sample.task.attachments]
+    return said([own or _asked(sample), sample.task.context, sample.beyond_input(), files]).strip()
 
 
 def possible_prints(sample: Sample, columns: Sequence[str]) -> Iterator[str]:

@@ -55,6 +55,12 @@ def test_an_edit_of_the_prompt_moves_no_row(lab):
     assert scored(lab) == scored(lab, "--set", "prompt=Think, and then answer: {{ question }}")
 
 
+def test_conversations_that_open_alike_are_told_apart_by_their_turns(lab):
+    lab.quiz(rows=[{"turns": ["Hello", row["input"]]} for row in lab.rows(30)])
+    assert "Held out 20 of 30 rows" in lab("holdout").stdout
+    assert lab.json("confirm")["targets"]["new"]["units"] == 20
+
+
 def test_a_run_on_the_open_rows_resumes_and_verifies(held):
     held("run", "--set", "budget.calls=10", exits=3)
     assert held.json("resume", "--set", "budget.calls=99")["targets"]["new"]["samples"] == 20
