@@ -269,6 +269,8 @@ def _ports(suite: Suite, stored_answers: StoredAnswers, *, has_source: bool) -> 
 def _finished(file: RunFile) -> bool:
     if (conclusion := file.conclusion()) is None or conclusion.ending != "completed":
         return False
+    if not file.plan.design.has_checks:  # and so no reading that could be missing
+        return all(each.graded.delivered for each in file.graded())
     return not any(arm.coverage.failed for arm in conclusion.analysis.targets.values())
 
 

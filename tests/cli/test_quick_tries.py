@@ -115,6 +115,13 @@ def test_a_suite_with_no_checks_collects_outputs(omk):
     assert "samples.jsonl:2" in omk("run", exits=2).stderr
 
 
+def test_a_resume_asks_again_for_an_output_that_no_check_waits_for(omk, provider):
+    server = provider("--script", json.dumps([{"status": 500, "body": {}}]))
+    omk.write(quiz(server, assertions=[], run={"retries": 0}), questions(4))
+    omk("run")
+    assert omk.json("resume")["usage"]["calls"] == 9
+
+
 def test_failures_are_listed_with_those_that_got_worse_first(omk):
     write(omk, assertions=[*CHECKS, {"name": "short", "type": "max_length", "value": 2}])
     omk("run")
