@@ -89,18 +89,22 @@ def test_a_registry_is_sound_under_any_later_omk_and_shows_its_epochs(old, store
     old("registry", "check")
     epochs = old.json("registry", "report")["epochs"]
     looked = old.json("epoch", "show", "looked")
-    assert (looked["state"], looked["looks"], epochs["tuning"]["state"]) == ("active", "1 of 1", "draft")
+    assert (looked["state"], looked["looks"]) == ("active", "1 of 1")
+    assert epochs["tuning"]["state"] == (
+        "draft" if stored == FIRST else "active"
+    )  # 0.1.0 sealed it in private
     assert [*looked["verdicts"].values()] == ["PROGRESS"]
     assert looked["primary"] == ("composite" if stored == FIRST else "correct")
     assert "looks: " in old("epoch", "diff", "looked", "tuning", exits=1).stdout
 
 
 @either_format
-def test_an_edit_to_a_stored_manifest_or_hidden_draft_is_found(old):
+def test_an_edit_to_a_stored_manifest_or_hidden_epoch_is_found(old, stored):
     old.edit("epochs/looked/manifest.json", '"seed": 0', '"seed": 1')
     old.edit("epochs/tuning/epoch.yaml", "looks: 2", "looks: 3")
     found = old("registry", "check", exits=1).stdout
-    assert "`looked` was edited after its seal" in found and "`tuning` has changed" in found
+    assert "`looked` was edited after its seal" in found
+    assert ("`tuning` has changed" if stored == FIRST else "`tuning` was edited after its seal") in found
 
 
 @pytest.mark.parametrize(
