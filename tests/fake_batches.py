@@ -25,6 +25,7 @@ class FakeBatches(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.running = True  # whether batches end. Each does so as soon as it is looked at
         self.fate = lambda body: None  # of a line: None, "expired", "missing", or an HTTP status
+        self.ending = "completed"  # or "cancelled"
         self.queue = None  # the most lines that OpenAI takes in a batch
         self.before = self.after = lambda method, path: None  # may give a response in the real one's place
         self.accepted, self.billed, self.live, self.sizes = [], [], [], []
@@ -114,7 +115,7 @@ class FakeBatches(ThreadingHTTPServer):
             **{name: batch.get(name) for name in ("id", "errors", "output_file_id", "error_file_id")},
             "object": "batch",
             "created_at": int(batch["at"]),
-            "status": "failed" if batch["errors"] else "in_progress" if results is None else "completed",
+            "status": "failed" if batch["errors"] else "in_progress" if results is None else self.ending,
             "request_counts": {
                 "total": len(batch["lines"]),
                 "completed": len(results or ()) - failed,
@@ -135,6 +136,7 @@ class FakeBatches(ThreadingHTTPServer):
             "type": "message_batch",
             "created_at": at,
             "expires_at": at,
+            "cancel_initiated_at": at if self.ending == "cancelled" else None,
             "processing_status": "ended" if ended else "in_progress",
             "request_counts": counts | {"succeeded" if ended else "processing": len(batch["lines"])},
             "results_url": f"{self.url}/messages/batches/{batch['id']}/results" if ended else None,

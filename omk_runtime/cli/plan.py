@@ -33,12 +33,12 @@ def command(
 
     from omk_policy.release import outlook
     from omk_runtime.report.preview import preview, warnings
+    from omk_runtime.runs.batch_checks import check_batch
     from omk_runtime.runs.binding import connect
     from omk_runtime.runs.borrowing import plan_and_answers
     from omk_runtime.runs.caching import with_cache
     from omk_runtime.runs.forecast import forecast
     from omk_runtime.runs.history import last_spreads
-    from omk_runtime.runs.launch import check_batch
     from omk_runtime.text import printable
 
     with closing(options.load_suite(**source)) as suite, ExitStack() as opened:
@@ -47,7 +47,7 @@ def command(
         )
         stored_answers, _ = with_cache(suite, stored_answers, "read" if CACHE.exists() else None, opened)
         if batch:
-            check_batch(suite)
+            check_batch(suite, stored_answers)
         primary = plan.policy.primary
         last, spreads = (None, {}) if plan.policy.power else last_spreads(suite)
         measured = spreads and (sd is None or any(r.role == "guardrail" for r in plan.policy.rules.values()))

@@ -233,6 +233,8 @@ class Batches:
             self._unsent = 0
         if state.ended:
             await _delete(api, batch, state)
+            if state.cancelled:  # whoever did that wanted the spending to stop
+                self._halt.stop("cancelled", f"the batch {batch.id} was cancelled at the provider")
         return state
 
 

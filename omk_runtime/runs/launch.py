@@ -23,6 +23,7 @@ from omk_runtime.errors import InputError
 from omk_runtime.plan import Plan
 from omk_runtime.ports.open_files import fitting_concurrency
 from omk_runtime.providers import output_cap
+from omk_runtime.runs.batch_checks import check_batch, check_none_open
 from omk_runtime.runs.binding import bind, connect
 from omk_runtime.runs.borrowing import (
     first_answer,
@@ -33,7 +34,7 @@ from omk_runtime.runs.borrowing import (
     unversioned,
     with_answers_of,
 )
-from omk_runtime.runs.caching import CacheUse, connect_for_the_rest, reads_latency, with_cache
+from omk_runtime.runs.caching import CacheUse, connect_for_the_rest, with_cache
 from omk_runtime.runs.differences import first_difference
 from omk_runtime.runs.history import candidates_tried
 from omk_runtime.runs.quick_try import Selection, quick_try
@@ -127,13 +128,15 @@ def start(
         raise InputError("`reuse` calls for what is missing, and `replay` never calls", "give one of them")
     if label == "latest":
         raise InputError("`latest` always means the newest run", "give this run another label")
-    if batch:
-        check_batch(suite)
+    if cache == "read" and replay is None and reuse is None:
+        check_none_open(suite, folder)
     with ExitStack() as closing:
         earlier = replay if reuse is None else reuse
         source = None if earlier is None else find_run(earlier, folder)
         plan, stored_answers = plan_and_answers(suite, source, closing, live=replay is None)
         stored_answers, opened = with_cache(suite, stored_answers, cache, closing)
+        if batch and stored_answers.live:
+            check_batch(suite, stored_answers)
         ports = _ports(suite, stored_answers, has_source=bool(source or opened))
         notes = [*suite.notes, *(() if reuse is None else unmatched(suite, stored_answers))]
         now = datetime.now(UTC)
@@ -213,16 +216,6 @@ def resume(
         )
         stored_answers, opened = with_cache(suite, stored_answers, origin.cache, closing)
         yield Launch(file, origin, suite, stored_answers, connect(suite), tally, notes, cache=opened)
-
-
-def check_batch(suite: Suite) -> None:
-    """Raises InputError if the verdict needs what a batch cannot give."""
-    if reads_latency(suite):
-        cause = "a rule or an assertion reads latency, which a call in a batch does not have"
-        raise InputError(cause, "remove it, or run without --batch")
-    if suite.plan.policy.sequential:
-        cause = "a sequential run reads its answers as they come, and a batch gives them all at once"
-        raise InputError(cause, "add --set decision.stopping=fixed, or run without --batch")
 
 
 def check_resumable(path: Path, overrides: Sequence[str] = ()) -> None:

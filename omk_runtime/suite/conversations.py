@@ -11,6 +11,7 @@ from omk_runtime.plan.samples import Sample
 from omk_runtime.plan.targets import ColumnTarget, CommandTarget, Target
 from omk_runtime.suite.config import UserConfig
 from omk_runtime.suite.migration_hints import refuse_path
+from omk_runtime.suite.paths import steps
 from omk_runtime.suite.readers.rows import Row
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.templates import Template
@@ -24,6 +25,10 @@ class Conversations:
         refuse_path(user and user.persona, ("user", "persona"))
         self._persona = Template(user.persona if user else "", ("user", "persona"))
         self.uses = self._persona.uses
+        for name, key in self.uses.items():
+            if steps(name)[0] in ("data", "context"):
+                cause = f"the targets are given `{steps(name)[0]}`, and must not see the persona"
+                raise InputError(cause, "move what the user knows to a column of its own", key=key)
         self.features: set[str] = set()  # "conversation" and "attachments", if any sample has them
         self.has_persona = self._has_pdf = False
 

@@ -143,11 +143,9 @@ class Dataset:
         rest = {name: value for name, value in fields.items() if name != "turns"}
         if not turns:
             is_all_it_asks = not (self._prompted or "input" in rest or find_input(fields))
-            if (
-                turns is None
-                and as_text(fields["turns"]).strip()
-                and ("turns" in self.mapped or is_all_it_asks)
-            ):
+            words = as_text(fields["turns"]).split()  # one alone may be a count or a label
+            is_unsent = len(words) > 1 and ("input" in rest or find_input(fields) != "turns")
+            if turns is None and words and ("turns" in self.mapped or is_all_it_asks or is_unsent):
                 fix = 'write a list, as in ["Hi", "And tomorrow?"]; a chat with replies in it is an `input`'
                 raise InputError("these are not the user's turns", fix, key=(column,))
             return fields

@@ -21,6 +21,16 @@ def find_input(fields: Mapping[str, Any]) -> str | None:
     return next((name for name in CHAT_COLUMNS if isinstance(opened(fields.get(name)), list)), None)
 
 
+def without_closing_replies(fields: Mapping[str, Any], columns: Collection[str]) -> dict[str, Any]:
+    """Those of `columns` that hold a chat whose closing reply is the row's only answer, with that blanked."""
+    found = {}
+    for name in {"messages", "conversations"}.intersection(columns) if "expected" not in fields else ():
+        chat = opened(fields.get(name))
+        if looks_like_chat(chat) and split_reply(read_chat(chat))[1]:
+            found[name] = [*chat[:-1], chat[-1] | dict.fromkeys(chat[-1].keys() & {"content", "value"}, "?")]
+    return found
+
+
 def split_chat(fields: Mapping[str, Any], columns: Collection[str]) -> dict[str, Any]:
     """The fields that change once the chat in `input` is in omk's form, and has lost its closing reply.
 

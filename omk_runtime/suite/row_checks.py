@@ -18,9 +18,10 @@ from omk_runtime.suite.values import as_text
 from omk_runtime.targets.nested import within
 
 _FILE_URL = re.compile(r"\s*file://[^\n]+\s*")
-_DATA_URL = re.compile(r"\s*data:(image|audio|video|application/pdf)[\w/+.-]*;base64,")
+_DATA_URL = re.compile(r"\s*data:(image|audio|video|application/pdf)[\w/+.*-]*;base64,")
 _MEDIA_FILE = re.compile(r"\.(png|jpe?g|gif|webp|pdf|wav|mp3|mp4)\b", re.IGNORECASE)
-_IMAGES = ("image", "images", "image_url", "image_path", "image_file")
+_IMAGES = ("image", "images", "image_url", "image_path", "image_file", "attachment")
+_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _QUESTION = (
     "choices",
     "options",
@@ -57,16 +58,23 @@ def check_sent(column: str, value: Any, folder: Path) -> None:
             )
 
 
-def check_unsent(fields: Mapping[str, Any], used: Collection[str]) -> None:
+def check_unsent(fields: Mapping[str, Any], used: Collection[str], folder: Path) -> None:
     """Refuse a row whose question is about an image that no target would get."""
-    for column in _IMAGES:
-        value = fields.get(column)
-        if not value or column in used or opened(value) == []:
+    for column, value in fields.items():
+        if not value or column in used:
             continue
-        text = as_text(value)
-        if _MEDIA_FILE.search(text) or ";base64," in text or "://" in text:
+        if column in _IMAGES:
+            text = as_text(value)
+            is_image = bool(_MEDIA_FILE.search(text)) or ";base64," in text or "://" in text
+        else:  # a PDF is more often where the answer came from
+            is_image = column != "id" and isinstance(value, str) and _is_image_file(value, folder)
+        if is_image:
             with within(column):
                 raise _not_attached("no target would get this image", column)
+
+
+def _is_image_file(name: str, folder: Path) -> bool:
+    return name[-5:].lower().endswith(_IMAGE_SUFFIXES) and os.path.isfile(folder / name)  # noqa: PTH113
 
 
 def _not_attached(cause: str, column: str) -> InputError:

@@ -23,6 +23,7 @@ from omk_runtime.suite.paths import opened
 from omk_runtime.suite.readers.chats import looks_like_parts, read_parts
 from omk_runtime.suite.readers.rows import Row
 from omk_runtime.suite.readers.upstream import PREAMBLE, Note
+from omk_runtime.suite.row_chats import without_closing_replies
 from omk_runtime.suite.row_checks import (
     check_json_input,
     check_sent,
@@ -88,6 +89,19 @@ class PromptTemplate:
         return tuple(messages)
 
 
+def _refuse_closing_reply(
+    prompt: PromptTemplate, row: Mapping[str, Any], fields: Mapping[str, Any], chat: tuple[Message, ...]
+) -> None:
+    for name, blanked in without_closing_replies(row, prompt.uses).items():
+        whole = {**fields, name: opened(fields[name])}
+        if prompt.render(whole, chat) != prompt.render({**fields, name: blanked}, chat):
+            cause = f"`{name}` ends with the assistant's answer, and the prompt would show it to the target"
+            fix = (
+                "write {{ input }}, which leaves it out; to send the whole chat, give its column another name"
+            )
+            raise InputError(cause, fix, key=(name,))
+
+
 class Tasks:
     def __init__(
         self,
@@ -145,6 +159,7 @@ class Tasks:
             if prompt:
                 with self._source.located(row=row.place):
                     messages = prompt.render(fields, chat)
+                    _refuse_closing_reply(prompt, row.fields, fields, chat)
             else:
                 messages = chat or (Message("user", _said(given)),)
                 messages = _around(messages, "", f"\n\n```\n{context}\n```") if context else messages
@@ -222,7 +237,7 @@ class Tasks:
         if self._sends_input:
             check_json_input(opened(given), self._note)
         if self._live and not fields.get("attachments"):
-            check_unsent(fields, dataset.used)
+            check_unsent(fields, dataset.used, dataset.folder)
 
     def note_unsent(self) -> None:
         """Note each column that looks like part of the question. Call it once all rows are read."""

@@ -128,6 +128,14 @@ def test_a_model_that_does_not_exist_stops_the_run(omk, server):
     assert server.sizes == [12]
 
 
+@pytest.mark.parametrize("protocol", ["openai", "anthropic"])
+def test_a_batch_that_was_cancelled_at_the_provider_is_not_sent_again(omk, server, protocol):
+    server.ending, server.fate = "cancelled", lambda body: "expired" if "0.8" in str(body) else None
+    write(omk, server, protocol)
+    result = omk.json("run", "--batch", exits=3)
+    assert (result["status"], result["usage"]["batched"], server.sizes) == ("cancelled", 6, [12])
+
+
 def test_a_batch_that_the_queue_cannot_hold_is_halved(omk, server):
     server.queue = 5
     write(omk, server)
@@ -161,7 +169,8 @@ def test_ctrl_c_leaves_the_batch_running_and_a_resume_collects_it(omk, server):
     write(omk, server)
     interrupt_while_it_waits(omk, server)
     assert "Waiting for 12 requests in batches" in omk("show").stdout
-    assert "omk resume" in omk("run", "--reuse", "latest", exits=2).stderr
+    for options in ["--reuse", "latest"], ["--batch"], []:
+        assert "omk resume" in omk("run", *options, exits=2).stderr
     assert omk.json("resume")["usage"]["failures"] == {}
     assert server.sizes == [12]
 
@@ -199,6 +208,8 @@ def test_what_a_batch_cannot_give_is_refused(omk, server):
     assert "reads latency" in omk("run", "--batch", exits=2).stderr
     write(omk, server, decision={"stopping": "sequential"})
     assert "stopping=fixed" in omk("plan", "--batch", exits=2).stderr
+    write(omk, server, budget={"usd": 5})
+    assert "max_tokens" in omk("run", "--batch", exits=2).stderr
 
 
 @pytest.mark.slow

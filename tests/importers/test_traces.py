@@ -240,3 +240,29 @@ def test_any_record_gives_a_row_or_an_error(tmp_path_factory, record, data):
         assert import_traces([folder / "log.jsonl"], folder / "rows.jsonl").written
     except InputError as error:
         assert error.place and error.fix
+
+
+HEADERS = {"headers": {"authorization": "Bearer hunter2hunter2"}}
+
+
+@pytest.mark.parametrize(
+    ("record", "row"),
+    [
+        ({"request": HEADERS | {"text": "Hi"}, "response": HEADERS | {"body": "Hello"}}, {}),
+        ({"request": HEADERS | {"url": "/", "json": {"messages": [USER]}}, "response": COMPLETION}, {}),
+        ({"input": "Hi", "output": "Hello", "error": False}, {}),
+        ({"question": "Hi", "context": "A shop.", "answer": "Hello"}, {"context": "A shop."}),
+        ({"system": "Be brief.", "prompt": "Hi", "completion": "Hello"}, {"input": [SYSTEM, USER]}),
+    ],
+)
+def test_a_row_has_the_whole_question_and_no_header(rows, record, row):
+    assert rows(record)[0] == [{"id": "1", "input": "Hi", "reply": "Hello"} | row]
+
+
+def test_a_call_whose_log_lacks_its_history_or_its_joined_reply_is_left_out(rows):
+    found, left_out = rows(
+        {"input": "Hi", "output": "Hello"},
+        {"request": {"input": "And?", "previous_response_id": "resp_1"}, "response": "More."},
+        {"input": "Ho", "output": 'data: {"choices": []}\n\ndata: [DONE]'},
+    )
+    assert (len(found), [*left_out.values()]) == (1, [1, 1])

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from omk_runtime.plan.models import Message, ToolCall
+from tests.images import png
 
 
 def chat(*texts, roles=("user", "assistant"), keys=("role", "content")):
@@ -159,3 +160,22 @@ def test_choices_that_no_prompt_uses_are_noted(suite):
     rows = [{"input": "Which one turns a nut?", "choices": ["spanner", "brush"]}]
     assert "no prompt uses the column `choices`" in suite(rows=rows).notes[0]
     assert not suite("prompt: '{{ input }} {{ choices }}'", rows).notes
+
+
+def test_a_prompt_that_spells_out_the_chat_may_not_show_its_answer(suite, refusal):
+    each = "prompt: '{% for m in conversations %}{{ m.value }} {% endfor %}'"
+    assert "the assistant's answer" in refusal(each, [FORMS["ShareGPT"]])
+    assert "the assistant's answer" in refusal("prompt: '{{ messages }}'", [FORMS["fine-tuning"]])
+    assert (
+        suite("prompt: '{{ messages[0].content }}'", [FORMS["fine-tuning"]]).samples["1"].task.input == "Hi"
+    )
+    assert "Aisle" in suite(each, [FORMS["ShareGPT"] | {"expected": "Polite"}]).samples["1"].task.input
+
+
+def test_what_would_miss_its_target_or_reach_the_wrong_one_is_refused(suite, refusal):
+    Path("a.png").write_bytes(png())
+    assert "attachments: photo" in refusal(rows=[{"input": "What is it?", "photo": "a.png"}])
+    assert "not the user's turns" in refusal(rows=[{"input": "Hi", "turns": "Hi,And then?"}])
+    assert suite(rows=[{"input": "Hi", "turns": 3}]).samples["1"].columns["turns"] == "3"
+    user = "user: {model: ollama/m, persona: '{{ data.goal }}'}"
+    assert "must not see the persona" in refusal(user, [{"input": "Hi", "data": {"goal": "A refund"}}])

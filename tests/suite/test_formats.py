@@ -15,6 +15,7 @@ from pyarrow.parquet import write_table
 from omk_runtime.errors import InputError
 from omk_runtime.suite import load, read_rows
 from omk_runtime.suite.readers.files import MAX_ROW
+from tests.images import png
 
 ROWS = [
     {"id": "a", "input": "One, or two?", "expected": "007"},
@@ -227,3 +228,11 @@ def test_a_huge_skill_in_git_is_refused(refusal):
     for command in ["init"], ["add", "huge.md"], [*author, "commit", "-m", "Add a skill"]:
         subprocess.run(["git", *command], check=True, capture_output=True)
     assert "limit of 32,000,000" in refusal("targets: {a: {model: ollama/m, skill: 'git:HEAD:huge.md'}}")
+
+
+def test_an_image_inside_parquet_can_be_attached(suite, refusal):
+    row = {"input": "What is this?", "image": {"bytes": png(3, 2), "path": "0.png"}}
+    write_table(pa.Table.from_pylist([row]), "a.parquet")
+    assert "attachments: image" in refusal("dataset: a.parquet")
+    (image,) = suite("dataset: a.parquet\ncolumns: {attachments: image}").samples["1"].task.attachments
+    assert (image.media_type, image.width) == ("image/png", 3)

@@ -52,7 +52,9 @@ class AnthropicBatches(BatchApi):
     async def state(self, batch: Batch) -> BatchState:
         found = await self.json("GET", self._place(batch.id))
         done = len(batch.lines) - found["request_counts"]["processing"]
-        return BatchState(found["processing_status"] == "ended", done)
+        return BatchState(
+            found["processing_status"] == "ended", done, cancelled=bool(found.get("cancel_initiated_at"))
+        )
 
     async def results(self, batch: Batch, state: BatchState, take: Take) -> None:
         def read(line: Json) -> None:

@@ -13,6 +13,7 @@ from omk_runtime.core.ports import Failure, Reply, Spend
 from omk_runtime.ports.http import CONNECT_TIMEOUT_S, HttpResponse
 from omk_runtime.ports.model import ModelPort
 from omk_runtime.providers import prices
+from omk_runtime.providers.config import known_server
 from omk_runtime.providers.wire import MALFORMED, PROTOCOLS
 from omk_runtime.providers.wire.common import Json
 from omk_runtime.store.batches import Batch
@@ -35,6 +36,7 @@ class BatchState(NamedTuple):
     ended: bool
     done: int  # of its lines, as far as the provider tells
     files: tuple[str, ...] = ()  # that hold its results
+    cancelled: bool = False  # by someone at the provider
     failure: Failure | None = None  # of the whole batch, none of which was run
 
 
@@ -77,7 +79,8 @@ class BatchApi(ABC):
         try:
             return isinstance((await self.json("GET", self.path, params={"limit": 1})).get("data"), list)
         except RequestFailed as error:
-            if error.status in (200, 400, 404, 405, 501):
+            is_gateway = known_server(self.port.model.base_url) is None
+            if error.status in (200, 400, 404, 405, 501) or (error.status == 403 and is_gateway):
                 return False
             raise
 

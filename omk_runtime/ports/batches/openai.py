@@ -50,6 +50,7 @@ class OpenAiBatches(BatchApi):
             ended=found["status"] in _ENDED,
             done=counts.get("completed", 0) + counts.get("failed", 0),
             files=files,
+            cancelled=found["status"] == "cancelled",
             failure=self._failure(found) if found["status"] == "failed" else None,
         )
 

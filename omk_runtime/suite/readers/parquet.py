@@ -3,6 +3,7 @@
 So pyarrow is an extra. The file is read a few rows at a time, and a row's number stands for its line.
 """
 
+import base64
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,22 @@ def parquet_rows(path: Path) -> Iterator[tuple[int, Any]]:
         place, row = f"{path}:{number}", {}
         for name, value in record.items():
             try:
-                row[name] = spelled(value)
+                row[name] = spelled(_with_data_urls(value))
             except InputError as error:
                 error.place = f"{place}: {name}"
                 raise
         if sum(len(as_text(value)) for value in row.values() if value) > MAX_ROW:
             raise too_large(place)
         yield number, row
+
+
+def _with_data_urls(value: Any) -> Any:
+    """Hugging Face's datasets hold an image or a PDF as `{bytes, path}`. Its contents tell its real type."""
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return [*map(_with_data_urls, value)]
+    if isinstance(value, dict) and value.keys() == {"bytes", "path"} and isinstance(value["bytes"], bytes):
+        return f"data:image/*;base64,{base64.b64encode(value['bytes']).decode()}"
+    return value
 
 
 def _records(path: Path) -> Iterator[dict[str, Any]]:

@@ -68,7 +68,8 @@ def import_traces(
         traces, keys = _read(sources, paths, scratch)
         for candidate in _candidates(traces, per):
             try:
-                content = fingerprint(_content(candidate, scratch)["input"])
+                row = _content(candidate, scratch)
+                content = fingerprint([row["input"], row["context"]] if "context" in row else row["input"])
                 if kept.setdefault(content, candidate) is not candidate:
                     raise Unusable("the input is that of an earlier row")
             except Unusable as error:
@@ -105,8 +106,9 @@ def _read(
             place = None
             if span.input is not None:
                 place = scratch.tell()
-                scratch.write(json.dumps(plain([span.input, span.output, span.expected])).encode() + b"\n")
-            span = span._replace(input=place, output=None, expected=None)
+                texts = [span.input, span.output, span.expected, span.context]
+                scratch.write(json.dumps(plain(texts)).encode() + b"\n")
+            span = span._replace(input=place, output=None, expected=None, context=None)
             name = span.id or str(len(trace.spans))
             trace.spans[name] = _completed(trace.spans.get(name, span), span)
     return traces, keys
@@ -141,9 +143,9 @@ def _content(one: _Kept, scratch: IO[bytes]) -> dict[str, Any]:
     for span in one.first, one.last:
         scratch.seek(span.input)
         stored.append(spelled(json.loads(scratch.readline())))
-    (given, _, expected), (_, output, _) = stored
+    (given, _, expected, context), (_, output, *_) = stored
     row: dict[str, Any] = plain(logged_row(given, output, expected, verbatim=one.last.verbatim))
-    return row
+    return row | {"context": plain(context)} if context else row
 
 
 def _write(kept: Sequence[_Kept], scratch: IO[bytes], output: Path) -> None:

@@ -45,6 +45,8 @@ _WRAPPERS = (
 _STARTS_AS_CHAT = re.compile(
     r"""\s*\[*\s*\{\s*["'](?:(?:role|parts|messages|choices|generations)["']|id":\s*"(?:chatcmpl|resp_|msg_))"""
 )
+_STREAM = re.compile(r"\s*(event: ?\S+\s+)?data: ?\{")
+_HOLDS_KEYS = re.compile(r"(?i)(\w+[_-])?(headers|cookies?|authorization|api[_-]?key)")
 
 
 class Unusable(Exception):
@@ -52,6 +54,11 @@ class Unusable(Exception):
 
 
 def logged_row(given: Any, output: Any, expected: Any, *, verbatim: bool) -> dict[str, Any]:
+    given, output = _without_headers(given), output if verbatim else _without_headers(output)
+    if follow(opened(given), ["previous_response_id"]):
+        raise Unusable("the request goes on from a response that only the provider holds")
+    if isinstance(output, str) and _STREAM.match(output):
+        raise Unusable("the reply was logged as a stream of events")
     try:
         asked = _asked(given)
         reply = None if output is None else _reply(output, verbatim)
@@ -75,6 +82,19 @@ def logged_row(given: Any, output: Any, expected: Any, *, verbatim: bool) -> dic
         if not row["reply"] and "reply_tool_calls" in row:
             raise Unusable("the reply only calls tools, so it has no text to compare")
     return row
+
+
+def _without_headers(logged: Any) -> Any:
+    """What is not known for a chat goes into the row as data, and would take a request's keys along."""
+    value = opened(logged)
+    if not isinstance(value, dict):
+        return logged
+    kept = {
+        name: _without_headers(each) if isinstance(each, dict) else each
+        for name, each in value.items()
+        if not _HOLDS_KEYS.fullmatch(name)
+    }
+    return logged if kept == value else kept
 
 
 def _inline(files: tuple[str, ...]) -> tuple[()]:

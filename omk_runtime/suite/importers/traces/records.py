@@ -14,6 +14,7 @@ from omk_runtime.suite.values import as_text, column_name
 _THREADS = ("threadid", "conversationid", "sessionid")
 _REQUESTS = ("request", "requestbody", "body", "input", "inputs", "prompt", "question", "query")
 _RESPONSES = ("response", "responsebody", "output", "outputs", "completion", "reply", "answer")
+_BODIES = ("body", "json")
 KNOWN = ("input", "inputs", "output", "outputs", "messages", *_REQUESTS, *_RESPONSES)  # in a table's header
 
 
@@ -31,6 +32,10 @@ class _Record:
 
     def text(self, *names: str) -> str:
         return as_text(self.get(*names) or "").strip()
+
+    @property
+    def has_error(self) -> bool:
+        return self.text("error").lower() not in ("", "false", "0", "none", "null")
 
     def inside(self, *names: str) -> "_Record":
         return _Record(self.get(*names))
@@ -70,7 +75,7 @@ def _langsmith(run: _Record, position: str, trace: str | None) -> Iterator[Span]
         output=opened(run.get("outputs")),
         is_call=run.text("runtype") == "llm",
         is_root=trace is None and not run.get("parentrunid"),
-        failed=bool(run.get("error")),
+        failed=run.has_error,
         started=run.text("starttime"),
         thread=metadata.text(*_THREADS),
         model=metadata.text("lsmodelname"),
@@ -105,11 +110,13 @@ def _logged(record: _Record, position: str, paths: LogPaths) -> Span:
 
     request = record.inside(*_REQUESTS)
     given = record.fields if "messages" in record else record.get(*_REQUESTS)
-    if request.get("body") is not None and "messages" not in request:
-        given, request = request.get("body"), request.inside("body")
+    if request.get(*_BODIES) is not None and "messages" not in request:
+        given, request = request.get(*_BODIES), request.inside(*_BODIES)
+    elif isinstance(given, str) and not request.fields and record.get("system", "systemprompt"):
+        given = {"system": record.get("system", "systemprompt"), "prompt": given}
     response = record.inside(*_RESPONSES)
-    has_status = response.get("statuscode", "status") is not None
-    output = (response.get("body") if has_status else None) or record.get(*_RESPONSES)
+    is_http = response.get("statuscode", "status", "headers") is not None
+    output = (response.get(*_BODIES) if is_http else None) or record.get(*_RESPONSES)
     if output is None and "choices" in record:
         output = {"choices": record.get("choices")}
     status = record.text("statuscode", "status") or response.text("statuscode")
@@ -123,9 +130,11 @@ def _logged(record: _Record, position: str, paths: LogPaths) -> Span:
         output=at(paths.reply, None if is_example else output),
         is_call=True,
         is_root=True,
-        failed=bool(record.get("error") or response.get("error"))
+        failed=record.has_error
+        or response.has_error
         or status.lower().startswith(("4", "5", "error", "fail")),
         thread=as_text(at(paths.thread, thread) or ""),
         model=record.text("model") or request.text("model"),
         expected=output if is_example else record.get("expectedoutput", "expected"),
+        context=record.get("context"),
     )

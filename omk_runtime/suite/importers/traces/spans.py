@@ -18,6 +18,7 @@ class Span(NamedTuple):
     thread: str = ""
     model: str = ""
     expected: Any = None  # which only a tool's curated dataset has
+    context: Any = None  # that a log keeps beside the question
 
 
 class LogPaths(NamedTuple):
