@@ -75,7 +75,7 @@ def test_the_metrics_page_shows_what_the_examples_print(omk):
     omk("run", "examples/classifier", exits=0)
     printed = omk("show", "--full").stdout + omk("run", "examples/extractor", exits=0).stdout
     blocks = re.findall(r"(?s)```text\n(.*?)```", (ROOT / "docs/metrics.md").read_text("utf-8"))
-    assert len(blocks) == 3 and all(line in printed for block in blocks for line in block.splitlines())
+    assert len(blocks) == 4 and all(line in printed for block in blocks for line in block.splitlines())
 
 
 def test_the_conversations_page_shows_what_the_chat_example_prints(omk):
