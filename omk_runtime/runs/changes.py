@@ -39,7 +39,7 @@ def sample_changes(old: RunFile, new: RunFile) -> SampleChanges:
     targets = [name for name in new.plan.design.targets if name in old.plan.targets]
     for name in (each for each in after if each in before):
         one, other = old.samples[name], new.samples[name]
-        if _data(one) != _data(other):
+        if _is_edited(one, other):
             found.edited.append(name)
             continue
         if _checks(one) != _checks(other):
@@ -96,9 +96,15 @@ def sent(sample: Sample, target: str) -> str:
     return transcript(task.messages) if task.body is None else msgspec.json.encode(task.body).decode()
 
 
+def _is_edited(one: Sample, other: Sample) -> bool:
+    """A column that a target reads is not among `columns`, so only those that both have are compared."""
+    shared = one.columns.keys() & other.columns.keys()
+    return _data(one) != _data(other) or any(one.columns[name] != other.columns[name] for name in shared)
+
+
 def _data(sample: Sample) -> tuple[object, ...]:
     task = sample.task
-    return task.input, task.context, task.data, sample.expected, sample.columns, sample.beyond_input()
+    return task.input, task.context, task.data, sample.expected, sample.beyond_input()
 
 
 def _checks(sample: Sample) -> tuple[object, ...]:

@@ -195,6 +195,14 @@ def test_a_diff_says_what_changed_in_the_suite_the_metrics_and_the_samples(omk, 
     assert '- correct: contains "yes"' in said and '+ correct: equals "yes"' in said
 
 
+def test_a_diff_follows_a_target_to_another_column(omk):
+    write(omk, data := [row | {"newer": "yes"} for row in rows()])
+    omk("run")
+    write(omk, data, targets={"old": {"column": "old"}, "new": {"column": "newer"}})
+    omk("run")
+    assert omk.json("diff")["samples"]["new"]["better"] == ["q000", "q004", "q008"]
+
+
 def test_the_history_plots_whole_runs_and_marks_what_changed(omk, history):
     class Page(HTMLParser):
         def handle_starttag(self, tag, attributes):
