@@ -82,11 +82,9 @@ runs:
           exit 0
         fi
         if [ "$status" != 2 ]; then
-          read -r passed verdict < <(omk show --json -- "$LABEL" |
-            python -c 'import json, sys; d = json.load(sys.stdin)["decision"]; print(d["passed"], d["verdict"] or "")')
+          verdict=$(omk show --json -- "$LABEL" |
+            python -c 'import json, sys; print(json.load(sys.stdin)["decision"]["verdict"] or "")')
           echo "verdict=$verdict" >> "$GITHUB_OUTPUT"
-          # One target has no control to regress from, so there a broken limit is the regression.
-          if [ "$verdict $passed" = "SOLO False" ] && [ "$FAIL_ON" != never ]; then status=1; fi
           # A suite with no checks only collects outputs, and must not pass for a gate.
           if [ -z "$verdict" ] && [ "$status" = 0 ]; then status=3; fi
         fi

@@ -63,7 +63,10 @@ def command(
     It improves the suite's first target. If it is cut short, give the same command again.
     """
     if find_spec("gepa") is None:
-        raise InputError("the search needs the `gepa` library", "pip install 'omk[improve]'")
+        raise InputError(
+            "the search needs the `gepa` library",
+            "install omk with its `improve` extra, as in: pip install '.[improve]'",
+        )
     if epoch and not (vault["vault"] and vault["key"]):
         raise click.UsageError("--epoch needs --vault and --key")
     for file in filter(None, (output, record)):

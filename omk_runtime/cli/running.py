@@ -79,4 +79,6 @@ def exit_code(result: Result, fail_on: str) -> int:
         return 0 if result.is_quick_try else NO_VERDICT
     if fail_on == "any":
         return 0 if result.passed else 1
-    return 1 if fail_on == "regression" and result.verdict == "REGRESSION" else 0
+    # One target has no control to regress from, so there a broken limit is the regression.
+    regressed = result.verdict == "REGRESSION" or (result.verdict == "SOLO" and not result.passed)
+    return 1 if fail_on == "regression" and regressed else 0

@@ -39,6 +39,7 @@ def stopped(result: Result, run: RunFile) -> Iterator[str]:
     saved = f"{planned - made:,} of {planned:,} outputs ({(planned - made) / planned:.0%})"
     if used.cost_usd and made and not used.reused:
         saved += f", or about {figures.usd(used.cost_usd * (planned - made) / made)}"
-    yield f"{where}, which saved {saved}. The intervals allow for the early stop."
+    gain = f"which saved {saved}" if made < planned else "when the rest had been called for already"
+    yield f"{where}, {gain}. The intervals allow for the early stop."
     if result.verdict in ("NOISE", "UNDERPOWERED", "CAUTIOUS"):
         yield "The rest of the samples had under a 2% chance of making it ship."

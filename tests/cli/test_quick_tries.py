@@ -221,4 +221,4 @@ def test_a_suite_with_only_a_limit_on_latency_gets_a_verdict(omk):
         {"targets": {"slow": {"command": ["sh", "-c", "sleep 0.01; echo a"]}}, "decision": decision},
         questions(2),
     )
-    assert omk("run", exits=1).stdout.startswith("SOLO")
+    assert omk("run", "--fail-on", "regression", exits=1).stdout.startswith("SOLO")
