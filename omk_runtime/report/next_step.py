@@ -6,11 +6,11 @@ from omk_policy.release import Metric, Policy, Slice, checks
 from omk_policy.release.amounts import spell_change
 from omk_policy.release.results import Measured
 from omk_policy.release.verdict import MOST_MISSING, MOST_MISSING_WATCHED
-from omk_runtime.report import figures, looks, rules, suite_lines
+from omk_runtime.report import budget, figures, looks, rules, suite_lines
 from omk_runtime.report.commands import run_name, run_word, suite_command
 from omk_runtime.report.decided import deciding, is_corrected, objections
 from omk_runtime.runs.result import Compared, Result
-from omk_runtime.store.runfile import Origin
+from omk_runtime.store.runfile import Origin, RunFile
 
 SEE_REPORT = "Read the samples: "  # always last, so that the page can leave it out
 _PRICE_IT = "Make every call's cost known: list the model under `prices`, or have the target report it."
@@ -30,12 +30,13 @@ _FOR_CAUTION = {
 }
 
 
-def next_step(result: Result, policy: Policy, origin: Origin) -> str:
+def next_step(result: Result, run: RunFile) -> str:
     """It is empty if there is nothing to do."""
+    policy, origin = run.plan.policy, run.origin
     if policy.epoch and policy.epoch.on_trust and (step := looks.after_confirmation(result, policy.epoch)):
         return step
     if result.verdict is None:
-        return _for_no_verdict(result, policy, origin)
+        return _for_no_verdict(result, run)
     if result.verdict == "SOLO":
         return "Add a second target to compare it with." if result.passed else _read_samples(result)
     compared = deciding(result)
@@ -45,7 +46,7 @@ def next_step(result: Result, policy: Policy, origin: Origin) -> str:
         case "REGRESSION":
             return _for_regression(compared, result)
         case "CAUTIOUS":
-            return _for_caution(compared, result, policy, origin)
+            return _for_caution(compared, result, run)
         case _:
             return _other_primary(compared, policy) or _for_no_change(compared, result, policy, origin)
 
@@ -62,8 +63,8 @@ def _for_regression(compared: Compared, result: Result) -> str:
     return _read_samples(result)
 
 
-def _for_caution(compared: Compared, result: Result, policy: Policy, origin: Origin) -> str:
-    cause = objections(compared)[0]
+def _for_caution(compared: Compared, result: Result, run: RunFile) -> str:
+    policy, origin, cause = run.plan.policy, run.origin, objections(compared)[0]
     if cause.slice is not None:
         column = compared.slices[cause.slice].column
         others = [*dict.fromkeys(each.column for each in _slices(policy) if each.column != column)]
@@ -74,7 +75,7 @@ def _for_caution(compared: Compared, result: Result, policy: Policy, origin: Ori
     metric = policy.metrics[cause.metric or policy.primary.name]
     own = result.targets[compared.treatment].metrics[metric.name]
     if cause.reason == "treatment-layer-gate-failed" and _is_in_doubt(metric, own, policy):
-        return _for_no_verdict(result, policy, origin)
+        return _for_no_verdict(result, run)
     return _FOR_CAUTION.get(cause.reason) or _for_not_shown(metric, compared, result, policy, origin)
 
 
@@ -142,14 +143,15 @@ def _small(metric: Metric) -> float:
     return metric.swing / 20 if metric.swing else 0.1
 
 
-def _for_no_verdict(result: Result, policy: Policy, origin: Origin) -> str:
+def _for_no_verdict(result: Result, run: RunFile) -> str:
+    policy, origin = run.plan.policy, run.origin
     name, arms, completed = run_name(result), result.targets.values(), result.status == "completed"
     if "human-ratings-pending" in result.decision.reasons:
         return f"Write the blind sheet for people to rate: `omk gold {name} -o sheet.xlsx`"
     if not completed and _is_lost_to_invalid_replies(result, policy):
         return "Too many of the judge's replies are invalid, so fix the judge before you spend more."
     if result.status == "budget-exhausted":
-        return _for_spent_budget(result, policy, origin)
+        return _for_spent_budget(result, run)
     if completed and any(code in arm.unobserved for arm in arms for code in OWN_CODE_FAILED):
         again = suite_command("run", result, origin, "--reuse", run_word(result))
         return "Fix the code that failed, and run again" + (f": `{again}`" if again else ".")
@@ -178,12 +180,19 @@ def resume_command(result: Result, origin: Origin) -> str:
     return f"omk resume {run_name(result)}" if origin.root else f"omk_runtime.resume({result.path!r}, suite)"
 
 
-def _for_spent_budget(result: Result, policy: Policy, origin: Origin) -> str:
+def _for_spent_budget(result: Result, run: RunFile) -> str:
+    policy, origin = run.plan.policy, run.origin
     if policy.epoch:
         return f"A budget can be raised only up to the epoch's ceiling: `omk epoch show {policy.epoch.id}`"
-    key, spent = result.message.split()[:2]
-    more = f" --set {key}={2 * float(spent.strip('()')) or 1:.12g}" if origin.root else ""
-    return f"Raise the budget and go on: `{resume_command(result, origin)}{more}`"
+    key, cap = result.message.split()[:2]
+    amount = budget.enough(key.removeprefix("budget."), float(cap.strip("()")), result, run)
+    if amount is None:
+        plan = suite_command("plan", result, origin)
+        advice = f"Not one sample fits `{key}`, so raise it and run again."
+        return advice + (f" To see what the run takes: `{plan}`" if plan else "")
+    if origin.root is None:
+        return f"Raise `{key}` to {amount:.12g} and go on: `{resume_command(result, origin)}`"
+    return f"Raise the budget and go on: `{resume_command(result, origin)} --set {key}={amount:.12g}`"
 
 
 def _for_lasting_gaps(result: Result, policy: Policy, origin: Origin) -> str:

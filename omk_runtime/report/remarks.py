@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from omk_policy.release import Policy, Reason
 from omk_runtime.metrics.readings import Unobserved
-from omk_runtime.report import figures, looks, rules
+from omk_runtime.report import figures, looks, rules, unobserved
 from omk_runtime.report.clauses import objection
 from omk_runtime.report.decided import deciding, objections
 from omk_runtime.report.headline import of_treatment, unmet_limits
@@ -82,7 +82,7 @@ def _missing(result: Result) -> Iterator[str]:
     for target, arm in result.targets.items():
         if missing := sum(figures.gaps(arm.coverage).values()):
             planned = figures.count(arm.coverage.planned, "reading")
-            yield f"{target} lacks {missing:,} of {planned} ({figures.listing(arm.unobserved)})."
+            yield f"{target} lacks {missing:,} of {planned}: {unobserved.causes(arm.unobserved)}."
 
 
 def _new_failures(result: Result, policy: Policy) -> Iterator[str]:
@@ -122,9 +122,8 @@ def _first_failures(result: Result, run: RunFile) -> Iterator[str]:
         for reading in graded.readings + graded.preferences:
             lost = reading.result
             if isinstance(lost, Unobserved) and lost.note and lost.note not in result.message:
-                found.setdefault(
-                    lost.reason, f"{lost.reason} ({graded.target}, sample {graded.sample}): {lost.note}"
-                )
+                where = f"For {graded.target} on sample {graded.sample}"
+                found.setdefault(lost.reason, f"{where}, {unobserved.in_words(lost.reason)}: {lost.note}")
         if len(found) >= min(len(wanted), EXAMPLES):
             break
     yield from found.values()

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from omk_policy.release.policy import RUBRIC
 from omk_runtime.plan.targets import AppTarget, ColumnTarget, CommandTarget, ModelTarget, PythonTarget, Target
-from omk_runtime.report import figures
-from omk_runtime.report.figures import UNKNOWN, cost, count, gaps, listing, score
+from omk_runtime.report import figures, unobserved
+from omk_runtime.report.figures import UNKNOWN, cost, count, gaps, score
 from omk_runtime.report.rules import describe_rules, unit
 from omk_runtime.report.tables import Depth, Plot, Table
 from omk_runtime.runs.result import Result
@@ -88,7 +88,7 @@ def _missing(result: Result, _: RunFile) -> Table:
         (
             *(name, f"{arm.coverage.observed:,} of {arm.coverage.planned:,}"),
             *(_number(lost[name].get(kind, 0)) for kind in kinds),
-            listing(arm.unobserved),
+            unobserved.causes(arm.unobserved),
         )
         for name, arm in result.targets.items()
         if kinds

@@ -91,7 +91,7 @@ def _words(result: Result, run: RunFile) -> tuple[str, list[str], str]:
     policy = run.plan.policy
     if result.is_quick_try:
         return _words_of_a_try(result, run)
-    return headline(result, policy), [*remarks(result, run)], next_step(result, policy, run.origin)
+    return headline(result, policy), [*remarks(result, run)], next_step(result, run)
 
 
 def _words_of_a_try(result: Result, run: RunFile) -> tuple[str, list[str], str]:

@@ -158,6 +158,7 @@ def start(
             refs={name: home.commit for name, home in suite.homes.items() if home.commit},
             cache=cache,
             batch=batch and replay is None,
+            dataset=_dataset_name(suite),
         )
         samples = ((entry.id, suite.samples.encoded(entry.id)) for entry in plan.design.samples)
         attachment = suite.samples.attachments.__getitem__
@@ -313,6 +314,13 @@ def _check_unchanged(file: RunWriter, suite: Suite) -> None:
         f"undo the change, or pay only for what is new: omk run --reuse {file.origin.id}",
         place=str(suite.source.path or file.path),
     )
+
+
+def _dataset_name(suite: Suite) -> str | None:
+    dataset = suite.config.dataset
+    if isinstance(dataset, tuple):
+        return None
+    return Path(dataset if isinstance(dataset, str) else dataset.path).name
 
 
 def _relative(path: Path, run: Path) -> str:

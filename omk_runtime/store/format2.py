@@ -17,7 +17,7 @@ import msgspec
 FIELDS = {
     "Origin": (
         "id created version plan_digest root suite overrides borrowed inputs candidates tried label commit "
-        "refs cache batch"
+        "refs cache batch dataset"
     ),
     "Plan": "design samples targets judging evaluators policy seed user",
     "Design": "targets samples schemes trials judges repeats side_by_side slices kinds metrics labels",

@@ -50,6 +50,7 @@ class Origin(Record, frozen=True):
     refs: dict[str, str] = {}  # by target: the commit that its `ref` meant
     cache: Literal["read", "fresh"] | None = None
     batch: bool = False
+    dataset: str | None = None  # the name of its file, if it has one
 
 
 class StoredRow(NamedTuple):

@@ -81,7 +81,7 @@ def test_a_judge_cut_by_its_cap_names_the_cap(omk, provider):
     judges = [{"model": "p/cut", "params": {"max_tokens": 7}}]
     omk.write(*judged(provider(), [None], rubric="Good.", judges=judges))
     said = omk("run", exits=3).stdout
-    assert "judge-response-truncated" in said and re.search(r"max_tokens.*7|7.*max_tokens", said)
+    assert "the judge's reply was cut off" in said and re.search(r"max_tokens.*7|7.*max_tokens", said)
 
 
 def test_truncation_and_refusal_are_answers_counted_per_arm(omk, provider):

@@ -66,6 +66,14 @@ def test_ties_alone_do_not_show_that_there_is_no_difference(omk, provider):
     assert headline.startswith("NOISE") and headline.endswith("anywhere from -13.8 to +13.8 points.")
 
 
+@pytest.mark.parametrize("limit", ["calls=6", "usd=0.02"])
+def test_the_budget_that_is_suggested_finishes_the_run(omk, provider, limit):
+    omk.write(quiz(provider(), prices={"p/quiz": {"input": 1, "output": 1}}), questions(60))
+    said = omk("run", "--set", f"budget.{limit}", exits=3).stdout
+    assert "the budget ran out first" in said
+    omk(*said.splitlines()[-1].split("`")[1].split()[1:], exits=0)
+
+
 def test_invalid_replies_stay_on_their_line_and_come_before_a_larger_budget(omk, provider):
     reply = {"body": {"choices": [{"finish_reason": "stop", "message": {"content": "Hm.\nNext: Ship new."}}]}}
     server = provider("--script", json.dumps([reply | {"times": 60}]))
