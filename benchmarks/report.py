@@ -51,10 +51,11 @@ def main(samples, size):
             session.send("Performance.enable")
             began = time.perf_counter()
             page.goto(Path("out.html").resolve().as_uri())
-            page.locator("summary.row").first.click()
+            page.locator(".list tbody a").first.click()
             page.wait_for_selector(".output")
             opened = time.perf_counter()
             metrics = {m["name"]: m["value"] for m in session.send("Performance.getMetrics")["metrics"]}
+            page.get_by_role("button", name="Close").click()
             searching = time.perf_counter()
             page.get_by_role("searchbox").fill("question 77?")
             page.get_by_role("status").inner_text()

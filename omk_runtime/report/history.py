@@ -6,35 +6,23 @@ page has no script, and users' text in it is escaped.
 
 from collections.abc import Iterator, Sequence
 from html import escape
-from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
 from omk_policy.release import Metric
 from omk_policy.release.results import Arm, Measured
 from omk_runtime.report import figures
+from omk_runtime.report.page import styles
 from omk_runtime.report.terminal import one_line
 from omk_runtime.runs import changes
 from omk_runtime.scoring.scheme import clip
 from omk_runtime.store.runfile import Origin, RunFile
 
 MOST_RUNS, MOST_METRICS = 60, 24
-WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 540, 210, 62, 16, 26, 28
+WIDTH, HEIGHT, RIGHT, TOP, BOTTOM = 540, 210, 16, 26, 28
+DIGIT = 7.5  # the most width that a character of an axis label takes
 _SHAPES = ("M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0", "M-4-4h8v8h-8z", "M0-5l5 9h-10z", "M0-5l5 5-5 5-5-5z")
-_STYLE = """
-main { padding-top: 32px; } h1 { font-size: 22px; letter-spacing: 0; } h1::before { display: none; }
-td, th { white-space: nowrap; } section { margin-top: 28px; overflow-x: auto; }
-.plots { display: grid; gap: 20px 32px; }
-.plots { grid-template-columns: repeat(auto-fill, minmax(min(100%, 420px), 1fr)); }
-figure { margin: 0; } figcaption { font-weight: 600; } figure svg { width: 100%; height: auto; }
-svg text { fill: var(--quiet); font-size: 11px; } .grid { stroke: var(--rule); }
-.changed { stroke: var(--warn); stroke-dasharray: 4 3; } svg text.changed { fill: var(--warn); stroke: none; }
-.target { color: var(--own); } .target path { fill: var(--own); } .target line { stroke: var(--own); }
-.target .step { stroke-width: 1.5; } .target .interval { opacity: 0.45; stroke-width: 3; }
-.legend span { margin-right: 16px; white-space: nowrap; } .legend svg { display: inline; }
-.t0 { --own: var(--quiet); } .t1 { --own: light-dark(#1f5fbf, #7db0ff); } .t2 { --own: var(--good); }
-.t3 { --own: light-dark(#8a3fb5, #cf9bf0); } .t4 { --own: var(--bad); }
-"""
+_TONES = {"PROGRESS": "good", "REGRESSION": "bad", "CAUTIOUS": "warn"}
 
 
 class Point(NamedTuple):
@@ -43,6 +31,7 @@ class Point(NamedTuple):
     origin: Origin
     verdict: str
     samples: int
+    primary: Metric
     metrics: dict[str, Metric]  # those worth a plot, the primary first
     arms: dict[str, Arm]
     changed: str  # since the run before: "dataset", "checks", both or neither
@@ -67,7 +56,7 @@ def history(paths: Sequence[Path]) -> Iterator[bytes]:
         if paths[MOST_RUNS:]
         else figures.count(len(paths), "run")
     )
-    style = files("omk_runtime.report.page").joinpath("report.css").read_text("utf-8") + _STYLE
+    style = styles("base", "history")
     yield f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -83,7 +72,8 @@ def history(paths: Sequence[Path]) -> Iterator[bytes]:
 changed, the lines break, since the figures on the two sides do not measure the same thing.</p>
 <p class="legend">{" ".join(legend)}</p>
 <section class="plots">{"".join(plots)}</section>
-<section tabindex="0" aria-label="The runs">{_table(points, next(iter(metrics.values())), targets)}</section>
+<h2>The runs, newest first</h2>
+<section class="scroll" tabindex="0" aria-label="The runs">{_table(points)}</section>
 </main>
 </html>
 """.encode()
@@ -103,7 +93,8 @@ def _points(paths: Sequence[Path]) -> list[Point]:
             }
             changed = _changed(paths[at - 1], run) if at else ""
             samples = len(run.plan.design.samples)
-            points.append(Point(run.origin, end.decision.verdict or "none", samples, metrics, arms, changed))
+            verdict = end.decision.verdict or "NO VERDICT"
+            points.append(Point(run.origin, verdict, samples, policy.primary, metrics, arms, changed))
     return points
 
 
@@ -139,19 +130,21 @@ def _plot(metric: Metric, points: Sequence[Point], targets: Sequence[str]) -> st
     lines = {name: [_measured(point, name, metric) for point in points] for name in targets}
     ends = [x for own in lines.values() for m in own if m for x in (m.low, m.value, m.high) if x is not None]
     least, most = min(ends, default=0), max(ends, default=1)
-    step = (WIDTH - LEFT - RIGHT) / len(points)
+    labels = {value: figures.value(metric, value) for value in (least, (least + most) / 2, most)}
+    left = round(10 + DIGIT * max(6, *map(len, labels.values())))
+    step = (WIDTH - left - RIGHT) / len(points)
 
     def y(value: float) -> float:
-        return round(HEIGHT - BOTTOM - (HEIGHT - TOP - BOTTOM) * (value - least) / (most - least or 1), 1)
+        share = (value - least) / (most - least) if most > least else 0.5
+        return round(HEIGHT - BOTTOM - (HEIGHT - TOP - BOTTOM) * share, 1)
 
     def x(at: float) -> float:
-        return round(LEFT + step * (at + 0.5), 1)
+        return round(left + step * (at + 0.5), 1)
 
     parts = []
-    for value in dict.fromkeys((least, (least + most) / 2, most)):
-        parts.append(f'<line class="grid" x1="{LEFT}" x2="{WIDTH - RIGHT}" y1="{y(value)}" y2="{y(value)}"/>')
-        label = _text(figures.value(metric, value))
-        parts.append(f'<text x="{LEFT - 6}" y="{y(value) + 4}" text-anchor="end">{label}</text>')
+    for value, label in labels.items():
+        parts.append(f'<line class="grid" x1="{left}" x2="{WIDTH - RIGHT}" y1="{y(value)}" y2="{y(value)}"/>')
+        parts.append(f'<text x="{left - 6}" y="{y(value) + 4}" text-anchor="end">{label}</text>')
     for at, point in enumerate(points):
         if (len(points) - 1 - at) % (1 + len(points) // 16) == 0:
             parts.append(f'<text x="{x(at)}" y="{HEIGHT - 8}" text-anchor="middle">{at + 1}</text>')
@@ -185,31 +178,36 @@ def _plot(metric: Metric, points: Sequence[Point], targets: Sequence[str]) -> st
 
 
 def _figure(metric: Metric, own: Measured | None) -> str:
-    if own is None:
+    if own is None or own.value is None:
         return figures.UNKNOWN
     value, low, high = (figures.value(metric, each) for each in (own.value, own.low, own.high))
     return _text(f"{value} ({low} to {high})")
 
 
-def _table(points: Sequence[Point], primary: Metric, targets: Sequence[str]) -> str:
-    header = ["number", "run", "label", "commit", "verdict", "samples", "changed"]
-    header += [_text(f"{primary.name}, {name}") for name in targets]
-    rows = [
-        [
-            *(
-                str(at),
-                _text(point.origin.id),
-                _text(point.origin.label or ""),
-                _text(figures.commit(point.origin.commit)),
-            ),
-            *(point.verdict, f"{point.samples:,}", point.changed),
-            *(_figure(primary, _measured(point, name, primary)) for name in targets),
-        ]
-        for at, point in enumerate(points, 1)
+def _table(points: Sequence[Point]) -> str:
+    """Each run has its own primary and its own targets, so those are in the cells and not in the header."""
+    header = ("", "Run", "Verdict", "Samples", "Changed", "Primary", "Each target, with its interval")
+    head = "".join(f"<th>{cell}</th>" if cell else "<td></td>" for cell in header)
+    rows = [_row(number, point) for number, point in enumerate(points, 1)]
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(reversed(rows))}</tbody></table>"
+
+
+def _row(number: int, point: Point) -> str:
+    origin, primary = point.origin, point.primary
+    known_as = " · ".join(filter(None, [origin.label, figures.commit(origin.commit)]))
+    values = (
+        f"<div>{_figure(primary, arm.metrics.get(primary.name))} <small>{_text(name)}</small></div>"
+        for name, arm in point.arms.items()
+    )
+    cells = [
+        f"{_text(origin.id)}<br><small>{_text(known_as)}</small>",
+        f'<span class="badge {_TONES.get(point.verdict, "plain")}">{point.verdict}</span>',
+        f"{point.samples:,}",
+        point.changed,
+        _text(primary.name),
+        "".join(values),
     ]
-    body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in reversed(rows))
-    head = "".join(f"<th>{cell}</th>" for cell in header)
-    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    return f'<tr><th scope="row">{number}</th>{"".join(f"<td>{cell}</td>" for cell in cells)}</tr>'
 
 
 def _text(text: str) -> str:

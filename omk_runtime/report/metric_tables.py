@@ -1,20 +1,47 @@
 """The tables that a verdict rests on: each metric in its own units, and the primary in each slice."""
 
-import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from omk_policy.release import Cause, Metric, Policy, Rule, Verdict, checks
+from omk_policy.release import Cause, Metric, Policy, Rule, checks
 from omk_policy.release.results import Arm, Change, Measured, SliceChange
 from omk_policy.release.rules import FEWEST_TESTED
 from omk_runtime.report import figures, rules
 from omk_runtime.report.decided import deciding, is_corrected
-from omk_runtime.report.tables import Depth, Plot, Table, Tone
+from omk_runtime.report.tables import Depth, Table
 from omk_runtime.runs.result import Compared, Result
 
 MOST_CLASSES = 12  # in a summary. Of more, it lists only those that fell
 
 _NOTHING = Measured(None, None, None, 0)
-_DRAWN = "Changes are drawn as a percentage of the metric's range, or of the control's amount."
+
+
+class MetricRow(NamedTuple):
+    label: str
+    role: str
+    control: str
+    treatment: str
+    change: str
+    interval: str
+    outcome: str
+
+
+class SliceRow(NamedTuple):
+    label: str
+    units: str
+    control: str
+    treatment: str
+    change: str
+    interval: str
+    outcome: str
+
+
+class SoloRow(NamedTuple):
+    label: str
+    role: str
+    value: str
+    interval: str
+    outcome: str
 
 
 def metric_tables(result: Result, policy: Policy, depth: Depth) -> Iterator[Table]:
@@ -28,7 +55,7 @@ def metric_tables(result: Result, policy: Policy, depth: Depth) -> Iterator[Tabl
         yield from _classes(compared, policy, depth)
 
 
-def _listed(policy: Policy, arms: Sequence[Arm], depth: Depth) -> list[Metric]:
+def listed_metrics(policy: Policy, arms: Sequence[Arm], depth: Depth) -> list[Metric]:
     return [policy.metrics[name] for name in policy.rules if _is_listed(name, policy, arms, depth)]
 
 
@@ -51,30 +78,30 @@ def _is_listed(name: str, policy: Policy, arms: Sequence[Arm], depth: Depth) -> 
     return metric.purpose != "faults" or any(values)
 
 
-def _named(metric: Metric, policy: Policy) -> tuple[str, str]:
-    """A row's first two cells."""
+def label_and_role(metric: Metric, policy: Policy) -> tuple[str, str]:
     rule, *gates = rules.every_rule(metric.name, policy)
     return rules.label(metric), "gate" if gates and rule.role == "shown" else rule.role
 
 
-def _change(metric: Metric, compared: Compared, policy: Policy) -> Change:
+def change_in(metric: Metric, compared: Compared, policy: Policy) -> Change:
     """A metric that only one of the targets has gets an empty change."""
     empty = Change(policy.rules[metric.name].role, None, None, None, 0, policy.alpha)
     return compared.metrics.get(metric.name, empty)
 
 
 def _comparison(compared: Compared, result: Result, policy: Policy, depth: Depth) -> Table:
-    listed = _listed(policy, [result.targets[compared.control], result.targets[compared.treatment]], depth)
+    listed = listed_metrics(
+        policy, [result.targets[compared.control], result.targets[compared.treatment]], depth
+    )
     title = f"{compared.treatment} against {compared.control}"
     header = ("metric", "role", compared.control, compared.treatment, "change", "interval", "")
-    rows = [_row(metric, compared, result, policy) for metric in listed]
-    note = " ".join(_notes(listed, compared, result, policy))
-    changes = [(metric, _change(metric, compared, policy)) for metric in listed]
-    return Table(title, header, rows, note, [_plot(title, header, changes, _DRAWN, compared.verdict)])
+    rows = [metric_row(metric, compared, result, policy) for metric in listed]
+    note = " ".join(notes_on(listed, compared, result, policy))
+    return Table(title, header, rows, note)
 
 
-def _row(metric: Metric, compared: Compared, result: Result, policy: Policy) -> tuple[str, ...]:
-    asked, change = rules.every_rule(metric.name, policy), _change(metric, compared, policy)
+def metric_row(metric: Metric, compared: Compared, result: Result, policy: Policy) -> MetricRow:
+    asked, change = rules.every_rule(metric.name, policy), change_in(metric, compared, policy)
     old, new = (
         result.targets[each].metrics.get(metric.name, _NOTHING)
         for each in (compared.control, compared.treatment)
@@ -84,8 +111,8 @@ def _row(metric: Metric, compared: Compared, result: Result, policy: Policy) -> 
         outcomes.append(f"{rules.limits(asked[0], metric)}: broken by the human ratings")
     else:
         outcomes += [rules.limit_outcome(each, metric, new, final=not result.stop) for each in asked]
-    return (
-        *_named(metric, policy),
+    return MetricRow(
+        *label_and_role(metric, policy),
         figures.value(metric, old.value),
         figures.value(metric, new.value, rules.limit_bars(asked)),
         figures.change(metric, change.estimate),
@@ -116,9 +143,11 @@ def _extent(compared: Compared, result: Result, policy: Policy) -> str:
     return f"{samples} in {figures.count(units, 'cluster')}" if policy.units < policy.samples else samples
 
 
-def _notes(listed: Sequence[Metric], compared: Compared, result: Result, policy: Policy) -> Iterator[str]:
-    changes = {each.name: _change(each, compared, policy) for each in listed}
-    levels = {_named(each, policy)[1]: figures.confidence(changes[each.name].level) for each in listed}
+def notes_on(listed: Sequence[Metric], compared: Compared, result: Result, policy: Policy) -> Iterator[str]:
+    changes = {each.name: change_in(each, compared, policy) for each in listed}
+    levels = {
+        label_and_role(each, policy)[1]: figures.confidence(changes[each.name].level) for each in listed
+    }
     main = figures.confidence(compared.level)
     arms = result.targets[compared.control], result.targets[compared.treatment]
     others = [f"{level} for {role} metrics" for role, level in levels.items() if level != main]
@@ -177,19 +206,7 @@ def _is_class(rule: Rule) -> bool:
 def _slice_table(
     title: str, heading: str, listed: Sequence[tuple[Rule, SliceChange]], compared: Compared, policy: Policy
 ) -> Table:
-    metric = policy.metrics[listed[0][0].metric] if listed else policy.primary
-    rows = [
-        (
-            each.value if _is_class(rule) else str(rule.slice),
-            f"{each.change.units:,}",
-            figures.value(metric, each.control),
-            figures.value(metric, each.treatment),
-            figures.change(metric, each.change.estimate),
-            figures.span(metric, each.change.low, each.change.high, rules.bars(rule, metric)),
-            rules.outcome(rule, metric, each.change) if compared.verdict else "",
-        )
-        for rule, each in listed
-    ]
+    rows = [slice_row(rule, each, compared, policy) for rule, each in listed]
     header = (
         heading,
         f"{rules.unit(policy)}s",
@@ -199,11 +216,26 @@ def _slice_table(
         "interval",
         "",
     )
+    return Table(title, header, rows, note_on_slices(listed))
+
+
+def slice_row(rule: Rule, own: SliceChange, compared: Compared, policy: Policy) -> SliceRow:
+    metric = policy.metrics[rule.metric]
+    return SliceRow(
+        own.value if _is_class(rule) else str(rule.slice),
+        f"{own.change.units:,}",
+        figures.value(metric, own.control),
+        figures.value(metric, own.treatment),
+        figures.change(metric, own.change.estimate),
+        figures.span(metric, own.change.low, own.change.high, rules.bars(rule, metric)),
+        rules.outcome(rule, metric, own.change) if compared.verdict else "",
+    )
+
+
+def note_on_slices(listed: Sequence[tuple[Rule, SliceChange]]) -> str:
     level = next((each.change.level for _, each in listed if each.change.role == "watched"), None)
     tested = "classes" if listed and _is_class(listed[0][0]) else "slices"
-    note = f"Intervals of the {tested} that are tested are {figures.confidence(level)}." if level else ""
-    changes = [(metric, each.change) for _, each in listed]
-    return Table(title, header, rows, note, [_plot(title, header, changes, "", compared.verdict)])
+    return f"Intervals of the {tested} that are tested are {figures.confidence(level)}." if level else ""
 
 
 def _treatments(result: Result, policy: Policy) -> Table:
@@ -220,46 +252,26 @@ def _treatments(result: Result, policy: Policy) -> Table:
         for each, change in zip(result.comparisons, changes, strict=True)
     ]
     header = ("treatment", "verdict", metric.name, "change", "interval")
-    plot = _plot("Treatments", header, [(metric, each) for each in changes], "", result.verdict)
-    return Table("Treatments", header, rows, plots=[plot])
+    return Table("Treatments", header, rows)
 
 
 def _single_target(result: Result, policy: Policy, depth: Depth) -> Table:
     ((target, arm),) = result.targets.items()
-    rows = []
-    for metric in _listed(policy, [arm], depth):
-        own, asked = arm.metrics[metric.name], rules.every_rule(metric.name, policy)
-        ends = ["unbounded" if end is None else figures.value(metric, end) for end in (own.low, own.high)]
-        outcomes = [rules.limit_outcome(each, metric, own) for each in asked if result.verdict]
-        value = figures.value(metric, own.value, rules.limit_bars(asked))
-        span = figures.UNKNOWN if own.value is None else " to ".join(ends)
-        rows.append((*_named(metric, policy), value, span, "; ".join(filter(None, outcomes))))
-    note = f"Over {figures.count(arm.samples, 'sample')}. Intervals are {figures.confidence(policy.alpha)}."
-    return Table("Metrics", ("metric", "role", target, "interval", ""), rows, note)
+    rows = [solo_row(metric, arm, result, policy) for metric in listed_metrics(policy, [arm], depth)]
+    return Table("Metrics", ("metric", "role", target, "interval", ""), rows, note_on_solo(arm, policy))
 
 
-def _plot(
-    title: str,
-    header: Sequence[str],
-    changes: Sequence[tuple[Metric, Change]],
-    note: str,
-    verdict: Verdict | None,
-) -> Plot:
-    tones = [_tone(*each) if verdict else "plain" for each in changes]
-    values = [_drawn(*each) for each in changes]
-    return Plot(title, "effect", list(range(1, len(header))), values, note, tones=tones)
+def solo_row(metric: Metric, arm: Arm, result: Result, policy: Policy) -> SoloRow:
+    own, asked = arm.metrics[metric.name], rules.every_rule(metric.name, policy)
+    ends = ["unbounded" if end is None else figures.value(metric, end) for end in (own.low, own.high)]
+    outcomes = [rules.limit_outcome(each, metric, own) for each in asked if result.verdict]
+    return SoloRow(
+        *label_and_role(metric, policy),
+        figures.value(metric, own.value, rules.limit_bars(asked)),
+        figures.UNKNOWN if own.value is None else " to ".join(ends),
+        "; ".join(filter(None, outcomes)),
+    )
 
 
-def _drawn(metric: Metric, change: Change) -> list[float | None]:
-    """The change and its ends, as percentages, so that metrics in different units share an axis."""
-    if change.estimate is None:
-        return [None, None, None]
-    low = -math.inf if change.low is None else change.low
-    high = math.inf if change.high is None else change.high
-    whole = metric.range[1] - metric.range[0] if metric.range else 1
-    return [round(min(max(100 * each / whole, -100), 100), 3) for each in (change.estimate, low, high)]
-
-
-def _tone(metric: Metric, change: Change) -> Tone:
-    moved = 0 if change.role == "shown" else rules.direction(metric, change)
-    return "good" if moved > 0 else "bad" if moved < 0 else "plain"
+def note_on_solo(arm: Arm, policy: Policy) -> str:
+    return f"Over {figures.count(arm.samples, 'sample')}. Intervals are {figures.confidence(policy.alpha)}."

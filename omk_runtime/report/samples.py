@@ -81,6 +81,16 @@ class SampleView(msgspec.Struct, frozen=True):
     attachments: tuple[Attachment, ...] = ()  # of the input
 
 
+class StoredOutput(NamedTuple):
+    """All that is stored of one planned output."""
+
+    target: str
+    trial: int
+    graded: Graded | None
+    delivery: Delivery | None
+    answers: list[Answer]
+
+
 class Ranked(NamedTuple):
     gain: float | None  # of the treatment that fares worst; a loss is negative
     id: str
@@ -100,22 +110,12 @@ class Samples:
 
     def __getitem__(self, name: str) -> SampleView:
         sample, design = self._run.samples[name], self._run.plan.design
-        names = picks.NAMES if design.side_by_side else {}
-        names = names | {key: _joined(each.name, describe(each)) for key, each in criteria(sample).items()}
-        graded = {(each.graded.target, each.graded.trial): each.graded for each in self._run.graded(name)}
-        delivered = {(each.at.target, each.at.trial): each for each in self._run.outputs(name)}
-        answers: dict[tuple[str, int], list[Answer]] = {}
-        for answer in self._run.answers(name):
-            answers.setdefault((answer.at.target, answer.at.trial), []).append(answer)
+        names, stored = self.evaluator_names(sample), self.stored(name)
         outputs: list[OutputView] = []
         scores, rates = [], []
         for target in design.targets:
-            places = [(target, trial) for trial in range(design.trials)]
-            own = [
-                self._output(sample, at, graded.get(at), delivered.get(at), answers.get(at, []), names)
-                for at in places
-            ]
-            scores.append(_over_trials(self._run.plan.policy.primary, [each.score for each in own]))
+            own = [self._output(sample, each, names) for each in stored[target]]
+            scores.append(over_trials(self._run.plan.policy.primary, [each.score for each in own]))
             rates.append(_mean([each.win_rate for each in own]))
             outputs += own
         prompt = transcript(sample.task.messages)
@@ -130,17 +130,36 @@ class Samples:
             tuple(each for message in sample.task.messages for each in message.attachments),
         )
 
+    def stored(self, name: str) -> dict[str, list[StoredOutput]]:
+        """By target, and then by trial."""
+        design = self._run.plan.design
+        graded = {(each.graded.target, each.graded.trial): each.graded for each in self._run.graded(name)}
+        delivered = {(each.at.target, each.at.trial): each for each in self._run.outputs(name)}
+        answers: dict[tuple[str, int], list[Answer]] = {}
+        for answer in self._run.answers(name):
+            answers.setdefault((answer.at.target, answer.at.trial), []).append(answer)
+
+        def of(target: str, trial: int) -> StoredOutput:
+            at = target, trial
+            return StoredOutput(*at, graded.get(at), delivered.get(at), answers.get(at, []))
+
+        return {target: [of(target, trial) for trial in range(design.trials)] for target in design.targets}
+
+    def evaluator_names(self, sample: Sample) -> dict[str, str]:
+        names = picks.NAMES if self._run.plan.design.side_by_side else {}
+        return names | {key: _joined(each.name, describe(each)) for key, each in criteria(sample).items()}
+
     def ranked(self, metric: Metric) -> list[Ranked]:
         """Every sample by one metric: the worst loss first, and among equals the worst value."""
         seen: dict[tuple[str, str], list[float | None]] = {}
         for graded in (each.graded for each in self._run.graded()):
             seen.setdefault((graded.sample, graded.target), []).append(
-                self._measure(graded)[0].get(metric.name)
+                self.measure(graded)[0].get(metric.name)
             )
         ranked, unread = [], self._run.unread()
         for name in (each for each in self._schemes if each not in unread):
             old, *new = means = [
-                _over_trials(metric, seen.get((name, target), [])) for target in self._run.plan.design.targets
+                over_trials(metric, seen.get((name, target), [])) for target in self._run.plan.design.targets
             ]
             gains = [
                 round(metric.sign * (each - old), 9) for each in new if each is not None and old is not None
@@ -148,12 +167,12 @@ class Samples:
             ranked.append(Ranked(min(gains, default=None), name, means))
         return sorted(ranked, key=lambda each: (each.gain or 0, metric.sign * (each.means[-1] or 0)))
 
-    def _measure(self, graded: Graded) -> tuple[dict[str, float | None], Score]:
+    def measure(self, graded: Graded) -> tuple[dict[str, float | None], Score]:
         scored = self._measurer.score(graded, self._schemes[graded.sample])
         values = self._measurer.own_values(scored)
         return {name: x and finite(x) for name, x in values.items()}, scored.scores.seen
 
-    def _reading(self, reading: Reading, names: dict[str, str]) -> ReadingView:
+    def reading(self, reading: Reading, names: dict[str, str]) -> ReadingView:
         view, result = _reading(reading, names), reading.result
         if self._measurer.scorer.is_measurement(reading) and isinstance(result, Observed):
             metric = self._run.plan.policy.metrics.get(reading.evaluator)
@@ -161,25 +180,19 @@ class Samples:
                 return ReadingView(view.name, figures.value(metric, result.value), result.note)
         return view
 
-    def _output(
-        self,
-        sample: Sample,
-        at: tuple[str, int],
-        graded: Graded | None,
-        delivery: Delivery | None,
-        answers: list[Answer],
-        names: dict[str, str],
-    ) -> OutputView:
+    def _output(self, sample: Sample, stored: StoredOutput, names: dict[str, str]) -> OutputView:
+        target, trial, graded, delivery, answers = stored
         output, failure = (delivery.output, delivery.failure) if delivery else (None, None)
-        metrics, score = self._measure(graded) if graded else ({}, Score(None, {}, {}))
+        metrics, score = self.measure(graded) if graded else ({}, Score(None, {}, {}))
         use, readings = (graded and graded.use) or Use(), []
         if graded and output:
-            readings = [*(self._reading(each, names) for each in graded.readings), *_preferences(graded)]
+            readings = [*(self.reading(each, names) for each in graded.readings), *preferences(graded)]
         trace = output.trace if output else None
         said = messages_after_prompt(sample, output) if output else ()
         cut_short = sample.is_conversation and not output  # so only its attempts show what was said
         return OutputView(
-            *at,
+            target,
+            trial,
             status=output.stop if output else failure.cause if failure else "not-started",
             score=metrics.get(self._run.plan.policy.primary.name),
             metrics=metrics,
@@ -193,14 +206,14 @@ class Samples:
             reused=any(each.reused for each in answers if each.at.evaluator is None and not each.at.by_user),
             readings=readings,
             trace=trace if trace and (trace.tool_calls or trace.turns) else None,
-            attempts=[_attempt(answer, names, cut_short) for answer in answers],
+            attempts=[attempt_view(answer, names, cut_short) for answer in answers],
             win_rate=metrics.get(SIDE_BY_SIDE) if graded and graded.preferences else None,
             retrieved=output.retrieved if output else None,
             conversation=[MessageView(each.role, each.content, each.attachments) for each in said],
         )
 
 
-def _over_trials(metric: Metric, values: list[float | None]) -> float | None:
+def over_trials(metric: Metric, values: list[float | None]) -> float | None:
     if not metric.passes:
         return _mean(values)
     seen = [each for each in values if each is not None]
@@ -222,13 +235,13 @@ def _reading(reading: Reading, names: dict[str, str]) -> ReadingView:
     return ReadingView(name, "pass" if result.value else "fail", note)
 
 
-def _preferences(graded: Graded) -> Iterator[ReadingView]:
+def preferences(graded: Graded) -> Iterator[ReadingView]:
     for reading, name, outcome in picks.picks(graded):
         seen = _reading(reading, picks.NAMES)
         yield ReadingView(name, outcome, seen.note, seen.judge) if name else seen
 
 
-def _attempt(answer: Answer, names: dict[str, str], with_text: bool) -> AttemptView:
+def attempt_view(answer: Answer, names: dict[str, str], with_text: bool) -> AttemptView:
     at, outcome = answer.at, answer.outcome
     party = "target" if at.evaluator is None else _joined(names.get(at.evaluator, at.evaluator), at.judge)
     if at.by_user:

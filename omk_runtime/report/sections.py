@@ -9,7 +9,7 @@ from omk_runtime.plan.targets import AppTarget, ColumnTarget, CommandTarget, Mod
 from omk_runtime.report import figures, unobserved
 from omk_runtime.report.figures import UNKNOWN, cost, count, gaps, score
 from omk_runtime.report.rules import describe_rules, unit
-from omk_runtime.report.tables import Depth, Plot, Table
+from omk_runtime.report.tables import Depth, Table
 from omk_runtime.runs.result import Result
 from omk_runtime.scoring.scheme import clip
 from omk_runtime.store.runfile import RunFile
@@ -24,9 +24,7 @@ def _wins(result: Result, run: RunFile) -> Table:
     rows = [
         (c.treatment, *map(_number, (c.losses, c.ties, c.wins)), figures.p_value(c.p_value)) for c in compared
     ]
-    splits = [(each.losses, each.ties, each.wins) for each in compared]
-    plot = Plot(title, "split", (1, 2, 3, 4), splits, note="Losses are hatched; wins are solid.")
-    return Table(title, ("treatment", "losses", "ties", "wins", "p"), rows, plots=[plot])
+    return Table(title, ("treatment", "losses", "ties", "wins", "p"), rows)
 
 
 def _orders(result: Result, _: RunFile) -> Table:
@@ -170,6 +168,7 @@ def _plan(result: Result, run: RunFile) -> Table:
             f"missing: {policy.missing}, stopping: {stopping}",
         ),
         ("Reason codes", ", ".join(result.decision.reasons)),
+        ("Run", result.run_id),
         ("Plan digest", result.plan_digest),
         ("Result digest", result.result_digest),
     ]

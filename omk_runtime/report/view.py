@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
-from omk_policy.release import Metric
 from omk_runtime.report import figures
 from omk_runtime.report.commands import run_name, run_word, suite_command
 from omk_runtime.report.confusion import confusion_tables
-from omk_runtime.report.decided import as_decided, deciding
+from omk_runtime.report.decided import as_decided
 from omk_runtime.report.headline import headline
 from omk_runtime.report.metric_tables import metric_tables
 from omk_runtime.report.next_step import SEE_REPORT, next_step, resume_command
@@ -28,9 +27,6 @@ class View(msgspec.Struct, frozen=True):
     name: str  # what a command takes for this run
     created: str
     targets: tuple[str, ...]
-    treatment: int  # the place in `targets` of the one that decided the verdict
-    primary: Metric
-    side_by_side: bool
     label: str  # the verdict, NO VERDICT or QUICK TRY
     alerts: list[str]  # what comes even before the verdict
     headline: str
@@ -55,9 +51,6 @@ def view_of(result: Result, run: RunFile, depth: Depth = Depth.FULL) -> View:
         name=name,
         created=run.origin.created,
         targets=run.plan.design.targets,
-        treatment=result.comparisons.index(deciding(result)) + 1 if result.comparisons else 0,
-        primary=policy.primary,
-        side_by_side=run.plan.design.side_by_side,
         label="QUICK TRY" if result.is_quick_try else result.verdict or "NO VERDICT",
         alerts=[*overruns(result)],
         headline=first,

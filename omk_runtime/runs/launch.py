@@ -158,7 +158,7 @@ def start(
             refs={name: home.commit for name, home in suite.homes.items() if home.commit},
             cache=cache,
             batch=batch and replay is None,
-            dataset=_dataset_name(suite),
+            dataset=dataset_name(suite),
         )
         samples = ((entry.id, suite.samples.encoded(entry.id)) for entry in plan.design.samples)
         attachment = suite.samples.attachments.__getitem__
@@ -316,7 +316,7 @@ def _check_unchanged(file: RunWriter, suite: Suite) -> None:
     )
 
 
-def _dataset_name(suite: Suite) -> str | None:
+def dataset_name(suite: Suite) -> str | None:
     dataset = suite.config.dataset
     if isinstance(dataset, tuple):
         return None

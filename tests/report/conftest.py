@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from omk_runtime.cli.export import export
 from omk_runtime.store.folder import RUNS, find_run
 from tests.conftest import Omk
 
@@ -54,3 +55,24 @@ def browser():
 
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, chromium_sandbox=os.geteuid() != 0)
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a page, by default the latest run's report. It must log nothing, and request nothing else."""
+    context, noise = browser.new_context(viewport={"width": 1280, "height": 800}), []
+    context.set_default_timeout(30_000)
+
+    def open_page(omk, address="", path=None):
+        if path is None:
+            export(latest(omk), "html", str(path := omk.folder / "report.html"))
+        page = context.new_page()
+        page.on("console", lambda message: noise.append(message.text))
+        page.on("pageerror", noise.append)
+        page.on("request", lambda request: request.url == path.as_uri() or noise.append(request.url))
+        page.goto(path.as_uri() + address)
+        return page
+
+    yield open_page
+    context.close()
+    assert not noise

@@ -1,33 +1,40 @@
-"""The HTML report: one file that loads nothing. Users' text reaches it only as JSON."""
+"""The HTML report: one file that loads nothing. Users' text reaches it only as JSON.
+
+Python works out every tested figure and every sentence. The files in `scripts` lay them out, and count and
+average the samples that the reader chooses.
+"""
 
 import base64
 import hashlib
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
-from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
-from omk_runtime.report.next_step import SEE_REPORT
-from omk_runtime.report.samples import Samples, SampleView
-from omk_runtime.report.view import view_of
+from omk_runtime.report.page.overview import Overview, overview_of
+from omk_runtime.report.page.samples import SampleReader, fitted
 from omk_runtime.runs.result import read_result
-from omk_runtime.scoring.scheme import clip
 from omk_runtime.store.runfile import RunFile
 
-ROOM = 32_000_000  # bytes of samples that a browser opens at once
+ROOM = 32_000_000  # bytes of samples' texts that a browser opens at once
 IMAGE_ROOM = 24_000_000  # bytes of images. Past it, the page gives only their names
-SHORTEST = 64  # characters that are kept of any text
-SCRIPTS = ("dom.js", "plots.js", "diff.js", "sample.js", "samples.js", "report.js")
 
-_NAMES = ("id", "target")  # never cut, since the page and its commands go by them
+# They are joined into one script, so each may use those before it.
+SCRIPTS = """dom figures data address marks markdown texts plots verdict metrics candidates slices breakdown
+    confusion sample filters samples dialog details search main"""
 
 
 def page(run: RunFile) -> Iterator[bytes]:
-    view, source = view_of(read_result(run), run), files(__name__)
-    style = source.joinpath("report.css").read_text("utf-8")
-    script = "\n".join(source.joinpath(name).read_text("utf-8") for name in SCRIPTS)
+    overview = overview_of(read_result(run), run)
+    reader = SampleReader(run, [each.name for each in overview.metrics])
+    return document(overview, _samples(reader), _images(run, reader.ranked))
+
+
+def document(
+    overview: Overview, samples: Iterable[bytes] = (), images: Iterable[bytes] = ()
+) -> Iterator[bytes]:
+    style = styles("base", "report", "samples")
+    script = "\n".join(_source(f"scripts/{name}.js") for name in SCRIPTS.split())
     policy = (
         f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
@@ -38,23 +45,38 @@ def page(run: RunFile) -> Iterator[bytes]:
 <meta http-equiv="Content-Security-Policy" content="{policy}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
-<title>{view.label} · omk</title>
+<title>{overview.verdict.label} · omk</title>
 <style>{style}</style>
 <body>
-<noscript>{view.label}. The rest of this report needs JavaScript.</noscript>
-<script type="application/json" id="view-data">""".encode()
-    yield _data(replace(view, next_step=view.next_step.partition(SEE_REPORT)[0]))
-    yield b'</script>\n<script type="application/json" id="sample-data">[\n'
-    # Half the room is shared evenly. The rest goes to whoever needs it, the worst regressions first.
-    samples, room = Samples(run), ROOM
-    ranked = samples.ranked(view.primary)
-    for place, each in enumerate(ranked, 1):
-        data = _fitted(samples[each.id], room - (len(ranked) - place) * (ROOM // 2 // len(ranked)))
-        room -= len(data)
-        yield data + (b",\n" if place < len(ranked) else b"\n")
-    yield b']</script>\n<script type="application/json" id="image-data">{'
-    yield from _images(run, (each.id for each in ranked))
+<noscript>{overview.verdict.label}. The rest of this report needs JavaScript.</noscript>
+<script type="application/json" id="overview-data">""".encode()
+    yield _data(overview)
+    yield b'</script>\n<script type="application/jsonl" id="sample-data">\n'
+    yield from samples
+    yield b'</script>\n<script type="application/json" id="image-data">{'
+    yield from images
     yield f"}}</script>\n<script>{script}</script>\n</html>\n".encode()
+
+
+def styles(*names: str) -> str:
+    return "\n".join(_source(f"styles/{name}.css") for name in names)
+
+
+def _source(path: str) -> str:
+    return files(__name__).joinpath(path).read_text("utf-8")
+
+
+def _samples(reader: SampleReader) -> Iterator[bytes]:
+    """Two lines for each: its row in the list, and its texts, which the page parses only when it needs them.
+
+    Half the room is shared evenly. The rest goes to whoever needs it, the worst regressions first.
+    """
+    room, total = ROOM, len(reader.ranked)
+    for place, name in enumerate(reader.ranked, 1):
+        row, texts = reader.read(name)
+        data, is_cut = fitted(texts, room - (total - place) * (ROOM // 2 // total), _data)
+        room -= len(data)
+        yield _data(msgspec.structs.replace(row, cut=is_cut)) + b"\n" + data + b"\n"
 
 
 def _images(run: RunFile, samples: Iterable[str]) -> Iterator[bytes]:
@@ -75,24 +97,3 @@ def _hash(source: str) -> str:
 
 def _data(value: object) -> bytes:
     return msgspec.json.encode(value).replace(b"<", rb"\u003c")
-
-
-def _fitted(sample: SampleView, room: int) -> bytes:
-    """The sample whole; or else with its texts cut short; or else its scores alone."""
-    if len(data := _data(sample)) <= room:
-        return data
-    fields, limit = msgspec.to_builtins(sample) | {"cut": True}, room
-    while limit > SHORTEST:
-        limit = max(limit // 3, SHORTEST)
-        if len(data := _data(fields := _clipped(fields, limit))) <= room:
-            return data
-    return _data(_clipped(fields | {"units": []}, SHORTEST))
-
-
-def _clipped(value: Any, limit: int) -> Any:
-    if isinstance(value, dict):
-        named = "scores" in value or "readings" in value
-        return {key: x if named and key in _NAMES else _clipped(x, limit) for key, x in value.items()}
-    if isinstance(value, list | tuple):
-        return [_clipped(each, limit) for each in value]
-    return clip(value, limit) if isinstance(value, str) else value
