@@ -16,6 +16,7 @@ from omk_runtime.errors import InputError
 
 if TYPE_CHECKING:
     from omk_runtime.improve.outcome import Outcome
+    from omk_runtime.improve.page import Confirmation
     from omk_runtime.improve.steps import Steps
     from omk_runtime.runs.launch import Launch
     from omk_runtime.runs.result import Result
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from omk_runtime.suite import Suite
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+SEE_PAGE = "To see every prompt that was tried: `omk view --search`"
 AGAIN = "Give the same command again, to go on from here."
 
 
@@ -99,9 +101,12 @@ def command(
             with record.open("wb") as stream:
                 stream.writelines(steps.recording())
         if outcome.best is None:
-            _print(as_json, _fields(outcome, steps), [*nothing_found(outcome)])
+            _write_page(part, outcome, steps, None)
+            decision, step = nothing_found(outcome)
+            _print(as_json, _fields(outcome, steps), [decision, SEE_PAGE, step])
             sys.exit(int(fail_on == "any"))
         file = _write(outcome.best.prompt, output)
+        _write_page(part, outcome, steps, file)
         fields = _fields(outcome, steps, file=str(file))
         if replay:
             _print(
@@ -110,7 +115,7 @@ def command(
                 [*_found(outcome, file), "Recorded answers confirm nothing, so no look was taken."],
             )
         elif placed:
-            _confirm(placed, whole, overrides, outcome, steps, file, fail_on=fail_on, as_json=as_json)
+            _confirm(placed, whole, part, overrides, outcome, steps, file, fail_on=fail_on, as_json=as_json)
         else:
             from omk_runtime.cli.vault import submit_text
 
@@ -184,6 +189,7 @@ def _being_confirmed(placed: "Placed | None", steps: "Steps") -> "Outcome | None
 def _confirm(
     placed: "Placed",
     whole: "Suite",
+    part: "Suite",
     overrides: Sequence[str],
     outcome: "Outcome",
     steps: "Steps",
@@ -204,6 +210,7 @@ def _confirm(
     try:
         with confirm(placed, whole, [*overrides, *left], outcome.best.prompt) as ready:
             result, interrupted = watch(ready)
+            _write_page(part, outcome, steps, file, (result, ready.file))
             fields = _fields(outcome, steps, file=str(file)) | msgspec.to_builtins(result)
             _print(as_json, fields, _found(outcome, file, result))
             if not as_json:
@@ -223,13 +230,27 @@ def _write(prompt: str, output: Path | None) -> Path:
     return file
 
 
+def _write_page(
+    part: "Suite",
+    outcome: "Outcome",
+    steps: "Steps",
+    file: Path | None,
+    confirmation: "Confirmation | None" = None,
+) -> None:
+    from omk_runtime.cli.export import write
+    from omk_runtime.improve.page import search_page
+    from omk_runtime.store.folder import SEARCH_PAGE
+
+    write(search_page(part, outcome, file, confirmation), str(steps.folder / SEARCH_PAGE))
+
+
 def _found(outcome: "Outcome", file: Path, confirmed: "Result | None" = None) -> list[str]:
     from omk_runtime.improve.outcome import gains
     from omk_runtime.report.terminal import table
 
     header, *rows = gains(outcome, confirmed)
     lines = [click.unstyle(line) for line in table(header, rows)]
-    return ["", *outcome.diff(), "", f"The new prompt is in {file}.", "", *lines, ""]
+    return ["", *outcome.diff(), "", f"The new prompt is in {file}.", SEE_PAGE, "", *lines, ""]
 
 
 def _fields(outcome: "Outcome", steps: "Steps", file: str | None = None) -> dict[str, Any]:

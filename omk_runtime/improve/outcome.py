@@ -11,7 +11,7 @@ from omk_stats.records import Record
 
 Fate = Literal["scored", "worse", "breaks-rule", "copies-rows", "repeat", "unusable"]
 
-_FATES: dict[Fate, str] = {
+FATES: dict[Fate, str] = {
     "worse": "worse on the rows that it was written for",
     "copies-rows": "dropped, since it copies rows from the dataset",
     "repeat": "the same as an earlier prompt",
@@ -56,7 +56,7 @@ def progress(outcome: Outcome, most: int) -> str:
         value = figures.value(primary, outcome.value)
         return f"The control: {primary.name} is {value} on {outcome.rows:,} open rows."
     last = outcome.proposals[-1]
-    said = _FATES.get(
+    said = FATES.get(
         last.fate, f"{figures.value(primary, last.value)} ({figures.change(primary, last.change)})"
     )
     if last.broken:
@@ -67,9 +67,17 @@ def progress(outcome: Outcome, most: int) -> str:
 
 
 def nothing_found(outcome: Outcome) -> Iterator[str]:
+    yield f"NOTHING FOUND  {why_nothing(outcome)}"
+    yield f"\nNext: {how_to_go_on(outcome)}"
+
+
+def why_nothing(outcome: Outcome) -> str:
     tried = figures.count(len(outcome.proposals), "proposal")
-    yield f"NOTHING FOUND  Keep the prompt. {tried} gave no better one, so no look was spent."
-    yield f"\nNext: {_STOPS[outcome.stop or 'proposals']}"
+    return f"Keep the prompt. {tried} gave no better one, so no look was spent."
+
+
+def how_to_go_on(outcome: Outcome) -> str:
+    return _STOPS[outcome.stop or "proposals"]
 
 
 def gains(outcome: Outcome, confirmed: Result | None) -> list[list[str]]:

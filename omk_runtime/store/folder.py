@@ -10,6 +10,7 @@ from omk_runtime.errors import InputError
 
 RUNS, CACHE = Path(".omk/runs"), Path(".omk/cache/answers.db")
 SEARCHES = Path(".omk/searches")  # a folder for each search, and in it one for each step
+SEARCH_PAGE = "report.html"  # in a search's folder
 
 
 def make_folder(folder: Path) -> None:

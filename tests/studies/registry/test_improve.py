@@ -80,6 +80,8 @@ def test_the_provider_sees_no_held_out_text_before_the_confirmation(lab, start):
     assert (len(opened), len(held), opened & held) == (20, 40, set())
     assert result["search"]["spent"]["calls"] == len(model.sent()) - 80 == 20 + 3 * 21
     assert result["decision"]["epoch"]["open_runs"] > 0
+    page = lab("view", "--search", "-o", "-").stdout
+    assert "accuracy=0.7" in page and not any(row["input"] in page for row in ROWS)
     lab("verify", result["path"])
     lab("registry", "check")
     assert "no look left" in lab.refused("improve")
