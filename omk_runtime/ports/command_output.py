@@ -114,7 +114,7 @@ def read_result(value: dict[str, Any]) -> Reply | Failure:
     if value.get("ok") is False or reports_failure(value):
         return crashed(f"the target reported an error: {as_text(value.get('error') or value)[:2000]}")
     try:
-        result = msgspec.convert(value, _CommandResult)
+        result = msgspec.convert(_trace_as_python_spells_it(value) | value, _CommandResult)
         retrieved = _retrieved(result)
     except (msgspec.ValidationError, ValueError) as error:
         return crashed(f"the result is malformed: {error}")
@@ -126,6 +126,17 @@ def read_result(value: dict[str, Any]) -> Reply | Failure:
     usage = Usage(_with_cache(result.input_tokens, read, written), result.output_tokens, read, written)
     usage = msgspec.structs.replace(usage, cost_usd=result.cost)
     return Reply(text, stop, trace=_trace(result), usage=usage, retrieved=retrieved)
+
+
+def _trace_as_python_spells_it(value: dict[str, Any]) -> dict[str, Any]:
+    """`tool_calls`, perhaps under `trace`. Data of any other shape under those names is the user's own."""
+    given = value | value["trace"] if isinstance(value.get("trace"), dict) else value
+    names = {"turns": "turns", "toolCalls": "tool_calls", "numTurns": "num_turns"}
+    found = {name: given.get(name, given.get(snake)) for name, snake in names.items()}
+    with suppress(msgspec.ValidationError):
+        msgspec.convert(found, _CommandResult)
+        return found
+    return {}
 
 
 def _retrieved(result: _CommandResult) -> tuple[Passage, ...] | None:

@@ -7,7 +7,7 @@ import trio
 from omk_runtime.core.ports import Spend, ToolUse, Usage
 from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Message
-from omk_runtime.ports.command_output import read_output
+from omk_runtime.ports.command_output import read_output, read_result
 from omk_runtime.user_code.workspaces import seal_workspace
 
 # Deep enough to pass Python's recursion limit once it is parsed. Before 3.12, a level takes two frames.
@@ -193,3 +193,11 @@ async def test_a_deeply_nested_trace_is_an_outcome_and_not_an_exception(bench):
     assert (kept.text, kept.trace.tool_calls[0].input) == ("x", json.loads(nested))
     refused = await answer("[" * TOO_DEEP + "]" * TOO_DEEP)
     assert refused.cause == "crashed" and "too deeply" in refused.message
+
+
+@pytest.mark.parametrize(
+    "spelled", [{"tool_calls": [{"tool": "look"}]}, {"trace": {"toolCalls": [{"tool": "look"}]}}]
+)
+def test_a_trace_may_be_spelled_as_in_python(spelled):
+    assert [each.tool for each in read_result({"output": "Hi"} | spelled).trace.tool_calls] == ["look"]
+    assert read_result({"output": "Hi", "tool_calls": 3}).trace is None
