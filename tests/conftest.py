@@ -3,11 +3,13 @@ import json
 import os
 import subprocess
 import threading
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 import pytest
 from hypothesis import settings
@@ -85,25 +87,33 @@ class Server(ThreadingHTTPServer):
 def serve():
     """Start a loopback server in this process: `serve(answer)`, where `answer(request)` gives the reply.
 
-    A request has `path`, `headers` and `body`. A reply is a body, or `(status, body, headers)`.
+    A request has `path`, `headers`, `body` and `raw`. A reply is a body, or `(status, body, headers)`. A body
+    that is an iterator is sent piece by piece, as an event stream.
     """
     started = []
 
     def start(answer):
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                self.body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+                self.raw = self.rfile.read(int(self.headers["content-length"]))
+                is_form = "urlencoded" in self.headers.get("content-type", "")
+                self.body = dict(parse_qsl(self.raw.decode())) if is_form else json.loads(self.raw)
                 server.requests.append(self)
                 reply = answer(self)
                 status, body, headers = reply if isinstance(reply, tuple) else (200, reply, {})
-                body = body if isinstance(body, str | bytes) else json.dumps(body)
-                body = body.encode() if isinstance(body, str) else body
+                if isinstance(body, Iterator):
+                    headers = {"content-type": "text/event-stream"} | headers
+                else:
+                    body = body if isinstance(body, str | bytes) else json.dumps(body)
+                    body = [body.encode() if isinstance(body, str) else body]
+                    headers = headers | {"content-length": len(body[0])}
                 with suppress(ConnectionError):
                     self.send_response(status)
-                    for name, value in (headers | {"content-length": len(body)}).items():
+                    for name, value in headers.items():
                         self.send_header(name, value)
                     self.end_headers()
-                    self.wfile.write(body)
+                    for piece in body:
+                        self.wfile.write(piece.encode() if isinstance(piece, str) else piece)
 
             def log_message(self, *args):
                 pass

@@ -36,12 +36,19 @@ class Job:
     calls: dict[str, int] = field(default_factory=dict)  # by model
     slots: int = 64
     latency: float = 0
+    chunks: int = 1  # in a streamed reply
     env: dict[str, str] = field(default_factory=dict)
 
     @property
     def provider(self) -> list[str]:
         script = ROOT / "tests/fake_provider.py"
-        return [sys.executable, str(script), f"--port={PORT}", f"--latency={self.latency}", "--lifetime=7200"]
+        options = [
+            f"--port={PORT}",
+            f"--latency={self.latency}",
+            f"--chunks={self.chunks}",
+            "--lifetime=7200",
+        ]
+        return [sys.executable, str(script), *options]
 
     def recipe(self) -> str:
         command = shlex.join([*(f"{name}={value}" for name, value in self.env.items()), *self.command])

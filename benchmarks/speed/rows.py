@@ -92,25 +92,42 @@ def answered(count: int, padding: str = "") -> Iterator[dict[str, str]]:
         }
 
 
+def per_call(cost: Cost, job: Job) -> str:
+    return f"{1000 * cost.cpu_s / sum(job.calls.values()):.2f} ms of CPU a call"
+
+
 def job(bench: Bench) -> Iterator[Line]:
     omk = bench.quiz(bench.size(2500))
     bare = bench.bare(omk)
     ours, floor = medians([omk, bare], bench.repeats)
-
-    def per_call(cost: Cost) -> str:
-        return f"{1000 * cost.cpu_s / sum(omk.calls.values()):.2f} ms of CPU a call"
-
     ratio = ours.cpu_s / floor.cpu_s
-    yield Line(bare.name, floor, per_call(floor))
-    yield Line(omk.name, ours, f"{per_call(ours)}, {ratio:.2f}× the bare loop", "≤ 1.15×", ratio <= 1.15)
+    yield Line(bare.name, floor, per_call(floor, bare))
+    yield Line(omk.name, ours, f"{per_call(ours, omk)}, {ratio:.2f}× the bare loop", "≤ 1.15×", ratio <= 1.15)
     for peer, goal in ((peers.promptfoo, 6), (peers.inspect, 15)) if bench.with_peers else ():
         peers.require_isolation()
         measure(peer(bench.quiz(2)))  # a first start costs more
         bench.jobs.pop()
         [theirs] = medians([other := peer(omk)], 1)
         cpu, wall = theirs.cpu_s / ours.cpu_s, theirs.wall_s / ours.wall_s
-        figure = f"{per_call(theirs)}, {cpu:.1f}× omk's CPU and {wall:.1f}× its wall time"
+        figure = f"{per_call(theirs, omk)}, {cpu:.1f}× omk's CPU and {wall:.1f}× its wall time"
         yield Line(other.name, theirs, figure, f"≥ {goal}×", min(cpu, wall) >= goal)
+
+
+def stream(bench: Bench) -> Iterator[Line]:
+    samples, chunks = bench.size(2000), 50
+    omk = bench.suite(
+        f"omk, {2 * samples:,} calls streamed in {chunks} chunks",
+        (each | {"input": f"RIGHT {each['input']}".ljust(4 * chunks, ".")} for each in questions(samples)),
+        providers={"p": {"base_url": URL, "stream": True}},
+        targets={name: {"model": "p/echo", "system": name} for name in COLUMNS},
+    )
+    omk.calls, omk.chunks = {"echo": 2 * samples}, chunks
+    command = [sys.executable, str(Path(__file__).with_name("bare_stream.py")), URL, str(omk.slots)]
+    bare = bench.beside(omk, name=omk.name.replace("omk", "Bare loop"), command=command)
+    ours, floor = medians([omk, bare], bench.repeats)
+    ratio = ours.cpu_s / floor.cpu_s
+    yield Line(bare.name, floor, per_call(floor, bare))
+    yield Line(omk.name, ours, f"{per_call(ours, omk)}, {ratio:.2f}× the bare loop", "≤ 1.5×", ratio <= 1.5)
 
 
 def rate(bench: Bench) -> Iterator[Line]:
@@ -196,5 +213,5 @@ def cached(bench: Bench) -> Iterator[Line]:
 
 
 ROWS: dict[str, Callable[[Bench], Iterator[Line]]] = {
-    row.__name__: row for row in (job, rate, growth, large, start, resume, cached)
+    row.__name__: row for row in (job, stream, rate, growth, large, start, resume, cached)
 }

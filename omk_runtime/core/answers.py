@@ -27,9 +27,8 @@ class StoredAnswers(NamedTuple):
     caches: bool = False  # whether new replies go to the cache
     times_targets: bool = False  # a rule reads the targets' latency, so their answers are never cached ones
     at_todays_price: Callable[[Call, Answer], Answer] = lambda _, answer: answer
-    given_up: Collection[
-        str
-    ] = ()  # the keys of calls that had all their tries in an earlier pass of a batch run
+    given_up: Collection[str] = ()  # the keys of calls that had all their tries in an earlier batch pass
+    timed: frozenset[str] = frozenset()  # the ports whose first token a rule reads, which plain calls lack
 
     def is_final(self, answer: Answer) -> bool:
         return isinstance(answer.outcome, Reply) or not self.live or answer.key in self.given_up
@@ -50,6 +49,8 @@ class StoredAnswers(NamedTuple):
         if call.port in self.unversioned:
             return own, True
         borrowed = self.borrowed(key)
+        if of_target and call.port in self.timed and borrowed and _was_plain(borrowed):
+            borrowed = None
         if not (borrowed and self.is_final(borrowed)) and not (of_target and self.times_targets):
             cached = self.cached(key)
             if cached and isinstance(cached.outcome, Reply) and (valid is None or valid(cached.outcome)):
@@ -57,6 +58,10 @@ class StoredAnswers(NamedTuple):
         if borrowed and (own is None or self.is_final(borrowed)):
             return self.at_todays_price(call, borrowed), False
         return own, True
+
+
+def _was_plain(answer: Answer) -> bool:
+    return isinstance(answer.outcome, Reply) and answer.outcome.first_token_ms is None
 
 
 class CallKeys:

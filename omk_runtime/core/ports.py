@@ -87,6 +87,7 @@ class Reply(Record, frozen=True, tag="reply", tag_field="kind"):
     retrieved: tuple[Passage, ...] | None = None  # as a code target or an app reports it
     reason: str | None = None  # why it ended, in the server's words, where those are not the usual ones
     conversation_id: str | None = None  # that the port made up for a conversation which this call opened
+    first_token_ms: float | None = None  # of a streamed call: until its first text that is not thinking
 
 
 def noting_empty(reply: Reply) -> Reply:

@@ -113,14 +113,32 @@ def use_of(answers: Sequence[Answer]) -> Use | None:
     tokens: int | None = 0
     latency_ms: float | None = 0.0
     estimated = False
-    for answer in answers:
-        reply = answer.outcome
-        if isinstance(reply, Failure):
-            return Use()
+    replies = [answer.outcome for answer in answers if isinstance(answer.outcome, Reply)]
+    if len(replies) < len(answers):
+        return Use()
+    for reply in replies:
         usd, tokens = _plus(usd, reply.usage.usd), _plus(tokens, reply.usage.tokens)
         latency_ms = _plus(latency_ms, reply.latency_ms)
         estimated |= reply.usage.cost_usd is None
-    return Use(usd, None if usd is None else "estimated" if estimated else "reported", tokens, latency_ms)
+    basis: Literal["reported", "estimated"] = "estimated" if estimated else "reported"
+    return Use(usd, None if usd is None else basis, tokens, latency_ms, _first_token_ms(replies))
+
+
+def _first_token_ms(replies: Sequence[Reply]) -> float | None:
+    """How long a user waits for the first word of a turn. Calls that only use tools are part of that wait."""
+    waits: list[float] = []
+    starts_turn, has_spoken = True, False
+    for reply in replies:
+        if reply.first_token_ms is None:
+            return None
+        if starts_turn:
+            waits.append(0.0)
+            has_spoken = False
+        if not has_spoken:
+            waits[-1] += reply.first_token_ms  # all of the call, if it has no text
+            has_spoken = bool(reply.text.strip())
+        starts_turn = reply.stop != "tool-calls"
+    return round(sum(waits) / len(waits), 1)
 
 
 def most_of_attempt(outcome: Reply | Failure, need: Spend, timeout_s: float) -> Use | None:

@@ -23,7 +23,7 @@ from omk_runtime.metrics import (
 from omk_runtime.metrics.kind import Kind, ScoredOutput, Value, all_units
 from omk_runtime.metrics.readings import Graded
 from omk_runtime.metrics.scores import CompositeScorer
-from omk_runtime.plan.design import Design
+from omk_runtime.plan.design import Design, TargetKind
 
 # By `Metric.kind`, in the order in which their metrics are declared and shown.
 KINDS: dict[str, Kind] = {
@@ -104,7 +104,7 @@ def _check_declared(design: Design, choices: Choices) -> None:
     if choices.primary is not None:
         keys[choices.primary] = ("primary",)
     for name, key in keys.items():
-        if design.kinds and not any(usage.measures(name, kind) for kind in design.kinds.values()):
+        if design.kinds and not any(usage.measures(name, design, target) for target in design.kinds):
             raise _unmeasured(name, key, design.targets[0], design.kinds[design.targets[0]])
 
 
@@ -112,11 +112,11 @@ def _check_measured(design: Design, policy: Policy) -> None:
     for name, rule in policy.rules.items():
         compared = design.targets if rule.must_be_shown else design.targets[1:] or design.targets
         for target in compared if rule.role in ("primary", "guardrail") else ():
-            if not usage.measures(name, kind := design.kinds.get(target, "column")):
+            if not usage.measures(name, design, target):
                 key = ("primary",) if rule.role == "primary" else ("guardrails", name)
-                raise _unmeasured(name, key, target, kind)
+                raise _unmeasured(name, key, target, design.kinds.get(target, "column"))
 
 
-def _unmeasured(metric: str, key: tuple[str, ...], target: str, kind: str) -> Conflict:
+def _unmeasured(metric: str, key: tuple[str, ...], target: str, kind: TargetKind) -> Conflict:
     cause = f"`{metric}` cannot be measured for `{target}`, which is a target of the kind `{kind}`"
-    return Conflict(key, cause, "remove the rule, or use a target that omk calls and can measure")
+    return Conflict(key, cause, f"remove the rule, or {usage.how_to_measure(metric, kind)}")

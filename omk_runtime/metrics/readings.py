@@ -51,6 +51,7 @@ class Use(Record, frozen=True, gc=False):
     cost_basis: Literal["reported", "estimated"] | None = None  # "estimated" if any part is
     tokens: int | None = None
     latency_ms: float | None = None  # without queueing or backoff
+    first_token_ms: float | None = None  # of a conversation, the mean over its turns
 
 
 class Graded(Record, frozen=True):

@@ -72,6 +72,7 @@ class Design(Record, frozen=True):
     metrics: tuple[SuiteMetric, ...] = ()  # in the suite's order
     # All that an output may pick from, by the name of a classification metric or of a `choice` assertion.
     labels: dict[str, tuple[str, ...]] = {}
+    streamed: tuple[str, ...] = ()  # the targets whose first token is timed
 
     @property
     def has_checks(self) -> bool:

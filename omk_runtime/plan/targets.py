@@ -1,6 +1,8 @@
 """The things that are compared."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
 
 from omk_runtime.plan.models import Model, Tool
 from omk_stats.records import Record
@@ -66,6 +68,16 @@ class PythonTarget(Record, frozen=True, tag="python", tag_field="kind"):
     version: str | None = None
 
 
+class EventFormat(Record, frozen=True):
+    """How to read an app's server-sent events, where that cannot be told from them."""
+
+    event: Annotated[str | None, Meta(description="The name or `type` of the events with the output")] = None
+    until: Annotated[
+        str | None, Meta(description="The name, `type` or data of the final event; `close` if there is none")
+    ] = None
+    cumulative: Annotated[bool | None, Meta(description="Whether each holds all the output so far")] = None
+
+
 class AppTarget(Record, frozen=True, tag="app", tag_field="kind"):
     url: str  # without credentials
     pointer: str = ""
@@ -76,6 +88,7 @@ class AppTarget(Record, frozen=True, tag="app", tag_field="kind"):
     values: str | None = None  # the fingerprint of the settings that are not stored, and are no keys
     whole: bool = False  # the suite asks for the whole response, even if it has an `output`
     retrieved: str | None = None  # a JSON pointer to the passages in the response
+    events: EventFormat | None = None
 
 
 Target = ModelTarget | ColumnTarget | CommandTarget | PythonTarget | AppTarget

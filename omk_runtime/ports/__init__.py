@@ -11,7 +11,7 @@ from omk_runtime.errors import InputError
 from omk_runtime.plan.targets import CommandTarget, PythonTarget
 from omk_runtime.providers import price_of
 from omk_runtime.targets.nested import within
-from omk_runtime.targets.scripts import target_port
+from omk_runtime.targets.scripts import streamed_ports, target_port
 
 if TYPE_CHECKING:
     from omk_runtime.suite import Suite
@@ -56,6 +56,8 @@ def open_ports(suite: "Suite", *, only_checks: bool = False) -> dict[str, Port]:
         secrets,
         objects=suite.objects,
         homes=suite.homes,
+        timed=suite.plan.design.streamed,
+        idle_timeout_s=config.run.longest_silence_s,
         models=[
             (model, functions[model.provider], price_of(model, config.prices))
             for model in suite.models
@@ -66,7 +68,11 @@ def open_ports(suite: "Suite", *, only_checks: bool = False) -> dict[str, Port]:
     if http_models:
         from omk_runtime.ports.model import open_model_ports
 
-        ports |= open_model_ports(http_models, config.providers, config.prices, suite.root, secrets)
+        ports |= open_model_ports(
+            *(http_models, config.providers, config.prices, suite.root, secrets),
+            timed=streamed_ports(suite.plan),
+            idle_timeout_s=config.run.longest_silence_s,
+        )
     if remote:
         from omk_runtime.ports.ray.opening import open_ray_ports
 

@@ -1,17 +1,24 @@
 """A deployed app can only be reached over HTTP, and its response has a shape of its own.
 
-`AppPort` sends one POST for each attempt, and finds the output at the target's JSON pointer.
+`AppPort` sends one POST for each attempt, and finds the output at the target's JSON pointer: in the
+response, or piece by piece in its server-sent events.
 """
 
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from omk_runtime.core.ports import Failure, Lane, Lease, Reply, Spend, noting_empty
 from omk_runtime.plan.samples import Passage
+from omk_runtime.plan.targets import EventFormat
+from omk_runtime.ports.app_stream import CLOSE, AppStream, UnclearStream
 from omk_runtime.ports.command_output import reports_failure
 from omk_runtime.ports.http import Connection, Endpoint, HttpResponse
+from omk_runtime.ports.streams import StreamReader
 from omk_runtime.ports.variables import filler
 from omk_runtime.secrets import Secrets
 from omk_runtime.suite.targets import TargetConfig
@@ -27,13 +34,26 @@ _PART_OF_PAGE = re.compile(r"(?is)\s*<(div|h[1-6]|main|section|center)\b|.*<(for
 class AppPort:
     runs_code = False
 
-    def __init__(self, name: str, config: TargetConfig, root: Path, worst: Spend, secrets: Secrets) -> None:
+    def __init__(
+        self,
+        name: str,
+        config: TargetConfig,
+        root: Path,
+        worst: Spend,
+        secrets: Secrets,
+        *,
+        streams: bool,
+        idle_timeout_s: float,
+    ) -> None:
+        self._streams, self._idle_timeout_s = streams or bool(config.stream), idle_timeout_s
+        self._events = config.stream if isinstance(config.stream, EventFormat) else EventFormat()
+        accept = {"accept": "text/event-stream, application/json, */*"} if self._streams else {}
         self.endpoint = Endpoint(
             config.url or "",
             root=root,
             key=("targets", name),
             secrets=secrets,
-            headers=config.headers,
+            headers=accept | config.headers,
             proxy=config.proxy,
             ca_file=config.ca_file,
         )
@@ -49,6 +69,42 @@ class AppPort:
 
     async def aclose(self) -> None:
         await self.endpoint.aclose()
+
+    async def exchange(self, connection: Connection, request: bytes) -> Reply | Failure:
+        stream = AppStream(self._events, self._pointer, self._retrieved)
+        reader = StreamReader(stream, asked=self._streams, idle_timeout_s=self._idle_timeout_s)
+        response = await connection.send(request, reader=reader)
+        if isinstance(response, Failure):
+            return response
+        if not response.ok:
+            return self.endpoint.status_failure(response)
+        outcome = self._read_stream(stream, reader) if reader.is_stream else self.read(response)
+        if isinstance(outcome, Failure):
+            return outcome
+        if not reader.is_stream and outcome.text == response.text:  # bare text can be shown as it comes
+            return replace(outcome, first_token_ms=reader.first_bytes_ms())
+        blank = len(outcome.text) - len(outcome.text.lstrip())
+        return replace(outcome, first_token_ms=reader.first_token_ms(blank))
+
+    def _read_stream(self, stream: AppStream, reader: StreamReader) -> Reply | Failure:
+        setting, secrets = self.endpoint.setting, self.endpoint.secrets
+        if stream.error is not None:
+            message = f"{setting}: the app answered with an error: {self._quoted(stream.error)}"
+            return Failure("transient", message, billed=True)
+        last = f"Its last event was {self._quoted(f'{stream.last.name} {stream.last.data}'.strip())}"
+        if not stream.ended and (reader.is_over or self._events.until != CLOSE):
+            fix = f"If that is how it ends, name it in `{setting}.stream.until`, or write `{CLOSE}` there."
+            return reader.failure(setting, f". {last}. {fix}")
+        try:
+            passages = load_json(secrets.scrub_reply(json.dumps(stream.passages)))
+            retrieved = None if passages is None else read_passages(passages)
+            return noting_empty(Reply(secrets.scrub_reply(stream.text()), retrieved=retrieved))
+        except UnclearStream as unclear:
+            cause, key = unclear.args
+            message = f"cannot read the app's stream: {secrets.scrub(cause)}. Set `{setting}.{key}`."
+        except ValueError as error:
+            message = f"{secrets.scrub(str(error))}. Check `{setting}.retrieved`."
+        return Failure("rejected", message, billed=True)
 
     def read(self, response: HttpResponse) -> Reply | Failure:
         text, setting = response.text, self.endpoint.setting
@@ -110,10 +166,7 @@ class _AppLease:
     request: bytes
 
     async def call(self) -> Reply | Failure:
-        response = await self.connection.send(self.request)
-        if isinstance(response, Failure):
-            return response
-        return self.port.read(response) if response.ok else self.port.endpoint.status_failure(response)
+        return await self.port.exchange(self.connection, self.request)
 
     async def release(self) -> None:
         await self.connection.release()

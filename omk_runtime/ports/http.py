@@ -29,17 +29,19 @@ import trio
 
 from omk_runtime.core.ports import Failure
 from omk_runtime.errors import InputError, Key
+from omk_runtime.ports.streams import StreamReader
 from omk_runtime.providers.config import check_url
 from omk_runtime.providers.failures import by_status
 from omk_runtime.secrets import VARIABLE, Secrets
 
 MAX_RESPONSE_BYTES = 32 << 20
+MAX_STREAM_BYTES = 128 << 20  # each token comes in some 300 bytes of JSON
 CONNECT_TIMEOUT_S = 5
 
-_ONLY_CONNECT = {"timeout": {"connect": CONNECT_TIMEOUT_S}}  # the run's `timeout_s` is the one other limit
 # Many servers drop a connection after 5 idle seconds, and a request that crosses the close is lost.
 _KEEP_ALIVE_S = 4
 _SLOW_S = 1  # beside a call this long, a new connection without TLS costs nothing
+_LINGER_S = 0.05  # after a stream's final event, for the end of the response, so as to keep the connection
 _GZIP_OR_ZLIB, _MOST_ENCODINGS = 32 + zlib.MAX_WBITS, 4
 _NETWORK_ERRORS = (
     *(httpcore.NetworkError, httpcore.TimeoutException, httpcore.ProtocolError, httpcore.ProxyError),
@@ -151,9 +153,10 @@ class Endpoint:
         """Classify a response that is not `ok` by its status alone."""
         return by_status(response.status, response.headers, self.secrets.scrub(response.text), self.setting)
 
-    def too_large(self) -> Failure:
-        message = f"{self.origin} sent more than the limit of {MAX_RESPONSE_BYTES >> 20} MiB"
-        return Failure("rejected", message, billed=True)
+    def too_large(self, limit: int) -> Failure:
+        return Failure(
+            "rejected", f"{self.origin} sent more than the limit of {limit >> 20} MiB", billed=True
+        )
 
     def network_failure(self, error: Exception) -> Failure:
         """Classify an error that left no response, and say how to fix it."""
@@ -190,37 +193,86 @@ class Connection:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint, self._connection, self._reusable = endpoint, endpoint.pool.take(), True
 
-    async def send(self, body: bytes, headers: httpx.Headers | None = None) -> HttpResponse | Failure:
-        """Send once, and follow no redirect. `headers` replace the endpoint's."""
+    async def send(
+        self, body: bytes, headers: httpx.Headers | None = None, reader: StreamReader | None = None
+    ) -> HttpResponse | Failure:
+        """Send once, and follow no redirect. `headers` replace the endpoint's.
+
+        If the response is a stream, it goes to `reader` as it arrives, and has no `text`.
+        """
         endpoint, self._reusable = self._endpoint, False
-        request = httpcore.Request(endpoint.method, endpoint.target, content=body, extensions=_ONLY_CONNECT)
+        limits: dict[str, float] = {"connect": CONNECT_TIMEOUT_S}  # the whole call's is kept by Core
+        request = httpcore.Request(
+            endpoint.method, endpoint.target, content=body, extensions={"timeout": limits}
+        )
         request.headers = [*(headers or endpoint.headers).raw, (b"content-length", b"%d" % len(body))]
-        received, began = bytearray(), trio.current_time()
+        began = trio.current_time()
         try:
             if self._connection.has_expired():  # it was idle for too long, or the server has closed it
                 await self._connection.aclose()
                 self._connection = endpoint.pool.new()
             response = await self._connection.handle_async_request(request)
             said = httpx.Headers(response.headers)
-            async for chunk in response.aiter_stream():
-                received += chunk
-                if len(received) > MAX_RESPONSE_BYTES:
-                    return endpoint.too_large()
-            await response.aclose()
-            for _ in re.findall("(?i)gzip|deflate", said.get("content-encoding", ""))[:_MOST_ENCODINGS]:
-                unpacker = zlib.decompressobj(_GZIP_OR_ZLIB)
-                received[:] = unpacker.decompress(received, MAX_RESPONSE_BYTES + 1)
-                if len(received) > MAX_RESPONSE_BYTES:
-                    return endpoint.too_large()
-                if not unpacker.eof:
-                    raise zlib.error("the compressed reply is cut short")
+            packings = len(re.findall("(?i)gzip|deflate", said.get("content-encoding", "")))
+            if not (reader and response.status < 300 and reader.takes(said.get("content-type", ""))):
+                reader = None
+            if reader and not packings:
+                limits["read"] = reader.idle_timeout_s  # only now, since a server may queue a call in silence
+                received = await self._follow(response, reader)
+            else:
+                received = await self._receive(response, packings)
+                if reader and not isinstance(received, Failure):
+                    reader.feed(bytes(received))
         except _NETWORK_ERRORS as error:
             return endpoint.network_failure(error)
+        if isinstance(received, Failure):
+            return received
+        if reader:
+            reader.feed(b"")
         # A local server may give each connection a thread, and starve the other calls while it is kept.
         slow_and_local = endpoint.url.scheme == "http" and trio.current_time() - began > _SLOW_S
-        self._reusable = self._connection.is_available() and not slow_and_local
-        text = endpoint.secrets.scrub_reply(received.decode("utf-8-sig", "replace"))
-        return HttpResponse(response.status, said, text)
+        # llama.cpp closes the connection soon after a stream, and does not say that it will.
+        closes = reader is not None and said.get("server") == "llama.cpp"
+        self._reusable = self._connection.is_available() and not (slow_and_local or closes)
+        text = "" if reader and reader.is_stream else received.decode("utf-8-sig", "replace")
+        return HttpResponse(response.status, said, endpoint.secrets.scrub_reply(text))
+
+    async def _receive(self, response: httpcore.Response, packings: int) -> bytearray | Failure:
+        received = bytearray()
+        async for chunk in response.aiter_stream():
+            received += chunk
+            if len(received) > MAX_RESPONSE_BYTES:
+                return self._endpoint.too_large(MAX_RESPONSE_BYTES)
+        await response.aclose()
+        for _ in range(min(packings, _MOST_ENCODINGS)):
+            unpacker = zlib.decompressobj(_GZIP_OR_ZLIB)
+            received[:] = unpacker.decompress(received, MAX_RESPONSE_BYTES + 1)
+            if len(received) > MAX_RESPONSE_BYTES:
+                return self._endpoint.too_large(MAX_RESPONSE_BYTES)
+            if not unpacker.eof:
+                raise zlib.error("the compressed reply is cut short")
+        return received
+
+    async def _follow(self, response: httpcore.Response, reader: StreamReader) -> bytearray | Failure:
+        """Read a stream up to its final event. The reply is whole then, whatever the connection does next."""
+        chunks, size = response.aiter_stream(), 0
+        try:
+            async for chunk in chunks:
+                size += len(chunk)
+                limit = MAX_STREAM_BYTES if reader.has_events else MAX_RESPONSE_BYTES
+                if size > limit:
+                    return self._endpoint.too_large(limit)
+                reader.feed(chunk)
+                if reader.is_over:
+                    break
+        except httpcore.ReadTimeout:
+            silence = f"sent nothing for run.idle_timeout_s ({reader.idle_timeout_s:g} s)"
+            return Failure("timed-out", f"{self._endpoint.origin} {silence}", billed=True)
+        with trio.move_on_after(_LINGER_S), suppress(*_NETWORK_ERRORS):
+            async for _ in chunks:
+                pass
+        await response.aclose()
+        return reader.unread
 
     async def release(self) -> None:
         if self._reusable:

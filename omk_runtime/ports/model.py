@@ -4,7 +4,7 @@
 failure that tells Core whether to try again.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
@@ -13,15 +13,18 @@ import httpx
 from msgspec.structs import replace
 
 from omk_runtime.core.ports import Failure, Lane, Reply, Spend
+from omk_runtime.core.settings import Settings
 from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Model
 from omk_runtime.ports.http import Connection, ConnectionPools, Endpoint, HttpResponse
 from omk_runtime.ports.keys import Credential, ProviderKey
+from omk_runtime.ports.streams import StreamReader
 from omk_runtime.ports.variables import filler
 from omk_runtime.providers import dialects, failures, prices
 from omk_runtime.providers.config import Provider, ProviderConfig, resolve
 from omk_runtime.providers.models import output_cap, port_name
 from omk_runtime.providers.prices import Price
+from omk_runtime.providers.streams import STREAMS, asking_for_stream, needs_stream
 from omk_runtime.providers.wire import MALFORMED, PROTOCOLS
 from omk_runtime.providers.wire.common import Json, Unbelievable, Unfinished, as_text, dollars
 from omk_runtime.secrets import Secrets, stored_url
@@ -34,8 +37,14 @@ def open_model_ports(
     listed: Mapping[str, Price],
     root: Path,
     secrets: Secrets,
+    *,
+    timed: Collection[str] = (),
+    idle_timeout_s: float = Settings().longest_silence_s,
 ) -> "dict[str, ModelPort]":
-    """A port for each model, by `Call.port`. Reads keys and certificates, and connects to nothing."""
+    """A port for each model, by `Call.port`. Reads keys and certificates, and connects to nothing.
+
+    `timed` names the ports whose first token is measured.
+    """
     ports: dict[str, ModelPort] = {}
     keys: dict[str, ProviderKey] = {}
     pools: ConnectionPools = {}
@@ -61,7 +70,17 @@ def open_model_ports(
         )
         lane = Lane(endpoint.origin, config.requests_per_minute, config.tokens_per_minute)
         price = prices.price_of(model, listed)
-        ports[name] = ModelPort(model, price, lane, endpoint, keys[provider.name], azure=provider.azure)
+        streams = config.stream
+        if model.protocol not in STREAMS:
+            streams = False
+        elif streams is None and (name in timed or needs_stream(model)):
+            streams = True
+        ports[name] = ModelPort(
+            *(model, price, lane, endpoint, keys[provider.name]),
+            azure=provider.azure,
+            streams=streams,
+            idle_timeout_s=idle_timeout_s,
+        )
     for port in ports.values():  # providers on one server share a lane, and so its tightest limits
         shared = [other.lane for other in ports.values() if other.lane.name == port.lane.name]
         requests = min(filter(None, (lane.requests_per_minute for lane in shared)), default=None)
@@ -100,7 +119,11 @@ class ModelPort:
         keys: ProviderKey,
         *,
         azure: bool,
+        streams: bool | None,
+        idle_timeout_s: float,
     ) -> None:
+        """If `streams` is None, calls are plain until the server asks for streams."""
+        self._streams, self._idle_timeout_s = streams, idle_timeout_s
         self._adapt = dialects.adapter(model, azure=azure)
         self._fill = filler(model.params, endpoint.secrets, ("providers", model.provider))
         self.lane, self.keys = lane, keys
@@ -123,10 +146,38 @@ class ModelPort:
         if credential is not self._credential:
             self._credential, self._headers = credential, self.endpoint.headers.copy()
             self._headers.update(credential.headers)
-        return ModelLease(self, self.endpoint.connect(), self.body(request), credential, self._headers)
+        request = self.body(request)
+        if self._streams:
+            request = asking_for_stream(request, self.model)
+        connection = self.endpoint.connect()
+        return ModelLease(self, connection, request, credential, self._headers, bool(self._streams))
 
     async def aclose(self) -> None:
         await self.endpoint.aclose()
+
+    async def exchange(self, lease: "ModelLease") -> tuple[int | None, Reply | Failure]:
+        """Make the lease's call. Gives the response's status, if there was one, and the outcome."""
+        stream = STREAMS.get(self.model.protocol, STREAMS["openai"])()
+        reader = StreamReader(stream, asked=lease.streams, idle_timeout_s=self._idle_timeout_s)
+        response = await lease.connection.send(lease.request, lease.headers, reader)
+        if isinstance(response, Failure):
+            return None, response
+        name = f"{self.model.provider}/{self.model.name}"
+        may_switch = not lease.streams and self._streams is not False
+        if reader.is_stream:
+            if not stream.ended:
+                return response.status, reader.failure(name)
+            # Only now can keys be found, since one may span several events.
+            response = response._replace(text=self.endpoint.secrets.scrub_reply(stream.body()))
+        elif may_switch and failures.demands_stream(response.status, response.text):
+            self._streams = True
+            return response.status, Failure("transient", f"{name} takes only streamed calls")
+        outcome = self.read(lease.request, response)
+        if isinstance(outcome, Reply):
+            before_answer = len(outcome.raw or outcome.text) - len(outcome.text.lstrip())
+            if (first_token_ms := reader.first_token_ms(before_answer)) is not None:
+                outcome = replace(outcome, first_token_ms=first_token_ms)
+        return response.status, outcome
 
     def read(self, request: bytes, response: HttpResponse) -> Reply | Failure:
         if not response.ok:
@@ -178,19 +229,13 @@ class ModelLease:
     request: bytes = field(repr=False)
     credential: Credential
     headers: httpx.Headers = field(repr=False)
+    streams: bool
 
     async def call(self) -> Reply | Failure:
-        response = await self.connection.send(self.request, self.headers)
-        if isinstance(response, Failure):
-            return response
-        outcome = self.port.read(self.request, response)
-        if response.ok:
+        status, outcome = await self.port.exchange(self)
+        if status and status < 300:
             self.credential.unproven = False
-        elif (
-            response.status == 401
-            and isinstance(outcome, Failure)
-            and self.port.keys.mark_refused(self.credential)
-        ):
+        elif status == 401 and isinstance(outcome, Failure) and self.port.keys.mark_refused(self.credential):
             return replace(outcome, cause="key-expired")
         return outcome
 

@@ -4,13 +4,14 @@ So their ports are opened together here, whether they serve a target, a custom a
 ports of deployed apps are opened with them.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from omk_runtime.core.ports import Port, Spend
+from omk_runtime.core.settings import Settings
 from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Model
 from omk_runtime.plan.targets import AppTarget, Code, CommandTarget, PythonTarget, Target
@@ -33,11 +34,14 @@ def open_target_ports(
     objects: Iterable[Callable[..., Any]] = (),
     models: Iterable[tuple[Model, Any, Price | None]] = (),
     homes: Mapping[str, Home] = {},
+    timed: Collection[str] = (),
+    idle_timeout_s: float = Settings().longest_silence_s,
 ) -> dict[str, Port]:
     """The ports, by `Call.port`. Nothing starts until a port is first acquired.
 
     `objects` are the function objects that any of `functions` were sealed from. `models` are those whose
-    provider is a function, each with that function and its price.
+    provider is a function, each with that function and its price. `timed` names the targets whose first
+    token is measured.
     """
     from omk_runtime.ports.command import CommandPort
     from omk_runtime.ports.function import FunctionPort
@@ -68,7 +72,9 @@ def open_target_ports(
         elif isinstance(target, AppTarget):
             from omk_runtime.ports.app import AppPort
 
-            ports[port] = AppPort(name, config, root, worst, secrets)
+            ports[port] = AppPort(
+                name, config, root, worst, secrets, streams=name in timed, idle_timeout_s=idle_timeout_s
+            )
     given = {seal_code(function, root): function for function in objects}
     for code in set(functions):
         watched = WatchedFiles(_files_of(code, root))

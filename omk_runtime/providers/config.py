@@ -43,6 +43,9 @@ class ProviderConfig(Record, frozen=True):
     ca_file: Annotated[str | None, Meta(description="A PEM file of further authorities to trust")] = None
     cap_param: Annotated[CapParam | None, Meta(description="The server's name for the output cap")] = None
     json_mode: Annotated[bool | None, Meta(description="Whether the server lacks JSON Schema output")] = None
+    stream: Annotated[
+        bool | None, Meta(description="Whether to stream replies; by default, only where that is needed")
+    ] = None
     requests_per_minute: Annotated[Positive | None, Meta(description="Most requests to send")] = None
     tokens_per_minute: Annotated[Positive | None, Meta(description="Most tokens to use")] = None
 

@@ -25,6 +25,10 @@ _DAY_IS_SPENT = "The day's quota is spent: go on when it is renewed."
 _SHORTEN = "Shorten this input, or lower `max_tokens`."
 _CHECK_MODEL = "Check the model's name, and that {url} is the right `base_url`."
 _NO_MONEY = r"insufficient_quota|billing_|credit.balance|spend.limit|budget_exceeded|payment_required"
+_ONLY_STREAMS = re.compile(
+    r"(?i)streaming is required|only supports? stream|must (have|set|use) \W?stream"
+    r"|\bstream\W{0,2} must be (set to )?\W?true|for non-streaming calls"
+)
 
 
 class _Sorting(NamedTuple):
@@ -115,6 +119,11 @@ def wait_hint(headers: Mapping[str, str], body: str = "") -> float | None:
         date = parsedate_to_datetime(after)
         return max(0, (date.replace(tzinfo=date.tzinfo or UTC) - datetime.now(UTC)).total_seconds())
     return None
+
+
+def demands_stream(status: int, text: str) -> bool:
+    """Whether the server refuses a plain call only for not being streamed."""
+    return status in _INVALID and bool(_ONLY_STREAMS.search(text[:_QUOTED]))
 
 
 def by_status(status: int, headers: Mapping[str, str], text: str, setting: str) -> Failure:

@@ -35,7 +35,10 @@ def seal_model(
     provider = resolve(provider_name, configs)
     for param, value in params.items():
         if param in _OURS and value is not False:
-            raise InputError(f"omk sets `{param}` itself", "remove it from `params`", key=("params", param))
+            fix = "remove it from `params`"
+            if param == "stream":
+                fix += f", and set `providers.{provider_name}.stream: true`"
+            raise InputError(f"omk sets `{param}` itself", fix, key=("params", param))
         if isinstance(value, float) and not math.isfinite(value):
             raise InputError(f"`{param}` is {value}", "give a finite number", key=("params", param))
     sealed = {param: value for param, value in params.items() if param not in CAP_NAMES}

@@ -14,6 +14,7 @@ from omk_runtime.core.answers import Lookup, StoredAnswers
 from omk_runtime.core.ports import Call, Reply
 from omk_runtime.core.records import Answer
 from omk_runtime.errors import InputError
+from omk_runtime.metrics.usage import FIRST_TOKEN
 from omk_runtime.plan import Plan
 from omk_runtime.plan.models import Model
 from omk_runtime.plan.targets import AppTarget, ColumnTarget, CommandTarget, ModelTarget, Target
@@ -23,7 +24,7 @@ from omk_runtime.runs.binding import bind
 from omk_runtime.store.recording import Recording
 from omk_runtime.store.runfile import RunFile
 from omk_runtime.suite import Suite
-from omk_runtime.targets.scripts import function_port, target_port
+from omk_runtime.targets.scripts import function_port, streamed_ports, target_port
 
 
 class AnswerSource(NamedTuple):
@@ -48,8 +49,12 @@ def plan_and_answers(
     epoch = next((source.epoch for source in sources if source.epoch), None)
     plan = with_answers_of(epoch, suite.plan)
     if live:
+        rule = plan.policy.rules.get(FIRST_TOKEN)
         return plan, StoredAnswers(
-            borrowed=first_answer(sources), unversioned=unversioned(suite), at_todays_price=pricer(suite)
+            borrowed=first_answer(sources),
+            unversioned=unversioned(suite),
+            at_todays_price=pricer(suite),
+            timed=streamed_ports(plan) if rule and rule.role != "shown" else frozenset(),
         )
     return _as_named_by(sources[0], plan), StoredAnswers(borrowed=first_answer(sources), live=False)
 

@@ -20,7 +20,9 @@ FIELDS = {
         "refs cache batch dataset"
     ),
     "Plan": "design samples targets judging evaluators policy seed user",
-    "Design": "targets samples schemes trials judges repeats side_by_side slices kinds metrics labels",
+    "Design": (
+        "targets samples schemes trials judges repeats side_by_side slices kinds metrics labels streamed"
+    ),
     "SampleEntry": "id scheme cluster slices",
     "Scheme": "criteria dimensions measurements",
     "Criterion": "id layer weight metric prohibits checks_answer of_sample",
@@ -53,7 +55,8 @@ FIELDS = {
     "Workspace": "path digest",
     "PythonTarget": "code files model system workspace version",
     "Code": "ref digest",
-    "AppTarget": "url pointer headers variables version identity values whole retrieved",
+    "AppTarget": "url pointer headers variables version identity values whole retrieved events",
+    "EventFormat": "event until cumulative",
     "Judging": "judges length_debias trace trace_limit structured embeddings",
     "Policy": (
         "standard metrics rules slices gates treatments samples units judges design alpha missing clusters "
@@ -131,7 +134,8 @@ FIELDS = {
     "Answer": "at key outcome faults attempt charge reused overran elapsed_s most overrun cached_at",
     "Overrun": "limit cap reserved billed spent calls",
     "Reply": (
-        "text stop reasoning raw tool_calls native trace usage latency_ms reason retrieved conversation_id"
+        "text stop reasoning raw tool_calls native trace usage latency_ms reason retrieved conversation_id "
+        "first_token_ms"
     ),
     "Trace": "num_turns turns tool_calls mock_hits",
     "Turn": "role content",
@@ -141,7 +145,7 @@ FIELDS = {
         "estimated_usd surcharge batch_rate"
     ),
     "Failure": "cause message wait_s billed",
-    "Use": "cost_usd cost_basis tokens latency_ms",
+    "Use": "cost_usd cost_basis tokens latency_ms first_token_ms",
     "Delivery": "at output failure",
     "Output": "text stop trace cost_usd latency_ms retrieved conversation",
     "Exchange": "said text stop trace retrieved",

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from omk_policy.release import Conflict, Policy
 from omk_runtime.errors import InputError, Key
 from omk_runtime.metrics import seal_policy
+from omk_runtime.metrics.usage import FIRST_TOKEN
 from omk_runtime.plan import Judging, Plan
 from omk_runtime.plan.design import Design, Scheme, TargetKind
 from omk_runtime.plan.models import Model, SimulatedUser
@@ -200,6 +201,7 @@ class _Compiler:
             kinds={name: _kind(target) for name, target in self.targets.items()},
             metrics=metrics,
             labels=labels,
+            streamed=tuple(filter(self.is_streamed, self.targets)),
         )
         if self.unscored and (design.has_checks or config.decision.standard == "reference"):
             fix = "give it, or the suite, `assertions` or a `rubric`; or give the suite `metrics`"
@@ -332,6 +334,18 @@ class _Compiler:
                     x.replace(str(home.copy), f"{config.ref}:.") for x in (error.cause, error.fix)
                 )
             raise
+
+    def is_streamed(self, name: str) -> bool:
+        """Where the suite does not say, a target is streamed if a rule needs its first token."""
+        target, decision = self.targets[name], self.config.decision
+        if isinstance(target, ModelTarget):
+            provider = self.config.providers.get(target.model.provider, ProviderConfig())
+            setting: object = False if provider.python else provider.stream
+        else:
+            setting = self.config.targets[name].stream if isinstance(target, AppTarget) else False
+        if setting is None:
+            return FIRST_TOKEN in (decision.primary, *decision.guardrails)
+        return bool(setting)
 
     def judge_models(self) -> dict[str, Model]:
         models: dict[str, Model] = {}

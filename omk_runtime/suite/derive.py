@@ -80,5 +80,6 @@ def _with_targets(design: Design, names: tuple[str, ...]) -> Design:
         design,
         targets=names,
         kinds={name: design.kinds[name] for name in names},
+        streamed=tuple(name for name in names if name in design.streamed),
         side_by_side=design.side_by_side and len(names) > 1,
     )

@@ -19,6 +19,7 @@ from omk_runtime.plan.targets import (
     AppTarget,
     ColumnTarget,
     CommandTarget,
+    EventFormat,
     ModelTarget,
     PythonTarget,
     Reader,
@@ -78,6 +79,7 @@ class TargetConfig(Record, frozen=True):
     retrieved: Annotated[str | None, _doc("The passages: an app's JSON pointer to them, or their column")] = (
         None
     )
+    stream: Annotated[bool | EventFormat | None, _doc("The app answers with server-sent events")] = None
     headers: Annotated[dict[str, str], _doc("Sent to the app; ${NAME} is an environment variable")] = {}
     proxy: Annotated[str | None, _doc("The proxy for the app, in place of HTTPS_PROXY")] = None
     ca_file: Annotated[str | None, _doc("A PEM file of further certificate authorities")] = None
@@ -88,7 +90,10 @@ _CODE = ("model", "prompt", *_SYSTEM, "cwd", "files", "max_usd", "version", "ref
 _KEYS = {  # `model` is last, since it names the kind only where nothing else does
     "command": (*_CODE, "reader"),
     "python": _CODE,
-    "url": ("prompt", "body", "pointer", "retrieved", "headers", "proxy", "ca_file", "max_usd", "version"),
+    "url": (
+        *("prompt", "body", "pointer", "retrieved", "stream"),
+        *("headers", "proxy", "ca_file", "max_usd", "version"),
+    ),
     "column": ("retrieved",),
     "model": (
         "prompt",
@@ -186,6 +191,8 @@ def _kind(config: TargetConfig) -> str:
     for key in given:
         if key != kind and key not in _KEYS[kind]:
             fix = f"remove it; a `{kind}` target takes {', '.join(_KEYS[kind]) or 'no other key'}"
+            if (key, kind) == ("stream", "model"):
+                fix = "set it for the model's provider, as in `providers: {openai: {stream: true}}`"
             raise InputError(f"`{key}` does not go with `{kind}`", fix, key=(key,))
     if len(both := [key for key in _SYSTEM if key in given]) > 1:
         cause = f"`{both[0]}` and `{both[1]}` both set the system prompt"
@@ -268,6 +275,8 @@ def _seal_app(config: TargetConfig, url: str, version: str | None) -> AppTarget:
         *_variables(config.body, "body"),
     ]
     whole = config.pointer == ""
+    if isinstance(config.stream, EventFormat) and config.stream != EventFormat():
+        app = replace(app, events=config.stream)
     return replace(app, version=version, values=_digest_of(unstored), whole=whole, retrieved=config.retrieved)
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from omk_runtime.core.ports import Call
 from omk_runtime.core.work import Output, Producer, Script
+from omk_runtime.plan import Plan
 from omk_runtime.plan.models import Message, SimulatedUser
 from omk_runtime.plan.samples import Sample, Task
 from omk_runtime.plan.targets import (
@@ -20,7 +21,7 @@ from omk_runtime.plan.targets import (
     Target,
     Workspace,
 )
-from omk_runtime.providers import caller
+from omk_runtime.providers import caller, port_name
 from omk_runtime.providers.attachments import Form, reference
 from omk_runtime.targets.bodies import fill_blanks
 from omk_runtime.targets.chat import Chat
@@ -39,6 +40,15 @@ class CodeRequest(Record, frozen=True):
 
 def target_port(name: str) -> str:
     return f"target:{name}"
+
+
+def streamed_ports(plan: Plan) -> frozenset[str]:
+    """The ports of the targets whose first token is timed."""
+    targets = {name: plan.targets[name] for name in plan.design.streamed}
+    return frozenset(
+        port_name(target.model) if isinstance(target, ModelTarget) else target_port(name)
+        for name, target in targets.items()
+    )
 
 
 def function_port(code: Code) -> str:
@@ -100,7 +110,7 @@ class _CodeChat:
 
 def _identity(target: CommandTarget | PythonTarget | AppTarget) -> str:
     if isinstance(target, AppTarget) and target.identity:
-        more = [target.version, target.values, target.whole, *filter(None, [target.retrieved])]
+        more = [target.version, target.values, target.whole, *filter(None, [target.retrieved, target.events])]
         return fingerprint([target.identity, *more]) if any(more) else target.identity
     return fingerprint(target)
 

@@ -30,10 +30,12 @@ def bare_environment(monkeypatch):
 class Client:
     """One sealed model with its port, driven as Core drives it."""
 
-    def __init__(self, root, ref, params, prices, config):
+    def __init__(self, root, ref, params, prices, config, idle_timeout_s):
         configs = {ref.partition("/")[0]: msgspec.convert(config, ProviderConfig)} if config else {}
         self.model = seal_model(ref, params or {}, configs, capped=False)
-        (self.port,) = open_model_ports([self.model], configs, prices or {}, root, Secrets()).values()
+        (self.port,) = open_model_ports(
+            [self.model], configs, prices or {}, root, Secrets(), idle_timeout_s=idle_timeout_s
+        ).values()
 
     async def __call__(self, prompt="hi", **options):
         messages = [Message("user", prompt)] if isinstance(prompt, str) else prompt
@@ -51,8 +53,8 @@ class Client:
 async def client(tmp_path):
     opened = []
 
-    def open_client(ref="p/echo", params=None, prices=None, **config):
-        opened.append(Client(tmp_path, ref, params, prices, config))
+    def open_client(ref="p/echo", params=None, prices=None, idle_timeout_s=60, **config):
+        opened.append(Client(tmp_path, ref, params, prices, config, idle_timeout_s))
         return opened[-1]
 
     yield open_client

@@ -61,19 +61,19 @@ def decode(body: Json) -> Reply:
     reasons = [choice.get("native_finish_reason") or "", choice.get("finish_reason") or ""]
     stop = endings.stop_of(*reasons)
     message = choice["message"] if stop == "finished" else choice.get("message") or {}
-    text = _text(message.get("content"))
-    if refusal := _text(message.get("refusal")):
+    text = text_of(message.get("content"))
+    if refusal := text_of(message.get("refusal")):
         text, stop = text or refusal, "refused"
     calls = [
         common.tool_call(call, "id", call["function"]["name"], call["function"].get("arguments"), at)
         for at, call in enumerate(message.get("tool_calls") or ())
     ]
-    reasoning = _text(message.get("reasoning") or message.get("reasoning_content"))
+    reasoning = text_of(message.get("reasoning") or message.get("reasoning_content"))
     usage = common.openai_usage(body.get("usage"), "prompt_tokens", "completion_tokens")
     return common.reply(text, reasoning, stop, calls, message, usage, endings.unusual(*reasons))
 
 
-def _text(content: Any) -> str:
+def text_of(content: Any) -> str:
     if content is None or isinstance(content, str):
         return content or ""
     return "".join(part["text"] for part in content if part.get("type") == "text")
