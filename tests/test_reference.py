@@ -17,7 +17,7 @@ DOCS = ROOT / "docs"
 OPTION = re.compile(r"(?<![\w-])--?[a-z][\w-]*")
 KEY_PAGES = (
     "suite datasets targets conversations attachments scoring metrics judges decision statistics sequential"
-    " providers streaming batch runs improve"
+    " providers streaming clouds batch runs improve"
 )
 
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from omk_stats.records import Record
 
-Protocol = Literal["openai", "anthropic", "openai-responses"]
+Protocol = Literal["openai", "anthropic", "openai-responses", "converse"]
 
 
 class Model(Record, frozen=True):

@@ -141,9 +141,14 @@ class Endpoint:
             self.secrets.add(_basic(url))
         return url
 
-    def connect(self) -> "Connection":
-        """The socket itself is opened by the first `send`."""
-        return Connection(self)
+    def below(self, path: str) -> httpx.URL:
+        """The URL with more of a path, which is already percent-encoded."""
+        own, mark, query = self.url.raw_path.partition(b"?")
+        return self.url.copy_with(raw_path=own.rstrip(b"/") + path.encode() + mark + query)
+
+    def connect(self, url: httpx.URL | None = None) -> "Connection":
+        """To its own URL, or to one `below` it. The socket itself is opened by the first `send`."""
+        return Connection(self, self.target if url is None else _target(url))
 
     async def aclose(self) -> None:
         while self.pool.idle:
@@ -190,7 +195,8 @@ class Endpoint:
 class Connection:
     """One connection, for one request. After an error or a cancellation it is closed, not reused."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, target: httpcore.URL) -> None:
+        self._target = target
         self._endpoint, self._connection, self._reusable = endpoint, endpoint.pool.take(), True
 
     async def send(
@@ -203,7 +209,7 @@ class Connection:
         endpoint, self._reusable = self._endpoint, False
         limits: dict[str, float] = {"connect": CONNECT_TIMEOUT_S}  # the whole call's is kept by Core
         request = httpcore.Request(
-            endpoint.method, endpoint.target, content=body, extensions={"timeout": limits}
+            endpoint.method, self._target, content=body, extensions={"timeout": limits}
         )
         request.headers = [*(headers or endpoint.headers).raw, (b"content-length", b"%d" % len(body))]
         began = trio.current_time()

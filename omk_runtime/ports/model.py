@@ -16,18 +16,20 @@ from omk_runtime.core.ports import Failure, Lane, Reply, Spend
 from omk_runtime.core.settings import Settings
 from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Model
+from omk_runtime.ports.cloud_logins import require_library
+from omk_runtime.ports.credentials import Credential
 from omk_runtime.ports.http import Connection, ConnectionPools, Endpoint, HttpResponse
-from omk_runtime.ports.keys import Credential, ProviderKey
+from omk_runtime.ports.keys import ProviderKey
 from omk_runtime.ports.streams import StreamReader
 from omk_runtime.ports.variables import filler
-from omk_runtime.providers import dialects, failures, prices
+from omk_runtime.providers import clouds, dialects, failures, prices
 from omk_runtime.providers.config import Provider, ProviderConfig, resolve
 from omk_runtime.providers.models import output_cap, port_name
 from omk_runtime.providers.prices import Price
 from omk_runtime.providers.streams import STREAMS, asking_for_stream, needs_stream
 from omk_runtime.providers.wire import MALFORMED, PROTOCOLS
 from omk_runtime.providers.wire.common import Json, Unbelievable, Unfinished, as_text, dollars
-from omk_runtime.secrets import Secrets, stored_url
+from omk_runtime.secrets import Secrets, filled, stored_url
 from omk_runtime.text import load_json
 
 
@@ -46,17 +48,20 @@ def open_model_ports(
     `timed` names the ports whose first token is measured.
     """
     ports: dict[str, ModelPort] = {}
-    keys: dict[str, ProviderKey] = {}
+    keys: dict[tuple[str, str | None], ProviderKey] = {}
     pools: ConnectionPools = {}
     for name, model in {port_name(model): model for model in models}.items():
-        provider = resolve(model.provider, configs)
+        provider = resolve(model.provider, configs, model.name)
         config, key = provider.config, ("providers", provider.name)
         if (address := stored_url(provider.base_url)) != model.base_url:
             cause = f"the plan calls {model.base_url}, but `{provider.name}` is now {address}"
             raise InputError(cause, "restore that address, or start a new run", key=(*key, "base_url"))
-        if provider.name not in keys:
-            keys[provider.name] = ProviderKey(provider, secrets, root)
-        version = {"anthropic-version": model.api_version or ""} if model.protocol == "anthropic" else {}
+        sharing = provider.name, config.api_key_header  # on Bedrock, each protocol has its own header
+        if sharing not in keys:
+            keys[sharing] = ProviderKey(provider, secrets, root)
+        on_vertex = provider.cloud and provider.cloud.name == "vertex"  # where the body holds the version
+        has_version = model.protocol == "anthropic" and not on_vertex
+        version = {"anthropic-version": model.api_version or ""} if has_version else {}
         endpoint = Endpoint(
             _url(provider, model),
             root=root,
@@ -70,15 +75,10 @@ def open_model_ports(
         )
         lane = Lane(endpoint.origin, config.requests_per_minute, config.tokens_per_minute)
         price = prices.price_of(model, listed)
-        streams = config.stream
-        if model.protocol not in STREAMS:
-            streams = False
-        elif streams is None and (name in timed or needs_stream(model)):
-            streams = True
         ports[name] = ModelPort(
-            *(model, price, lane, endpoint, keys[provider.name]),
-            azure=provider.azure,
-            streams=streams,
+            *(model, price, lane, endpoint, keys[sharing]),
+            provider=provider,
+            streams=_streams(provider, model, timed=name in timed),
             idle_timeout_s=idle_timeout_s,
         )
     for port in ports.values():  # providers on one server share a lane, and so its tightest limits
@@ -89,7 +89,21 @@ def open_model_ports(
     return ports
 
 
+def _streams(provider: Provider, model: Model, *, timed: bool) -> bool | None:
+    """None if calls are plain until the server asks for streams."""
+    streams = provider.config.stream if model.protocol in STREAMS else False
+    if streams is None and (timed or needs_stream(model)):
+        streams = True
+    if model.protocol != "converse":
+        return streams
+    if streams:
+        require_library("bedrock", "reading this model's stream", ("providers", provider.name))
+    return bool(streams)
+
+
 def _url(provider: Provider, model: Model) -> str:
+    if provider.cloud:  # each call adds its path
+        return provider.base_url
     base, _, query = provider.base_url.partition("?")
     path = PROTOCOLS[model.protocol].path
     base = base.rstrip("/").removesuffix(path)  # people paste the whole URL
@@ -118,13 +132,16 @@ class ModelPort:
         endpoint: Endpoint,
         keys: ProviderKey,
         *,
-        azure: bool,
+        provider: Provider,
         streams: bool | None,
         idle_timeout_s: float,
     ) -> None:
-        """If `streams` is None, calls are plain until the server asks for streams."""
+        self._cloud = cloud = provider.cloud
+        if cloud and cloud.project:
+            key = ("providers", provider.name, "project")
+            self._cloud = cloud._replace(project=filled(cloud.project, key))
         self._streams, self._idle_timeout_s = streams, idle_timeout_s
-        self._adapt = dialects.adapter(model, azure=azure)
+        self._adapt = dialects.adapter(model, azure=provider.azure)
         self._fill = filler(model.params, endpoint.secrets, ("providers", model.provider))
         self.lane, self.keys = lane, keys
         self.model, self.price, self.endpoint = model, price, endpoint
@@ -137,7 +154,7 @@ class ModelPort:
 
     def body(self, request: bytes) -> bytes:
         """The request as this server is to get it."""
-        return self._fill(self._adapt(request))
+        return clouds.body_for(self._cloud, self.model, self._fill(self._adapt(request)))
 
     async def acquire(self, request: bytes) -> "ModelLease | Failure":
         credential = await self.keys.credential()
@@ -149,8 +166,16 @@ class ModelPort:
         request = self.body(request)
         if self._streams:
             request = asking_for_stream(request, self.model)
-        connection = self.endpoint.connect()
-        return ModelLease(self, connection, request, credential, self._headers, bool(self._streams))
+        streams, url, headers = bool(self._streams), None, self._headers
+        if self._cloud:
+            cloud = self._cloud._replace(project=self._cloud.project or credential.project)
+            if cloud.name == "vertex" and not cloud.project:
+                fix = f"Export GOOGLE_CLOUD_PROJECT, or set `{self.endpoint.setting}.project`."
+                return Failure("fatal", f"Vertex needs a project, and the credentials name none. {fix}")
+            url = self.endpoint.below(clouds.path_of(cloud, self.model, streams=streams))
+            if credential.sign:
+                headers = credential.sign(str(url), headers, request)
+        return ModelLease(self, self.endpoint.connect(url), request, credential, headers, streams)
 
     async def aclose(self) -> None:
         await self.endpoint.aclose()
@@ -167,6 +192,7 @@ class ModelPort:
         if reader.is_stream:
             if not stream.ended:
                 return response.status, reader.failure(name)
+            response.headers.pop("x-litellm-response-cost", None)  # it was sent before the cost was known
             # Only now can keys be found, since one may span several events.
             response = response._replace(text=self.endpoint.secrets.scrub_reply(stream.body()))
         elif may_switch and failures.demands_stream(response.status, response.text):

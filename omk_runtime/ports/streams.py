@@ -5,29 +5,21 @@ when each piece of text came.
 """
 
 import re
-from collections.abc import Callable
 
 import trio
 
 from omk_runtime.core.ports import Failure
-from omk_runtime.providers.streams.events import Framing, ServerSentEvents, Stream
+from omk_runtime.providers.streams.events import Framing, Stream
 from omk_runtime.providers.wire import MALFORMED
 
 _START_OF_EVENTS = re.compile(rb"\s*((data|event|id|retry)?:|\Z)")
 
 
 class StreamReader:
-    def __init__(
-        self,
-        stream: Stream,
-        *,
-        asked: bool,
-        idle_timeout_s: float,
-        framing: Callable[[], Framing] = ServerSentEvents,
-    ) -> None:
+    def __init__(self, stream: Stream, *, asked: bool, idle_timeout_s: float) -> None:
         self.stream, self.idle_timeout_s = stream, idle_timeout_s
         self.unread = bytearray()  # all that has come, for as long as it holds no event
-        self._asked, self._new_framing = asked, framing
+        self._asked = asked
         self._framing: Framing | None = None
         self.has_events = self._garbled = False
         self.is_over = False  # no further event matters
@@ -38,7 +30,7 @@ class StreamReader:
     def takes(self, content_type: str) -> bool:
         """Whether to read a response as a stream. Some servers stream unasked, and some mislabel a stream."""
         if self._asked or "text/event-stream" in content_type:
-            self._framing = self._new_framing()
+            self._framing = self.stream.framing()
         return self._framing is not None
 
     def feed(self, chunk: bytes) -> None:

@@ -11,6 +11,8 @@ from msgspec.structs import replace
 
 from omk_runtime.errors import InputError, Key, suggest
 from omk_runtime.plan.models import Protocol
+from omk_runtime.providers import clouds
+from omk_runtime.providers.clouds import Cloud
 from omk_runtime.secrets import filled
 from omk_stats.records import Record
 
@@ -24,6 +26,9 @@ class ProviderConfig(Record, frozen=True):
     extends: Annotated[str | None, Meta(description="The built-in provider to start from")] = None
     protocol: Annotated[Protocol | None, Meta(description="The wire protocol; openai by default")] = None
     base_url: Annotated[str | None, Meta(description="The server's address; may hold ${VARIABLE}")] = None
+    region: Annotated[str | None, Meta(description="Bedrock's region, or Vertex's location")] = None
+    profile: Annotated[str | None, Meta(description="Bedrock: the AWS profile")] = None
+    project: Annotated[str | None, Meta(description="Vertex: the Google Cloud project")] = None
     python: Annotated[Any, Meta(description="`file.py:function`, to call in place of a server")] = None
     version: Annotated[
         str | None, Meta(description="Of the function; its answers are reused only with one")
@@ -61,7 +66,7 @@ class BuiltIn(NamedTuple):
     headers: tuple[tuple[str, str], ...] = ()  # variable and header; each is sent if set
 
 
-BEARER, OLLAMA_PORT = "authorization", 11434
+BEARER, OLLAMA_PORT, ANTHROPIC_VERSION = "authorization", 11434, "2023-06-01"
 BUILT_IN = {
     "openai": BuiltIn(
         "https://api.openai.com/v1",
@@ -87,6 +92,8 @@ BUILT_IN = {
     "gemini": BuiltIn(
         "https://generativelanguage.googleapis.com/v1beta/openai", (("GEMINI_API_KEY", BEARER),)
     ),
+    "bedrock": BuiltIn("", (("AWS_BEARER_TOKEN_BEDROCK", BEARER),), "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),
+    "vertex": BuiltIn("", (), "GOOGLE_VERTEX_BASE_URL"),
     "ollama": BuiltIn("http://localhost:11434/v1", (("OLLAMA_API_KEY", BEARER),), local=True),
     "vllm": BuiltIn("http://localhost:8000/v1", (("VLLM_API_KEY", BEARER),), local=True),
     "llamacpp": BuiltIn("http://127.0.0.1:8080/v1", (("LLAMA_API_KEY", BEARER),), local=True),
@@ -103,6 +110,7 @@ class Provider(NamedTuple):
     built_in: BuiltIn
     azure: bool
     moved: bool  # the suite chose the address, so nothing goes there that the suite does not name
+    cloud: Cloud | None = None
 
 
 def known_server(url: str) -> str | None:
@@ -115,6 +123,8 @@ def known_server(url: str) -> str | None:
         return "azure" if parts.path in ("", "/") or "/openai" in parts.path else None
     if host.endswith((".openai.azure.com", ".cognitiveservices.azure.com")):
         return "azure"
+    if cloud := clouds.cloud_at(url):
+        return cloud
     return next((n for n, b in BUILT_IN.items() if not b.local and f"//{host}/" in f"{b.base_url}/"), None)
 
 
@@ -129,7 +139,8 @@ def check_url(url: str, what: str, key: Key) -> None:
     raise InputError(f"{what} is not an HTTP URL", "write it as http://host:port or https://host", key=key)
 
 
-def resolve(name: str, configs: Mapping[str, ProviderConfig]) -> Provider:
+def resolve(name: str, configs: Mapping[str, ProviderConfig], model: str) -> Provider:
+    """The provider as it serves this model."""
     if name not in configs and name not in BUILT_IN:
         cause = f"`{name}` is neither a built-in provider nor defined under `providers`"
         raise InputError(cause, suggest(name, {*BUILT_IN, *configs}))
@@ -153,10 +164,16 @@ def resolve(name: str, configs: Mapping[str, ProviderConfig]) -> Provider:
     built_in = BUILT_IN.get(kind, BuiltIn())
     home = os.environ.get(built_in.url_env, "").strip() or built_in.base_url
     url = _with_host(config.base_url, (*key, "base_url")) if config.base_url else home
+    if url:
+        check_url(url, "`base_url`" if config.base_url else built_in.url_env, (*key, "base_url"))
+    if kind in ("bedrock", "vertex"):
+        if not (config.base_url and clouds.is_one_api(url)):
+            return _in_cloud(name, kind, config, url, model)
+        built_in = BuiltIn()
+    _check_cloud_fields(config, None, key)
     if not url:
         fix = f"set `providers.{name}.base_url`" + (built_in.url_env and f", or export {built_in.url_env}")
         raise InputError(f"provider `{name}` has no address", fix, key=key)
-    check_url(url, "`base_url`" if config.base_url else built_in.url_env, (*key, "base_url"))
     server = known_server(url)
     # Ollama and DeepSeek ignore the newer name for the cap in silence, so the address outranks the name.
     dialect = BUILT_IN.get("ollama" if urlsplit(url).port == OLLAMA_PORT else server or kind, built_in)
@@ -166,9 +183,43 @@ def resolve(name: str, configs: Mapping[str, ProviderConfig]) -> Provider:
         config,
         cap_param=config.cap_param or dialect.cap_param,
         json_mode=dialect.json_mode if config.json_mode is None else config.json_mode,
-        api_version=config.api_version or ("2023-06-01" if protocol == "anthropic" else version or None),
+        api_version=config.api_version or (ANTHROPIC_VERSION if protocol == "anthropic" else version or None),
     )
     return Provider(name, protocol, url, config, built_in, azure, url.rstrip("/") != home.rstrip("/"))
+
+
+def _in_cloud(name: str, kind: str, config: ProviderConfig, url: str, model: str) -> Provider:
+    key = ("providers", name)
+    _check_cloud_fields(config, kind, key)
+    if kind == "bedrock":
+        cloud = clouds.bedrock(url, config.region, config.profile, key)
+    else:
+        cloud = clouds.vertex(url, config.region, config.project, key)
+    moved = bool(config.base_url) and clouds.cloud_at(url) != kind
+    url = (url or cloud.address).rstrip("/").removesuffix("/v1")
+    protocol = config.protocol or clouds.protocol_of(cloud, url, model)
+    version, header = config.api_version, config.api_key_header
+    if kind == "vertex":
+        header = header or BEARER
+        version = (version or clouds.VERTEX_VERSION) if protocol == "anthropic" else None
+    elif protocol == "anthropic":
+        header, version = header or "x-api-key", version or ANTHROPIC_VERSION
+    config = replace(
+        config, cap_param=config.cap_param or "max_tokens", api_version=version, api_key_header=header
+    )
+    return Provider(name, protocol, url, config, BUILT_IN[kind], azure=False, moved=moved, cloud=cloud)
+
+
+def _check_cloud_fields(config: ProviderConfig, cloud: str | None, key: Key) -> None:
+    owners = {"region": ("bedrock", "vertex"), "profile": ("bedrock",), "project": ("vertex",)}
+    given = {name: kinds for name, kinds in owners.items() if getattr(config, name) is not None}
+    if config.protocol == "converse":
+        given["protocol"] = ("bedrock",)
+    for name, kinds in given.items():
+        if cloud not in kinds:
+            cause = f"this `{name}` goes with {' or '.join(f'`{kind}`' for kind in kinds)}"
+            fix = f"remove it, or set `extends: {kinds[0]}` with no `base_url` but the cloud's bare host"
+            raise InputError(cause, fix, key=(*key, name))
 
 
 def _with_host(url: str, key: Key) -> str:

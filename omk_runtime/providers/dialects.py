@@ -40,13 +40,18 @@ def adapter(model: Model, *, azure: bool) -> Callable[[bytes], bytes]:
         always["store"] = False  # or a project's setting may have OpenAI keep the dataset
     stateless = model.protocol == "openai-responses" and azure and not model.params.get("store")
 
+    is_google = known_server(model.base_url) in ("gemini", "vertex") or model.provider in ("gemini", "vertex")
+
     def adapt(request: bytes) -> bytes:
         loops = stateless and has_tools(request)
-        if not (always or loops or b'"json_schema"' in request):
+        has_pdf = is_google and b'"file_data":' in request
+        if not (always or loops or has_pdf or b'"json_schema"' in request):
             return request
         body = always | msgspec.json.decode(request)
         if loops:  # with nothing stored, the next turn must bring the reasoning back
             body["include"] = sorted({*body.get("include", ()), "reasoning.encrypted_content"})
+        if has_pdf:
+            _pdfs_as_images(body)
         _fit_schema(body, model)
         return msgspec.json.encode(body)
 
@@ -73,15 +78,33 @@ def check_schema(schema: Json, model: Model) -> None:
     if model.json_mode:
         return
     fix = f"or set `providers.{model.provider}.json_mode: true` to put the schema in the prompt"
-    if model.protocol == "anthropic" and any(map(_is_map, _subschemas(schema))):
-        cause = "Anthropic takes no object whose keys are left open, and would leave it empty"
+    if model.protocol in ("anthropic", "converse") and any(map(_is_map, _subschemas(schema))):
+        maker = "Anthropic" if model.protocol == "anthropic" else "Bedrock"
+        cause = f"{maker} takes no object whose keys are left open, and would leave it empty"
         raise InputError(cause, f"write it as a list of objects with `key` and `value`, {fix}")
     if known_server(model.base_url) in ("openai", "azure") and schema.get("type", "object") != "object":
         raise InputError("OpenAI takes only a schema of an object", f"make this a property of one, {fix}")
 
 
+def _pdfs_as_images(body: Json) -> None:
+    """Google's Chat Completions has no `file` part, and reads a PDF from an `image_url`."""
+    for message in body.get("messages", ()):
+        for at, part in enumerate(message["content"] if isinstance(message.get("content"), list) else ()):
+            if part.get("type") == "file":
+                message["content"][at] = {
+                    "type": "image_url",
+                    "image_url": {"url": part["file"]["file_data"]},
+                }
+
+
 def _fit_schema(body: Json, model: Model) -> None:
     """A format that the suite wrote in `params` is sent as it is."""
+    if model.protocol == "converse":  # which enforces the same part of JSON Schema as Anthropic
+        asked = body.get("outputConfig", {}).get("textFormat")
+        if asked and "textFormat" not in model.params.get("outputConfig", ()):
+            held = asked["structure"]["jsonSchema"]
+            held["schema"] = msgspec.json.encode(_for_anthropic(msgspec.json.decode(held["schema"]))).decode()
+        return
     if model.protocol == "anthropic":
         if "format" not in model.params.get("output_config", ()) and "format" in body.get(
             "output_config", ()

@@ -24,7 +24,10 @@ _ADD_CREDIT = "The account's credit or quota is spent: add credit, or raise its 
 _DAY_IS_SPENT = "The day's quota is spent: go on when it is renewed."
 _SHORTEN = "Shorten this input, or lower `max_tokens`."
 _CHECK_MODEL = "Check the model's name, and that {url} is the right `base_url`."
+_USE_PROFILE = "Name the model by an inference profile, which begins with `global.` or an area such as `us.`."
+_NO_SCHEMAS = "Set `providers.{provider}.json_mode: true` to put the schema in the prompt."
 _NO_MONEY = r"insufficient_quota|billing_|credit.balance|spend.limit|budget_exceeded|payment_required"
+_AWS_DENIAL = "(accessdenied|unrecognizedclient|expiredtoken|invalidsignature|incompletesignature)exception"
 _ONLY_STREAMS = re.compile(
     r"(?i)streaming is required|only supports? stream|must (have|set|use) \W?stream"
     r"|\bstream\W{0,2} must be (set to )?\W?true|for non-streaming calls"
@@ -73,12 +76,19 @@ _RULES = (
     _Sorting(
         (*_INVALID, 404, 500),
         r"(image|image_url|file|pdf|document)s?`?( inputs?| content)? (is|are) (not|only) supported"
-        r"|(not|n't|endpoints found that) support.{0,20}(image|vision|pdf|file|multimodal)"
+        r"|(not|n't|endpoints found that) support.{0,20}(image|vision|pdf|file|document|multimodal)"
         r"|not a multimodal|unsupported content\[\]\.type|unknown variant `(image_url|file)`",
         "fatal",
         "This model cannot take the samples' attachments: use one that reads images and PDFs.",
     ),
     _Sorting((401,), "", "fatal", "{key}"),
+    # Bedrock's and Vertex's.
+    _Sorting((400, 403), _AWS_DENIAL, "fatal", "{key}", codes_only=True),
+    _Sorting((400,), "on-demand throughput isn.t supported", "fatal", _USE_PROFILE),
+    _Sorting((400,), "model identifier is invalid|not servable in region", "fatal", _CHECK_MODEL),
+    _Sorting((400,), "(not|n't) support.{0,20}(outputconfig|textformat)", "fatal", _NO_SCHEMAS),
+    _Sorting((400,), "model doesn't support", "fatal", "Remove that from the suite, or use another model."),
+    _Sorting((424,), "modelerror|modelstreamerror", "transient", codes_only=True),
     _Sorting(
         (*_INVALID, 403),
         r"api.key.{0,12}(not valid|invalid|expired)|(invalid|incorrect|a valid).api.key",
@@ -97,7 +107,8 @@ _RULES = (
 
 # What an error inside a 200 would have had as its status. Any other is taken for the server's fault.
 _STATUS_OF = {
-    **dict.fromkeys(("rate_limit_exceeded", "rate_limit_error"), 429),
+    **dict.fromkeys(("rate_limit_exceeded", "rate_limit_error", "throttlingException"), 429),
+    "validationException": 400,
     **dict.fromkeys(("invalid_api_key", "authentication_error", "authentication"), 401),
     **dict.fromkeys(
         ("invalid_request_error", "invalid_request", "invalid_prompt", "unprocessable", "invalid_image"), 400
@@ -138,6 +149,7 @@ def from_provider(
     """Sort a model provider's error, which says more than its status. `text` must be scrubbed."""
     error = _error(text)
     said, codes = _said(error, text), _codes(error)
+    codes += filter(None, [headers.get("x-amzn-errortype", "").partition(":")[0]])
     named, clues = " ".join(codes).lower(), " ".join([*codes, said[:_QUOTED]]).lower()
     meant = status if status >= 300 else _meant_status(codes)
     cause, fix = _meaning(meant, headers, f"providers.{model.provider}")
@@ -147,7 +159,8 @@ def from_provider(
                 written = error.get("failed_generation")
                 reason = " ".join([*codes, *said[:_QUOTED].split()])
                 return Reply(written if isinstance(written, str) else "", rule.result, reason=reason)
-            cause, fix = rule.result, rule.fix.format(key=key_fix, url=model.base_url)
+            cause = rule.result
+            fix = rule.fix.format(key=key_fix, url=model.base_url, provider=model.provider)
             break
     else:
         if cause == "rejected" and meant < 500:
@@ -208,7 +221,11 @@ def _metadata(error: dict[str, Any]) -> dict[str, Any]:
 
 def _said(error: dict[str, Any], text: str) -> str:
     metadata = _metadata(error)
-    parts = (error.get("message") or text, metadata.get("error_type"), metadata.get("raw"))
+    parts = (
+        error.get("message") or error.get("Message") or text,
+        metadata.get("error_type"),
+        metadata.get("raw"),
+    )
     return ": ".join(str(part)[:_QUOTED] for part in parts if part)
 
 

@@ -11,8 +11,9 @@ from omk_runtime import secrets
 from omk_runtime.core.ports import Call
 from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Message, Model, Tool
+from omk_runtime.providers import clouds
 from omk_runtime.providers.config import BUILT_IN, Provider, ProviderConfig, known_server, resolve
-from omk_runtime.providers.wire import PROTOCOLS
+from omk_runtime.providers.wire import PROTOCOLS, converse
 from omk_runtime.providers.wire.common import canonical
 from omk_stats.records import fingerprint
 
@@ -32,12 +33,15 @@ def seal_model(
         rest = rest.removeprefix("chat:").removeprefix("messages:")
         like = f"{server}/{rest}" if rest and server in (*BUILT_IN, *configs) else "openai/gpt-5-mini"
         raise InputError(f"`{ref}` is not of the form provider/model", f"write it as in `{like}`")
-    provider = resolve(provider_name, configs)
+    provider = resolve(provider_name, configs, name)
     for param, value in params.items():
         if param in _OURS and value is not False:
             fix = "remove it from `params`"
             if param == "stream":
                 fix += f", and set `providers.{provider_name}.stream: true`"
+            raise InputError(f"omk sets `{param}` itself", fix, key=("params", param))
+        if provider.protocol == "converse" and param in converse.RENAMED:
+            fix = f"write {converse.RENAMED[param]} in its place"
             raise InputError(f"omk sets `{param}` itself", fix, key=("params", param))
         if isinstance(value, float) and not math.isfinite(value):
             raise InputError(f"`{param}` is {value}", "give a finite number", key=("params", param))
@@ -52,7 +56,11 @@ def seal_model(
         budget = _positive(thinking, "budget_tokens") if isinstance(thinking, dict) else None
         caps = {DEFAULT_CAP + (budget or 0)}
     if caps:
-        cap_names = {"anthropic": "max_tokens", "openai-responses": "max_output_tokens"}
+        cap_names = {
+            "anthropic": "max_tokens",
+            "converse": "max_tokens",
+            "openai-responses": "max_output_tokens",
+        }
         sealed[cap_names.get(provider.protocol) or str(provider.config.cap_param)] = caps.pop()
     headers = {
         header.lower(): value
@@ -104,8 +112,12 @@ def _server(model: Model) -> str:
 
 def for_embeddings(model: Model) -> Model:
     """The sealed model, as one that is asked for embeddings. It writes nothing, and so has no output cap."""
-    if model.protocol == "anthropic":
-        raise InputError(f"`{model.provider}` serves no embeddings", "name a provider with OpenAI's protocol")
+    in_cloud = clouds.cloud_at(model.base_url) and not clouds.is_one_api(model.base_url)
+    if model.protocol in ("anthropic", "converse") or in_cloud:
+        raise InputError(
+            f"`{model.provider}` serves no embeddings that omk can ask for",
+            "name a provider with OpenAI's protocol",
+        )
     params = {name: value for name, value in model.params.items() if name not in CAP_NAMES}
     return msgspec.structs.replace(model, protocol="embeddings", params=params, default_cap=False)
 

@@ -1,5 +1,6 @@
 """What a call may cost, and what one did where the provider does not say."""
 
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from omk_runtime.core.ports import Spend, Usage
 from omk_runtime.plan.models import Model
 from omk_runtime.providers.attachments import most_tokens
+from omk_runtime.providers.clouds import VERTEX_GLOBAL
 from omk_runtime.providers.config import BUILT_IN, known_server
 from omk_runtime.providers.models import DEFAULT_CAP, has_tools, output_cap
 from omk_stats.records import Record
@@ -150,13 +152,17 @@ def _listed(model: Model) -> Price | None:
         from genai_prices.data_snapshot import get_snapshot
 
         url = None if seller else model.base_url
-        _, listing = get_snapshot().find_provider_model(model.name, None, seller, url)
+        name = re.sub("^(google|anthropic|meta)/", "", model.name) if seller == "vertex" else model.name
+        listed_as = {"bedrock": "aws", "vertex": "google"}.get(seller or "", seller)
+        _, listing = get_snapshot().find_provider_model(name, None, listed_as, url)
     except (ImportError, LookupError):
         return None
     context = {name: str(value) for name, value in model.params.items() if name in ("service_tier", "speed")}
     if seller == "azure" and context.get("service_tier") == "flex":  # the list has only OpenAI's discount
         del context["service_tier"]
     regional = seller == "openai" and ".api.openai.com" in model.base_url
+    if seller == "vertex" and model.protocol == "anthropic":  # the list has the global endpoint's price
+        regional = model.base_url != VERTEX_GLOBAL
     # Some prices depend on the hour, and a run may last all day.
     hours = [datetime.now(UTC) + timedelta(hours=hour) for hour in range(24)]
 

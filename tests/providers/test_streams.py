@@ -291,6 +291,11 @@ async def test_a_server_may_not_do_as_it_is_asked(serve, client):
         assert (reply.text, reply.first_token_ms > 0) == ("Paris", True)
 
 
+async def test_a_cost_in_the_headers_of_a_stream_is_not_its_cost(serve, client):
+    server = serve(lambda _: (200, iter([said("Paris", "stop") + DONE]), {"x-litellm-response-cost": "0"}))
+    assert (await client(base_url=server.url, stream=True)()).usage.usd is None
+
+
 async def test_an_endless_stream_is_given_up(serve, client):
     server = serve(lambda _: iter(lambda: b"data: " + b"x" * 2**20, None))
     failure = await client(base_url=server.url, stream=True)()

@@ -12,6 +12,7 @@ from omk_runtime.plan.models import Model
 from omk_runtime.providers.models import output_cap
 from omk_runtime.providers.streams.anthropic import AnthropicStream
 from omk_runtime.providers.streams.chat import ChatStream
+from omk_runtime.providers.streams.converse import ConverseStream
 from omk_runtime.providers.streams.events import ModelStream
 from omk_runtime.providers.streams.responses import ResponsesStream
 
@@ -19,6 +20,7 @@ STREAMS: dict[str, Callable[[], ModelStream]] = {
     "openai": ChatStream,
     "anthropic": AnthropicStream,
     "openai-responses": ResponsesStream,
+    "converse": ConverseStream,
 }
 
 _MOST_PLAIN_TOKENS = 21_333  # Anthropic expects a longer reply to take over ten minutes
@@ -30,6 +32,8 @@ def needs_stream(model: Model) -> bool:
 
 
 def asking_for_stream(request: bytes, model: Model) -> bytes:
+    if model.protocol == "converse":  # where the path asks for it
+        return request
     body = msgspec.json.decode(request) | {"stream": True}
     if model.protocol == "openai":  # or else the cost would be unknown
         body.setdefault("stream_options", {"include_usage": True})

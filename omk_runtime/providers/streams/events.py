@@ -69,6 +69,9 @@ class Stream(ABC):
 
     ended = False  # its final event has come, or an error in its place
 
+    def framing(self) -> Framing:
+        return ServerSentEvents()
+
     @abstractmethod
     def add(self, event: Event) -> str:
         """Gives the text that the event adds to the reply. Raises one of `MALFORMED` for a garbled one."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from omk_runtime.core.ports import Reply
 from omk_runtime.plan.models import Message, Tool
-from omk_runtime.providers.wire import anthropic, chat, embeddings, responses
+from omk_runtime.providers.wire import anthropic, chat, converse, embeddings, responses
 from omk_runtime.providers.wire.common import Json
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -25,5 +25,6 @@ PROTOCOLS: dict[str, Wire] = {
     "openai": Wire("/chat/completions", chat.encode, chat.decode),
     "anthropic": Wire("/v1/messages", anthropic.encode, anthropic.decode),
     "openai-responses": Wire("/responses", responses.encode, responses.decode),
+    "converse": Wire("", converse.encode, converse.decode),  # its path names the model
     "embeddings": Wire("/embeddings", embeddings.encode, embeddings.decode),
 }

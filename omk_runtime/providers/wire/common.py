@@ -1,4 +1,4 @@
-"""What the three protocols share."""
+"""What the protocols share."""
 
 import math
 import re
