@@ -18,7 +18,7 @@ from unittest.mock import patch
 from click.testing import CliRunner
 
 from omk_runtime.cli import omk
-from omk_runtime.core.ports import Lane, Reply, Spend
+from omk_runtime.core.ports import Reply, Server, Spend
 from omk_runtime.providers import port_name
 
 SUITE = {
@@ -35,7 +35,7 @@ class ScriptedModel:
     gain: float
     better: int  # the number of the proposal that has the gain
     proposed: int = 0
-    lane = Lane("scripted")
+    server = Server("scripted")
     runs_code = False
 
     def reply(self, request):

@@ -16,7 +16,7 @@ from benchmarks.calibration.rows import Row
 from omk_policy.release import Choices, Decision, Policy, Slice, decide, stopping
 from omk_policy.release.results import Analysis, Comparison
 from omk_runtime.analysis.analyser import Analyser
-from omk_runtime.analysis.looks import OrderedAnalyser
+from omk_runtime.analysis.in_order import OrderedAnalyser
 from omk_runtime.metrics import seal_policy
 from omk_runtime.metrics.readings import Graded, Observed, Reading, Use
 from omk_runtime.plan.design import Criterion, Design, Dimension, SampleEntry, Scheme, seeded_order
@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
         return self.decision.passed
 
     @property
-    def alarms(self) -> bool:
+    def watched_and_fell(self) -> bool:
         return bool({"watched-metric-fell", "slice-fell"}.intersection(self.decision.reasons))
 
     @property
@@ -113,8 +113,8 @@ def analyse(
         for graded in outputs(sample):
             analyser.add(graded)
         if isinstance(analyser, OrderedAnalyser):
-            for look in analyser.looks():
-                analyser.closed = stopping.rule(policy, look) != "go-on"
+            for analysis in analyser.interim_analyses():
+                analyser.closed = stopping.rule(policy, analysis) != "go-on"
             if analyser.closed:
                 break
     analysis = analyser.analyse("completed")

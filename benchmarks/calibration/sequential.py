@@ -14,7 +14,7 @@ from benchmarks.calibration.rows import FALSE_RATE, Row, draws, mean_share, rate
 from omk_stats import spending
 
 MOST_READ, POWER_LOSS = 0.55, 0.06
-GSM8K_STOP = 88  # the look at which half the orders must have stopped
+GSM8K_STOP = 88  # the analysis at which half the orders must have stopped
 
 
 def study(scale: float) -> Iterator[Row]:
@@ -81,12 +81,12 @@ def _other_estimators(scale: float) -> Iterator[Row]:
         suite = Suite(200, [column], primary=primary, non_inferiority="10%", stopping="sequential")
         data = (models.amounts(rng, 200) * [[1], [1.1]] for rng in draws(what, runs, scale))
         yield _false_ships(what, [suite.run(each) for each in data])
-    what, looks = (
-        "False ship: macro-F1 of 300 samples, by the estimator and the looks alone",
-        spending.looks(300, 0.025),
+    what, boundaries = (
+        "False ship: macro-F1 of 300 samples, by the estimator and the boundaries alone",
+        spending.boundaries(300, 0.025),
     )
     data = (models.labels(rng, 300, 0) for rng in draws(what, 600, scale))
-    crossed = (any(macro_f1_test(each[:, :n], np.arange(n)).z(0) > z for n, z in looks) for each in data)
+    crossed = (any(macro_f1_test(each[:, :n], np.arange(n)).z(0) > z for n, z in boundaries) for each in data)
     yield rate(what, crossed, most=FALSE_RATE)
 
 

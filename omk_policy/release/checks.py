@@ -32,7 +32,7 @@ def fell(metric: Metric, change: Change, by: float | None = None) -> bool:
     return gains(metric, (change.low, change.high))[1] < -(by or 0)
 
 
-def alarms(rule: Rule, metric: Metric, change: Change) -> bool:
+def watched_and_fell(rule: Rule, metric: Metric, change: Change) -> bool:
     return change.role == "watched" and fell(metric, change, rule.margin)
 
 
@@ -48,7 +48,7 @@ def as_rated(name: str, own: Measured, comparison: Comparison) -> Measured | Non
 def limits(rule: Rule, own: Measured, *, final: bool = True) -> Literal["hold", "broken", "unknown"]:
     """A limit is unknown if the missing readings could put the value on either side of it.
 
-    Before the `final` look only a count of failures can be broken, since later samples cannot lower it.
+    Before the `final` analysis only a count of failures can be broken, since later samples cannot lower it.
     """
     least, most = own.bounds or (own.value, own.value)
     broken, open_ = False, False

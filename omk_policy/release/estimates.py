@@ -24,10 +24,10 @@ NOISE = 9  # decimals past which two means of the same values may differ
 
 
 def critical(policy: Policy, level: float, stop: Stop | None) -> float:
-    """The z that an interval at this one-sided level reaches to, at the look where the run stands."""
+    """The z that an interval at this one-sided level reaches to, at the analysis where the run stands."""
     if not policy.sequential:
         return critical_value(level)
-    return dict(spending.looks(policy.units, level))[stop.units if stop else policy.units]
+    return dict(spending.boundaries(policy.units, level))[stop.units if stop else policy.units]
 
 
 def value_of(metric: Metric, values: Values) -> float | None:
@@ -71,7 +71,7 @@ def compare(
         return Change(rule.role, None, None, None, 0, 2 * rule.level, relative=metric.relative)
     test = tested(old, old.seen, new, new.seen)
     found = change_of(test, rule, metric, z)
-    if policy.sequential:  # scaled so that it passes the level just when this look's interval leaves out 0
+    if policy.sequential:  # scaled so that it passes the level just when the interval leaves out 0
         found = replace(found, p_value=_scaled(found.p_value, found.level / p_value(z)))
     if stop:
         margin, small = rule.margin or 0.0, SMALL_FALL * (metric.swing or 1.0)

@@ -101,9 +101,9 @@ def blockers(policy: Policy) -> Iterator[Blocker]:
 
 
 def typical_stop(policy: Policy, gain: float, sd: float) -> int | None:
-    """The first look at which a true gain of that size is shown half the time. None if there is none."""
+    """The first analysis at which a true gain of that size is shown half the time. None if there is none."""
     rule = policy.primary_rule
-    for units, z in spending.looks(policy.units, rule.level):
+    for units, z in spending.boundaries(policy.units, rule.level):
         reach = _detectable(policy.primary, rule, units, sd, z, 0.5)
         if units >= policy.fewest_units and gain + (rule.margin or 0) - (rule.least_gain or 0) > reach:
             return units
@@ -159,7 +159,7 @@ def _detectable(metric: Metric, rule: Rule, units: int, sd: float, z: float, pow
 
 def _last_critical(policy: Policy, rule: Rule) -> float:
     if policy.sequential:
-        return spending.looks(policy.units, rule.level)[-1].critical
+        return spending.boundaries(policy.units, rule.level)[-1].critical
     return critical_value(rule.level)
 
 

@@ -44,7 +44,7 @@ class Change(Record, frozen=True):
     # If `low` and `high` count missing readings as the worst case: the interval on complete pairs.
     complete_pairs: tuple[float | None, float | None] | None = None
     new_failures: tuple[str, ...] = ()  # of a prohibition: the samples that only the treatment fails
-    # At an early look of a sequential run, turned so that a gain is positive:
+    # At an early analysis of a sequential run, turned so that a gain is positive:
     z: float | None = None  # against the rule's margin
     z_small_fall: float | None = None  # against a fall that is too small to wait for
 

@@ -1,6 +1,6 @@
 """When a sequential run may stop.
 
-Each look's intervals already allow for there being several looks. What is left to guard against is a stop on
+The intervals already allow for there being several analyses. What is left to guard against is a stop on
 the primary alone, which would ship a treatment before a fall in another metric had time to show.
 """
 
@@ -15,34 +15,36 @@ from omk_stats.estimate import critical_value
 
 Ruling = Literal["go-on", "answered", "unobserved"]
 
-FUTILE = 0.02  # the chance of being shown at the last look, below which a run gives up
-UNLIKELY_ALARM = 0.1  # the chance of an alarm at the last look, below which none is waited for
+FUTILE = 0.02  # the chance of being shown at the last analysis, below which a run gives up
+UNLIKELY_ALARM = 0.1  # the chance of an alarm at the last analysis, below which none is waited for
 PLAIN_Z = critical_value(0.025)
 
 
-def early_looks(policy: Policy) -> list[int]:
+def interim_sizes(policy: Policy) -> list[int]:
     """The numbers of units after which the run may stop."""
-    looks = spending.looks(policy.units, policy.primary_rule.level)
-    return [look.units for look in looks if policy.fewest_units <= look.units < policy.units]
+    planned = spending.boundaries(policy.units, policy.primary_rule.level)
+    return [each.units for each in planned if policy.fewest_units <= each.units < policy.units]
 
 
-def rule(policy: Policy, look: Analysis) -> Ruling:
-    """`look` is the analysis of the units so far. The run stops once every treatment is settled."""
-    if look.evidence != "complete" and policy.missing == "complete":
+def rule(policy: Policy, analysis: Analysis) -> Ruling:
+    """`analysis` is of the units so far. The run stops once every treatment is settled."""
+    if analysis.evidence != "complete" and policy.missing == "complete":
         return "unobserved"  # no later sample could bring a verdict
-    return "answered" if all(_settled(policy, look, each) for each in look.comparisons) else "go-on"
+    return "answered" if all(_settled(policy, analysis, each) for each in analysis.comparisons) else "go-on"
 
 
-def _settled(policy: Policy, look: Analysis, comparison: Comparison) -> bool:
-    assert look.stop
-    found, share = verdict.of_treatment(policy, look, comparison), look.stop.units / policy.units
+def _settled(policy: Policy, analysis: Analysis, comparison: Comparison) -> bool:
+    assert analysis.stop
+    found, share = verdict.of_treatment(policy, analysis, comparison), analysis.stop.units / policy.units
     changes = [
         (rule, comparison.metrics[name]) for name, rule in policy.rules.items() if rule.role != "shown"
     ]
     changes += [(rule, each.change) for rule, each in zip(policy.slices, comparison.slices, strict=True)]
 
     def chance(rule: Rule, z: float) -> float:
-        return spending.chance_of_crossing(z, share, spending.looks(policy.units, rule.level)[-1].critical)
+        return spending.chance_of_crossing(
+            z, share, spending.boundaries(policy.units, rule.level)[-1].critical
+        )
 
     def is_calm(rule: Rule, change: Change) -> bool:
         return chance(rule, -(change.z or 0)) < UNLIKELY_ALARM or (change.z_small_fall or 0) > PLAIN_Z
@@ -57,6 +59,6 @@ def _settled(policy: Policy, look: Analysis, comparison: Comparison) -> bool:
         ):
             return False
         return all(is_calm(rule, change) for rule, change in changes if rule.role == "watched")
-    if not policy.futility or look.stop.units < round(policy.units / spending.TENTHS):
+    if not policy.futility or analysis.stop.units < round(policy.units / spending.TENTHS):
         return False
     return any(rule.must_be_shown and chance(rule, change.z or 0) < FUTILE for rule, change in changes)

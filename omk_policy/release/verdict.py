@@ -167,7 +167,7 @@ def _harms(
         elif rule.role == "guardrail" and rule.margin and checks.fell(metric, change):
             if not checks.clears(rule, metric, (change.low, change.high)):
                 yield Cause("guardrail-broken", name)
-        elif checks.alarms(rule, metric, change):
+        elif checks.watched_and_fell(rule, metric, change):
             yield Cause("watched-metric-fell", name)
     for at in _fallen(policy, comparison, named=True):
         rule = policy.slices[at]
@@ -199,7 +199,7 @@ def _fallen(policy: Policy, comparison: Comparison, *, named: bool) -> Iterator[
         if (
             rule.slice
             and rule.slice.named == named
-            and checks.alarms(rule, policy.metric_of(rule), each.change)
+            and checks.watched_and_fell(rule, policy.metric_of(rule), each.change)
         ):
             yield at
 

@@ -133,8 +133,10 @@ class Budget:
 
     async def reserve(self, worst_case: Callable[[], Spend], hold: Hold) -> Spend | None:
         """What was reserved, if anything. The worst case is asked for anew, since a bill may raise it."""
-        while (admission := self.ledger.reserve(need := worst_case(), hold)) == "wait":
+        need = worst_case()
+        while (admission := self.ledger.reserve(need, hold)) == "wait":
             await self._waiting.park()
+            need = worst_case()
         if admission == "refused":
             self._refuse(need)
             return None

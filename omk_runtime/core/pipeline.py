@@ -11,7 +11,7 @@ from omk_policy.release import Decision, decide
 from omk_policy.release.results import Analysis, Ending
 from omk_runtime.analysis.analyser import Analyser
 from omk_runtime.analysis.digest import result_digest
-from omk_runtime.analysis.looks import OrderedAnalyser
+from omk_runtime.analysis.in_order import OrderedAnalyser
 from omk_runtime.core.answers import StoredAnswers
 from omk_runtime.core.budget import Budget
 from omk_runtime.core.channels import BACKLOG, put, take
@@ -21,7 +21,7 @@ from omk_runtime.core.misses import Misses
 from omk_runtime.core.ports import Port
 from omk_runtime.core.records import Conclusion
 from omk_runtime.core.scheduler import Scheduler, Work
-from omk_runtime.core.sequential import Looks
+from omk_runtime.core.sequential import EarlyStop
 from omk_runtime.core.settings import Limits, Settings
 from omk_runtime.core.supervisor import Supervisor
 from omk_runtime.core.tally import Tally
@@ -68,7 +68,7 @@ class Pipeline:
         )
         plan = self.work.plan  # that of a bridge has one target, and so nothing to stop on
         sequential = plan.policy.sequential and len(plan.design.targets) > 1
-        self._looks = Looks(plan) if sequential else None
+        self._early_stop = EarlyStop(plan) if sequential else None
 
     def paused_s(self) -> float:
         """How long the most rate-limited provider still has to wait."""
@@ -90,9 +90,9 @@ class Pipeline:
 
         window = max(2 * self.settings.concurrency, MIN_WINDOW)
         may_start = None
-        if self._looks and not like:
+        if self._early_stop and not like:
             may_start = partial(
-                self._looks.wait_until_block_may_start, self.halt, self.stored_answers, window
+                self._early_stop.wait_until_block_may_start, self.halt, self.stored_answers, window
             )
         scheduler = Scheduler(self.work, self._supervisor, window, report, may_start)
 
@@ -131,17 +131,17 @@ class Pipeline:
         analyses: trio.MemorySendChannel[bytes],
         like: Conclusion | None,
     ) -> None:
-        plan, looks = self.work.plan, self._looks
-        analyser = looks.analyser if looks else Analyser(plan.design, plan.policy)
+        plan, early_stop = self.work.plan, self._early_stop
+        analyser = early_stop.analyser if early_stop else Analyser(plan.design, plan.policy)
         with analyses:
             while batch := await take(feed, linger=True):
                 for graded in map(_decode_graded, batch):
                     await self._journal.write("graded", graded.sample, analyser.add(graded))
                 self.outputs += len(batch)
-                if looks:
-                    await looks.read_on()
-            if looks:
-                looks.close()
+                if early_stop:
+                    await early_stop.read_on()
+            if early_stop:
+                early_stop.close()
             self._ending = (like.ending, like.message) if like else self._how_it_ended()
             await analyses.send(encode(await self._finish(analyser)))
 
@@ -161,13 +161,13 @@ class Pipeline:
         self, feed: trio.MemoryReceiveChannel[bytes], like: Conclusion | None
     ) -> tuple[Analysis, Decision]:
         plan = self.work.plan
-        if self._looks:  # a pass that is like another goes as far past the stop as that one did
-            await self._looks.serve(None if like else self.halt)
+        if self._early_stop:  # a pass that is like another goes as far past the stop as that one did
+            await self._early_stop.serve(None if like else self.halt)
         analysis = msgspec.json.decode(await feed.receive(), type=Analysis)
         return analysis, decide(plan.policy, analysis)
 
     def _how_it_ended(self) -> tuple[Ending, str]:
-        if self._looks and self._looks.ruling == "answered":  # whatever went wrong past the stop
+        if self._early_stop and self._early_stop.ruling == "answered":  # whatever went wrong past the stop
             return "completed", ""
         if self.halt.ending:
             return self.halt.ending, self.halt.message

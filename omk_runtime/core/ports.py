@@ -97,10 +97,10 @@ def noting_empty(reply: Reply) -> Reply:
 
 Cause = Literal[
     # From a port:
-    "rate-limited",  # the whole lane waits; no retry is used up
+    "rate-limited",  # every call to that server waits; no retry is used up
     "key-expired",  # and the port will have a new one: no retry is used up
     "transient",  # retried
-    "unreachable",  # retried; stops the run if nothing on the lane gets through meanwhile
+    "unreachable",  # retried; stops the run if nothing on the server gets through meanwhile
     "crashed",  # user code failed: retried, and counted against its arm
     "rejected",  # final for this request alone
     "denied",  # final for this request; stops the run if the port's other calls are denied too
@@ -129,8 +129,8 @@ class Call(Record, frozen=True):
     by_user: bool = False  # it is the simulated user's, and so no part of what the target took
 
 
-class Lane(Record, frozen=True):
-    """Ports of one lane share their slots and their rate limit."""
+class Server(Record, frozen=True):
+    """What ports that share their slots and their rate limit call. For code, it is this machine."""
 
     name: str
     requests_per_minute: float | None = None
@@ -150,7 +150,7 @@ class Lease(Protocol):
 
 class Port(Protocol):
     @property
-    def lane(self) -> Lane: ...
+    def server(self) -> Server: ...
 
     @property
     def runs_code(self) -> bool:

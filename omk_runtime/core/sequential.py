@@ -1,4 +1,4 @@
-"""What `stopping: sequential` adds to a pass: looks between two actors, and a limit on running ahead."""
+"""What `stopping: sequential` adds to a pass: interim analyses, and a limit on running ahead."""
 
 import math
 
@@ -7,7 +7,7 @@ import trio
 
 from omk_policy.release.results import Analysis
 from omk_policy.release.stopping import Ruling, rule
-from omk_runtime.analysis.looks import OrderedAnalyser
+from omk_runtime.analysis.in_order import OrderedAnalyser
 from omk_runtime.core.answers import StoredAnswers
 from omk_runtime.core.halt import Halt
 from omk_runtime.core.jobs import Job
@@ -16,8 +16,8 @@ from omk_runtime.core.supervisor import DRAIN_S
 from omk_runtime.plan import Plan
 
 
-class Looks:
-    """The analysis actor sends each look to the decision actor, and reads no further until it has ruled."""
+class EarlyStop:
+    """The analysis actor sends each interim analysis to the decision actor, and waits for its ruling."""
 
     def __init__(self, plan: Plan) -> None:
         self._policy, self.analyser = plan.policy, OrderedAnalyser(plan.design, plan.policy, plan.seed)
@@ -25,24 +25,24 @@ class Looks:
         self._passed = 0  # blocks that are read, and ruled on
         self._calling = False
         self._moved = trio.lowlevel.ParkingLot()
-        self._looks, self._look_feed = trio.open_memory_channel[bytes](1)
+        self._analyses, self._analysis_feed = trio.open_memory_channel[bytes](1)
         self._rulings, self._ruling_feed = trio.open_memory_channel[Ruling](1)
 
     async def read_on(self) -> None:
         """The analysis actor's part, after each batch of outputs."""
-        for look in self.analyser.looks():
-            self._looks.send_nowait(encode(look))
+        for analysis in self.analyser.interim_analyses():
+            self._analyses.send_nowait(encode(analysis))
             self.ruling = await self._ruling_feed.receive()
             self.analyser.closed = self.ruling != "go-on"
         self._passed = self.analyser.blocks
         self._moved.unpark_all()
 
     def close(self) -> None:
-        self._looks.close()
+        self._analyses.close()
 
     async def serve(self, halt: Halt | None) -> None:
         """The decision actor's part, until `close`. Calls in flight at the stop get time to be stored."""
-        async for body in self._look_feed:
+        async for body in self._analysis_feed:
             ruling = rule(self._policy, msgspec.json.decode(body, type=Analysis))
             if ruling != "go-on" and halt:
                 halt.stop("completed", "", DRAIN_S)

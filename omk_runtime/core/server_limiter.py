@@ -7,7 +7,7 @@ import trio
 
 from omk_runtime.core.capacity import Capacity
 from omk_runtime.core.pace import Pace
-from omk_runtime.core.ports import Failure, Lane
+from omk_runtime.core.ports import Failure, Server
 from omk_runtime.core.settings import Settings
 
 LONGEST_WAIT_S = 300.0
@@ -15,8 +15,8 @@ OUTAGE = 20
 
 
 class ServerLimiter:
-    def __init__(self, lane: Lane, settings: Settings) -> None:
-        self.pace = Pace(lane.requests_per_minute, lane.tokens_per_minute)
+    def __init__(self, server: Server, settings: Settings) -> None:
+        self.pace = Pace(server.requests_per_minute, server.tokens_per_minute)
         self.capacity = Capacity(settings.concurrency, settings.timeout_s)
         # Failures come back sooner than replies, so a few rounds of the slots must fail before a run stops.
         self.most_failures = max(OUTAGE, 2 * settings.concurrency)
@@ -66,7 +66,7 @@ class ServerLimiter:
         self._refused_since, self._lost = None, 0
 
     def refused(self, failure: Failure, started: float) -> str | None:
-        """Pause the lane for a rate limit. Return why the run must stop, if it must."""
+        """Pause the server for a rate limit. Return why the run must stop, if it must."""
         now = trio.current_time()
         self.pace.refuse(now, started, failure.wait_s)
         if self._refused_since is None:

@@ -28,7 +28,7 @@ from omk_runtime.core.tally import Tally, most_of_attempt
 DRAIN_S = 3.0  # when one call shows that the run must stop, the others in flight are already paid for
 ACQUIRE_S = 120.0  # a worker's imports are not its function's time
 RELEASE_S = 30.0
-NEVER_REACHED = 3  # attempts on a lane that has not replied at all
+NEVER_REACHED = 3  # attempts on a server that has not replied at all
 
 UNFINISHED = ("cancelled", "censored", "unrecorded")
 
@@ -64,7 +64,7 @@ class Supervisor:
         misses: Misses,
     ) -> None:
         self.stored_answers, self.budget, self.journal, self.halt = stored_answers, budget, journal, halt
-        self.limiters = {port.lane.name: ServerLimiter(port.lane, settings) for port in ports.values()}
+        self.limiters = {port.server.name: ServerLimiter(port.server, settings) for port in ports.values()}
         self.ceilings = CostCeilings(ports, tally.floors, misses.worst_cases)
         self.can_call = bool(ports)
         self.unfinished: list[Answer] = []
@@ -129,7 +129,7 @@ class Supervisor:
         port = self._ports[call.port]
         faults = earlier.faults if earlier else ()
         known = earlier.outcome.cause if earlier and isinstance(earlier.outcome, Failure) else None
-        limiter = self.limiters[port.lane.name]
+        limiter = self.limiters[port.server.name]
         replies_before, failures = limiter.replies, 0
         delay_s: float | None = 0.0
         while delay_s is not None:
@@ -177,7 +177,7 @@ class Supervisor:
         `alone` says that the server has given no reply to any call since this one was first tried.
         """
         port, wait_s, stop = self._ports[call.port], failure.wait_s or 0.0, None
-        limiter = self.limiters[port.lane.name]
+        limiter = self.limiters[port.server.name]
         never_reached = failure.cause == "unreachable" and not limiter.replies and failures >= NEVER_REACHED
         last = failures > self._settings.retries or never_reached
         if failure.cause == "fatal":

@@ -15,7 +15,7 @@ Count = Annotated[int, Meta(ge=1, le=1_000_000)]
 Template = Annotated[Any, Meta(description="What is right for a sample, as in `{{ expected }}`.")]
 
 
-class Entry(Record, frozen=True, kw_only=True, tag_field="type"):
+class MetricEntry(Record, frozen=True, kw_only=True, tag_field="type"):
     name: Annotated[str, Meta(description="omk fills it in from the entry's key.")] = ""
 
     @property
@@ -23,7 +23,7 @@ class Entry(Record, frozen=True, kw_only=True, tag_field="type"):
         return str(self.__struct_config__.tag)
 
 
-class OfOutput(Entry, frozen=True, kw_only=True):
+class OfOutput(MetricEntry, frozen=True, kw_only=True):
     """A metric that reads the output's text, or a part of it."""
 
     extract: Extract = None
@@ -76,7 +76,7 @@ class Fields(OfOutput, frozen=True, tag="fields"):
     normalize: Annotated[bool, Meta(description="Compare texts as `normalized_match` does.")] = False
 
 
-class Retrieval(Entry, frozen=True, kw_only=True):
+class Retrieval(MetricEntry, frozen=True, kw_only=True):
     values: Annotated[Any, Meta(description="The ids or texts of the relevant passages, or their grades.")]
 
 
@@ -104,7 +104,7 @@ class Ndcg(Retrieval, frozen=True, tag="ndcg"):
     k: Count | None = None
 
 
-class OverTrials(Entry, frozen=True, kw_only=True):
+class OverTrials(MetricEntry, frozen=True, kw_only=True):
     of: Annotated[Text, Meta(description="The name of an assertion, or `correct` or `assertions`.")]
     k: Annotated[Count | None, Meta(description="By default, the suite's `trials`.")] = None
 

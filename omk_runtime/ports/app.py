@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from omk_runtime.core.ports import Failure, Lane, Lease, Reply, Spend, noting_empty
+from omk_runtime.core.ports import Failure, Lease, Reply, Server, Spend, noting_empty
 from omk_runtime.plan.samples import Passage
 from omk_runtime.plan.targets import EventFormat
 from omk_runtime.ports.app_stream import CLOSE, AppStream, UnclearStream
@@ -57,7 +57,7 @@ class AppPort:
             proxy=config.proxy,
             ca_file=config.ca_file,
         )
-        self.lane, self._pointer, self._worst = Lane(self.endpoint.origin), config.pointer, worst
+        self.server, self._pointer, self._worst = Server(self.endpoint.origin), config.pointer, worst
         self._retrieved = config.retrieved
         self._fill = filler(config.body, secrets, ("targets", name, "body"))
 

@@ -22,7 +22,7 @@ from omk_runtime.providers.attachments import REFERENCE, Reference
 
 class AttachmentPort:
     def __init__(self, port: Port, files: Mapping[str, bytes]) -> None:
-        self._port, self._files, self.lane, self.runs_code = port, files, port.lane, port.runs_code
+        self._port, self._files, self.server, self.runs_code = port, files, port.server, port.runs_code
 
     def worst_case(self, request: bytes) -> Spend:
         return self._port.worst_case(request)

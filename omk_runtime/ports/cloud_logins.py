@@ -30,7 +30,7 @@ def require_library(cloud: CloudName, purpose: str, key: Key) -> None:
         import_module(_LIBRARIES[cloud])
     except ImportError:
         cause = f"{purpose} needs the `{cloud}` extra"
-        raise InputError(cause, f"install omk with it, as in `pip install 'omk[{cloud}]'`", key=key) from None
+        raise InputError(cause, f"install omk with it, as in `pip install '.[{cloud}]'`", key=key) from None
 
 
 class AwsLogin:

@@ -15,7 +15,7 @@ from omk_runtime.errors import InputError
 from omk_runtime.plan.targets import CommandTarget
 from omk_runtime.ports.command_output import crashed, read_output
 from omk_runtime.ports.edits import WatchedFiles
-from omk_runtime.ports.processes import LOCAL_LANE, MAX_OUTPUT, ChildProcess, ProcessHost
+from omk_runtime.ports.processes import MAX_OUTPUT, THIS_MACHINE, ChildProcess, ProcessHost
 from omk_runtime.ports.redaction import scrub
 from omk_runtime.ports.variables import filled_words
 from omk_runtime.targets.scripts import CodeRequest
@@ -23,7 +23,7 @@ from omk_runtime.user_code.sources import named_file
 
 
 class CommandPort:
-    lane = LOCAL_LANE
+    server = THIS_MACHINE
     runs_code = True
 
     def __init__(self, host: ProcessHost, target: CommandTarget, worst: Spend, files: WatchedFiles) -> None:

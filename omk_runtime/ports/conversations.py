@@ -17,7 +17,7 @@ _NEW = NEW_CONVERSATION.encode()
 
 class ConversationPort:
     def __init__(self, port: Port) -> None:
-        self._port, self.lane, self.runs_code = port, port.lane, port.runs_code
+        self._port, self.server, self.runs_code = port, port.server, port.runs_code
 
     def worst_case(self, request: bytes) -> Spend:
         return self._port.worst_case(request)

@@ -17,7 +17,7 @@ from omk_runtime.core.ports import Failure, Lease, Reply, Spend, noting_empty
 from omk_runtime.plan.targets import Code
 from omk_runtime.ports.command_output import crashed, is_result, read_result
 from omk_runtime.ports.edits import WatchedFiles
-from omk_runtime.ports.processes import LOCAL_LANE, MAX_OUTPUT, ChildProcess, ProcessHost
+from omk_runtime.ports.processes import MAX_OUTPUT, THIS_MACHINE, ChildProcess, ProcessHost
 from omk_runtime.ports.redaction import scrub
 from omk_runtime.targets.mocks import as_text
 from omk_runtime.targets.scripts import CodeRequest
@@ -30,7 +30,7 @@ _FIELDS = ["model", "system", "prompt", "context", "messages", "data", "attachme
 
 
 class FunctionPort:
-    lane = LOCAL_LANE
+    server = THIS_MACHINE
     runs_code = True
 
     def __init__(

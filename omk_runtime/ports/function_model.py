@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from omk_runtime.core.ports import Failure, Lane, Lease, Reply, Spend
+from omk_runtime.core.ports import Failure, Lease, Reply, Server, Spend
 from omk_runtime.plan.models import Model
 from omk_runtime.ports.edits import WatchedFiles
 from omk_runtime.ports.function import FunctionPort
@@ -18,7 +18,7 @@ from omk_runtime.ports.processes import ProcessHost
 from omk_runtime.ports.variables import filler
 from omk_runtime.providers import prices
 from omk_runtime.providers.wire import MALFORMED, chat, embeddings
-from omk_runtime.providers.wire.common import Unbelievable, Unfinished
+from omk_runtime.providers.wire.common import ImpossibleUsage, Unfinished
 from omk_runtime.targets.scripts import job
 from omk_runtime.user_code.sources import seal_code
 
@@ -29,7 +29,7 @@ class FunctionModelPort:
     def __init__(
         self, host: ProcessHost, model: Model, function: Any, price: prices.Price | None, files: WatchedFiles
     ) -> None:
-        self.model, self.price, self.lane = model, price, Lane(model.base_url, runs_processes=True)
+        self.model, self.price, self.server = model, price, Server(model.base_url, runs_processes=True)
         self._workers = FunctionPort(
             host, seal_code(function, host.root), function, Spend(), "function", files
         )
@@ -62,7 +62,7 @@ class _FunctionModelLease:
             reply = _decode(body, self.provider.model)
         except Unfinished as unfinished:
             return Failure("transient", str(unfinished.error), billed=True)
-        except Unbelievable as error:
+        except ImpossibleUsage as error:
             return Failure("rejected", str(error), billed=True)
         except MALFORMED:
             model = self.provider.model

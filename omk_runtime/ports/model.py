@@ -12,7 +12,7 @@ from urllib.parse import quote
 import httpx
 from msgspec.structs import replace
 
-from omk_runtime.core.ports import Failure, Lane, Reply, Spend
+from omk_runtime.core.ports import Failure, Reply, Server, Spend
 from omk_runtime.core.settings import Settings
 from omk_runtime.errors import InputError
 from omk_runtime.plan.models import Model
@@ -28,7 +28,7 @@ from omk_runtime.providers.models import output_cap, port_name
 from omk_runtime.providers.prices import Price
 from omk_runtime.providers.streams import STREAMS, asking_for_stream, needs_stream
 from omk_runtime.providers.wire import MALFORMED, PROTOCOLS
-from omk_runtime.providers.wire.common import Json, Unbelievable, Unfinished, as_text, dollars
+from omk_runtime.providers.wire.common import ImpossibleUsage, Json, Unfinished, as_text, dollars
 from omk_runtime.secrets import Secrets, filled, stored_url
 from omk_runtime.text import load_json
 
@@ -73,19 +73,19 @@ def open_model_ports(
             secrets=secrets,
             pools=pools,
         )
-        lane = Lane(endpoint.origin, config.requests_per_minute, config.tokens_per_minute)
+        server = Server(endpoint.origin, config.requests_per_minute, config.tokens_per_minute)
         price = prices.price_of(model, listed)
         ports[name] = ModelPort(
-            *(model, price, lane, endpoint, keys[sharing]),
+            *(model, price, server, endpoint, keys[sharing]),
             provider=provider,
             streams=_streams(provider, model, timed=name in timed),
             idle_timeout_s=idle_timeout_s,
         )
-    for port in ports.values():  # providers on one server share a lane, and so its tightest limits
-        shared = [other.lane for other in ports.values() if other.lane.name == port.lane.name]
-        requests = min(filter(None, (lane.requests_per_minute for lane in shared)), default=None)
-        tokens = min(filter(None, (lane.tokens_per_minute for lane in shared)), default=None)
-        port.lane = Lane(port.lane.name, requests, tokens)
+    for port in ports.values():  # providers on one server share its tightest limits
+        shared = [other.server for other in ports.values() if other.server.name == port.server.name]
+        requests = min(filter(None, (server.requests_per_minute for server in shared)), default=None)
+        tokens = min(filter(None, (server.tokens_per_minute for server in shared)), default=None)
+        port.server = Server(port.server.name, requests, tokens)
     return ports
 
 
@@ -128,7 +128,7 @@ class ModelPort:
         self,
         model: Model,
         price: Price | None,
-        lane: Lane,
+        server: Server,
         endpoint: Endpoint,
         keys: ProviderKey,
         *,
@@ -143,7 +143,7 @@ class ModelPort:
         self._streams, self._idle_timeout_s = streams, idle_timeout_s
         self._adapt = dialects.adapter(model, azure=provider.azure)
         self._fill = filler(model.params, endpoint.secrets, ("providers", model.provider))
-        self.lane, self.keys = lane, keys
+        self.server, self.keys = server, keys
         self.model, self.price, self.endpoint = model, price, endpoint
         self._decode = PROTOCOLS[model.protocol].decode
         self._credential: Credential | None = None
@@ -217,7 +217,7 @@ class ModelPort:
             return Failure("rejected", dropped, billed=True) if dropped else reply
         except Unfinished as unfinished:
             return self._error(response, as_text(unfinished.error))
-        except Unbelievable as error:
+        except ImpossibleUsage as error:
             return Failure("rejected", f"{self.model.provider}/{self.model.name}: {error}", billed=True)
         except MALFORMED:
             model, said = self.model, self.endpoint.secrets.scrub(response.text)[:200]

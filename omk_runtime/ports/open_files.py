@@ -14,8 +14,8 @@ _FOR_A_PROCESS = 5  # three pipes, the handle that waits for it, and a share of 
 def fitting_concurrency(ports: Iterable[Port], wanted: int) -> int:
     """Raise this process's limit towards what `wanted` calls need, and say how many fit."""
     every = list(ports)
-    servers = {port.lane.name for port in every if not port.lane.runs_processes}
-    each = len(servers) + _FOR_A_PROCESS * sum(port.lane.runs_processes for port in every)
+    servers = {port.server.name for port in every if not port.server.runs_processes}
+    each = len(servers) + _FOR_A_PROCESS * sum(port.server.runs_processes for port in every)
     in_use = len(os.listdir("/dev/fd")) + _SPARE  # noqa: PTH208
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     needed = in_use + each * wanted

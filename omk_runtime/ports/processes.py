@@ -18,7 +18,7 @@ from typing import Any
 
 import trio
 
-from omk_runtime.core.ports import Failure, Lane
+from omk_runtime.core.ports import Failure, Server
 from omk_runtime.plan.targets import Workspace
 from omk_runtime.ports import cleanup
 from omk_runtime.ports.edits import WatchedFolders
@@ -26,7 +26,7 @@ from omk_runtime.ports.workspaces import copy_workspace
 from omk_runtime.secrets import Secrets
 from omk_runtime.user_code.sources import Home
 
-LOCAL_LANE = Lane("local code", runs_processes=True)
+THIS_MACHINE = Server("local code", runs_processes=True)
 MAX_OUTPUT = 10 * 2**20
 _GRACE_S = 0.2  # between SIGTERM and SIGKILL
 _PIPE_BYTES = 2**20  # no pipe holds more

@@ -13,7 +13,7 @@ from omk_runtime.runs.result import Compared, Result
 MOST_ACCEPTED = 3  # losses that a headline names. The remarks and the table have the rest
 
 
-def story(compared: Compared, result: Result, policy: Policy) -> str:
+def what_it_does(compared: Compared, result: Result, policy: Policy) -> str:
     """What the treatment does, with it as the subject: the primary, and then the weightiest other cause."""
     said, change = _of_primary(compared, result, policy), compared.metrics[policy.primary.name]
     if against := objections(compared):

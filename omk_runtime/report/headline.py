@@ -2,7 +2,7 @@
 
 from omk_policy.release import Policy
 from omk_runtime.report import figures, rules
-from omk_runtime.report.clauses import story, unmet_limit
+from omk_runtime.report.clauses import unmet_limit, what_it_does
 from omk_runtime.report.decided import deciding
 from omk_runtime.runs.result import Compared, Result
 
@@ -13,7 +13,7 @@ def headline(result: Result, policy: Policy) -> str:
     if result.verdict == "SOLO":
         return _single_target(result, policy)
     compared, total = deciding(result), len(result.comparisons)
-    old, new, does = compared.control, compared.treatment, story(compared, result, policy)
+    old, new, does = compared.control, compared.treatment, what_it_does(compared, result, policy)
     if total > 1 and result.passed:
         return f"Ship {new}, the best of {total} treatments: it {does}."
     if any(each.verdict == "PROGRESS" for each in result.comparisons if each is not compared):
@@ -35,7 +35,7 @@ def headline(result: Result, policy: Policy) -> str:
 def of_treatment(compared: Compared, result: Result, policy: Policy) -> str:
     """One of several treatments. It gives no advice, which is the headline's to give."""
     if compared.verdict:
-        return f"{compared.treatment} {story(compared, result, policy)}."
+        return f"{compared.treatment} {what_it_does(compared, result, policy)}."
     return f"{compared.treatment} has no verdict: {_why_none(result, compared)}."
 
 

@@ -64,7 +64,7 @@ def regressions(result: Result, run: RunFile) -> Table:
     )
 
 
-def defeats(run: RunFile) -> Table:
+def lost_comparisons(run: RunFile) -> Table:
     """The first outputs that lost side by side, with a judge's reason."""
     samples = Samples(run) if run.plan.design.side_by_side else ()
     lost = (
@@ -105,7 +105,7 @@ def markdown(run: RunFile) -> Iterator[bytes]:
         "\n".join(f"- {prose(line)}" for line in view.remarks),
         f"**Next:** {prose(view.next_step)}" if view.next_step else "",
     ]
-    for table in (*view.tables[leading:], regressions(result, run), defeats(run)):
+    for table in (*view.tables[leading:], regressions(result, run), lost_comparisons(run)):
         if table.rows:
             blocks.append(f"<details><summary>{_title(table)}</summary>\n\n{_table(table)}\n\n</details>")
     blocks.append(

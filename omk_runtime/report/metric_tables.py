@@ -172,7 +172,7 @@ def _slices(compared: Compared, policy: Policy, depth: Depth) -> Table:
     """The summary has those that the suite named, and any other column with an alarm."""
     metric, every = policy.primary, [each for each in _sliced(compared, policy) if not _is_class(each[0])]
     columns = {rule.slice.column for rule, _ in every if rule.slice and rule.slice.named}
-    columns |= {each.column for rule, each in every if checks.alarms(rule, metric, each.change)}
+    columns |= {each.column for rule, each in every if checks.watched_and_fell(rule, metric, each.change)}
     listed = [(rule, each) for rule, each in every if depth > Depth.SUMMARY or each.column in columns]
     title = f"{metric.name} in each slice, for {compared.treatment}"
     return _slice_table(title, f"{metric.name} where", listed, compared, policy)
@@ -184,7 +184,9 @@ def _classes(compared: Compared, policy: Policy, depth: Depth) -> Iterator[Table
     for name in dict.fromkeys(rule.metric for rule, _ in every):
         own = [(rule, each) for rule, each in every if rule.metric == name]
         fallen = [
-            (rule, each) for rule, each in own if checks.alarms(rule, policy.metrics[name], each.change)
+            (rule, each)
+            for rule, each in own
+            if checks.watched_and_fell(rule, policy.metrics[name], each.change)
         ]
         rest = (
             [each for each in own if each not in fallen]

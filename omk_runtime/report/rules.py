@@ -125,7 +125,7 @@ def outcome(rule: Rule, metric: Metric, change: Change, tail: Tail | None = None
     if moved < 0 and holds:
         return f"worse, but within {margin}"
     if moved < 0:
-        doubtful = change.role == "watched" and not checks.alarms(rule, metric, change)
+        doubtful = change.role == "watched" and not checks.watched_and_fell(rule, metric, change)
         return f"worse, but perhaps within {margin}" if doubtful else "worse"
     if rule.must_be_shown and rule.margin:
         return f"within {margin}" if holds else f"not shown to be within {margin}"

@@ -1,35 +1,33 @@
 """From a suite's files to a sealed plan, one row at a time."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from omk_policy.release import Conflict, Policy
-from omk_runtime.errors import InputError, Key
+from omk_runtime.errors import InputError
 from omk_runtime.metrics import seal_policy
 from omk_runtime.metrics.usage import FIRST_TOKEN
 from omk_runtime.plan import Judging, Plan
 from omk_runtime.plan.design import Design, Scheme, TargetKind
-from omk_runtime.plan.models import Model, SimulatedUser
+from omk_runtime.plan.models import Model
 from omk_runtime.plan.samples import Passage, Sample
 from omk_runtime.plan.targets import AppTarget, Code, ColumnTarget, ModelTarget, Target
-from omk_runtime.providers import ProviderConfig, for_embeddings, price_of, reports_cost, seal_model
-from omk_runtime.providers.prices import unbounded_parameter
+from omk_runtime.providers import ProviderConfig, reports_cost
 from omk_runtime.scoring import fingerprints, scheme_of
 from omk_runtime.secrets import filled
 from omk_runtime.suite.ages import read_age
 from omk_runtime.suite.answers import cell_data
 from omk_runtime.suite.attachments import Attachments
-from omk_runtime.suite.config import Config, JudgeConfig, ModelConfig
+from omk_runtime.suite.config import Config
 from omk_runtime.suite.conversations import Conversations
 from omk_runtime.suite.dataset import FIELDS, Dataset, in_row
 from omk_runtime.suite.env_file import load_env_file
 from omk_runtime.suite.git import Checkouts
 from omk_runtime.suite.keys import known_keys, refuse_known_keys, refuse_written_keys
+from omk_runtime.suite.models import SuiteModels, check_digest, check_price
 from omk_runtime.suite.readers.rows import Row
 from omk_runtime.suite.readers.upstream import FLAT, PREAMBLE
 from omk_runtime.suite.sample_index import Indexed, SampleIndex
@@ -42,11 +40,10 @@ from omk_runtime.suite.tasks import Tasks, copies_of_input
 from omk_runtime.suite.turns import TURNS
 from omk_runtime.suite.typed import build
 from omk_runtime.suite.values import as_text, column_name, plain
-from omk_runtime.targets.conversation import USER_INSTRUCTIONS
 from omk_runtime.targets.nested import within
 from omk_runtime.targets.passages import read_passages
-from omk_runtime.user_code.sources import Home, seal_code
-from omk_stats.records import digest, fingerprint
+from omk_runtime.user_code.sources import Home
+from omk_stats.records import fingerprint
 
 _MISSPELT = {"assertion": "assertions", "assert": "assertions", "rubrics": "rubric", "cluster_id": "cluster"}
 
@@ -108,7 +105,7 @@ class _Compiler:
     def __init__(
         self, source: Source, root: Path, capped: bool, checkouts: Checkouts, samples: Spool
     ) -> None:
-        self.source, self.root, self.capped, self.checkouts = source, root, capped, checkouts
+        self.source, self.root, self.checkouts = source, root, checkouts
         self.notes: dict[str, None] = {}
         self.homes = self.find_homes()
         source.read_prompts(root, self.homes)
@@ -117,9 +114,10 @@ class _Compiler:
         refuse_written_keys(source.tree | inline, self.keys)
         self.config: Config = build(source.tree, Config)
         self.check_cache()
+        self.models = SuiteModels(self.config, source, root.absolute(), self.note, capped=capped)
         self.unscored = ""  # the place of the first row that nothing scores
         self.targets = {name: self.target(name) for name in self.config.targets}
-        self.judges = self.judge_models()
+        self.judges = self.models.judges()
         self.dataset = Dataset(self.config, source, root, self.note)
         self.conversations = Conversations(self.config.user, source, self.targets)
         self.dataset.hidden |= self.conversations.uses.keys() & {"persona"}
@@ -177,16 +175,16 @@ class _Compiler:
         self.tasks.check_systems()
         scoring.advise()
         self.tasks.note_unsent()
-        # A judge that is never asked needs no key and no price.
+        # A model that is never asked needs no key and no price.
         asked = None if scoring.has_rubric or scoring.compares else scoring.requirements.asks_judge
         judges = dict(list(self.judges.items())[:asked])
         if idle := [name for name in self.judges if name not in judges]:
             self.note(f"no sample has a rubric, so nothing is asked of {', '.join(idle)}")
-        embeddings = self.embeddings()
+        embeddings = self.models.embeddings() if scoring.requirements.embeds else None
         models = [each.model for each in self.targets.values() if isinstance(each, ModelTarget)]
         self.conversations.check_models([*models, *judges.values()])
-        user = self.user()
-        self.check_budget(judges, embeddings, user)
+        user = self.models.user() if self.conversations.has_persona else None
+        self.models.check_budget(self.targets, judges, embeddings, user)
         labels = scoring.label_sets.close()
         metrics, schemes = scoring.metrics.close(indexed.schemes, labels)
         design = Design(
@@ -211,7 +209,7 @@ class _Compiler:
             config.judging.length_debias,
             config.judging.trace,
             config.judging.trace_limit,
-            structured=self.structured(judges),
+            structured=self.models.structured(judges),
             embeddings=embeddings,
         )
         policy = checked_policy(design, config, self.targets)
@@ -316,7 +314,7 @@ class _Compiler:
             if not name.strip():
                 raise InputError("a target's name is blank", "give it a name")
             target = self.sealed_at_home(name)
-            _check_digest(target)
+            check_digest(target)
             refuse_known_keys(target, self.keys)
         if isinstance(target, ColumnTarget):
             return ColumnTarget(
@@ -327,7 +325,7 @@ class _Compiler:
     def sealed_at_home(self, name: str) -> Target:
         config, home = self.config.targets[name], self.homes[name]
         try:
-            return seal_target(config, home, partial(self.model, ("targets", name)))
+            return seal_target(config, home, partial(self.models.seal, ("targets", name)))
         except InputError as error:  # the copy's path would mean nothing to its reader
             if home.commit:
                 error.cause, error.fix = (
@@ -347,82 +345,6 @@ class _Compiler:
             return FIRST_TOKEN in (decision.primary, *decision.guardrails)
         return bool(setting)
 
-    def judge_models(self) -> dict[str, Model]:
-        models: dict[str, Model] = {}
-        for index, given in enumerate(self.config.judges):
-            judge = JudgeConfig(given) if isinstance(given, str) else given
-            model = self.model(("judges", index), judge.model, judge.params)
-            with within("judges", index):
-                _check_digest(model)
-            if model in models.values():
-                self.note(
-                    f"`{judge.model}` is a judge twice, and its agreement with itself is no second opinion"
-                )
-            models[f"{judge.model}#{index + 1}" if judge.model in models else judge.model] = model
-        return models
-
-    def structured(self, judges: Collection[str]) -> tuple[str, ...]:
-        own = [None if isinstance(each, str) else each.structured for each in self.config.judges]
-        chosen = [self.config.judging.structured if each is None else each for each in own]
-        return tuple(name for name, is_structured in zip(judges, chosen, strict=False) if is_structured)
-
-    def embeddings(self) -> Model | None:
-        """A model that is never asked needs no key and no price."""
-        if (given := self.config.embeddings) is None or not self.scoring.requirements.embeds:
-            return None
-        config = ModelConfig(given) if isinstance(given, str) else given
-        model = self.model(("embeddings",), config.model, config.params)
-        with within("embeddings"):
-            _check_digest(model)
-            return for_embeddings(model)
-
-    def user(self) -> SimulatedUser | None:
-        if (config := self.config.user) is None or not self.conversations.has_persona:
-            return None
-        model = self.model(("user",), config.model, config.params)
-        with within("user"):
-            _check_digest(model)
-        return SimulatedUser(model, config.max_turns, USER_INSTRUCTIONS)
-
-    def model(self, key: Key, ref: str, params: dict[str, Any]) -> Model:
-        budget = self.config.budget
-        capped = self.capped or (budget.usd, budget.tokens) != (None, None)
-        try:
-            model = seal_model(ref, params, self.config.providers, capped=capped)
-            if function := self.config.providers.get(model.provider, ProviderConfig()).python:
-                with within("providers", model.provider, "python"):
-                    code = seal_code(function, self.root.absolute())
-                return replace(model, base_url=f"python:{code.ref}@{code.digest}")
-            return model
-        except InputError as error:
-            if error.key[:1] != ("providers",):
-                error.key = (*key, *(error.key or ("model",)))
-            raise self.source.locate(error) from None
-
-    def check_budget(
-        self, judges: dict[str, Model], embeddings: Model | None, user: SimulatedUser | None
-    ) -> None:
-        if self.config.budget.usd is None:
-            return
-        priced: dict[Key, Model] = {("judges", at): model for at, model in enumerate(judges.values())}
-        if embeddings:
-            priced["embeddings",] = embeddings
-        if user:
-            priced["user",] = user.model
-        for name, target in self.targets.items():
-            if isinstance(target, ModelTarget):
-                priced["targets", name, "model"] = target.model
-            elif not isinstance(target, ColumnTarget) and self.config.targets[name].max_usd is None:
-                cause = f"`budget.usd` cannot be kept, since an attempt of `{name}` could cost any amount"
-                raise InputError(
-                    cause, "give the target `max_usd`, the most that one attempt costs", key=("targets", name)
-                )
-        for key, model in priced.items():
-            _check_price(self.config, model, "`budget.usd` cannot be kept", key)
-            if param := unbounded_parameter(model):
-                cause = f"`budget.usd` cannot be kept, since with `{param}` a call could cost any amount"
-                raise InputError(cause, "remove it, or limit the run with `budget.calls`", key=key)
-
     def candidates(self) -> tuple[str, ...]:
         tree, names = self.source.tree, list(self.targets)[1:]
         prompts = [
@@ -439,19 +361,12 @@ def checked_policy(design: Design, config: Config, targets: Mapping[str, Target]
         key = error.key if error.key[:1] == ("metrics",) else ("decision", *error.key)
         raise InputError(error.cause, error.fix, key=key) from error
     with within("decision"):
-        _check_digest(policy)
+        check_digest(policy)
     if "cost" in policy.rules and policy.rules["cost"].role != "shown":
         for name, target in targets.items():
             if isinstance(target, ModelTarget) and reports_cost(target.model) is False:
-                _check_price(config, target.model, "`cost` cannot be measured", ("targets", name, "model"))
+                check_price(config, target.model, "`cost` cannot be measured", ("targets", name, "model"))
     return policy
-
-
-def _check_price(config: Config, model: Model, consequence: str, key: Key) -> None:
-    if price_of(model, config.prices) is None:
-        ref = f"{model.provider}/{model.name}"
-        fix = f"add `prices: {{{ref}: {{input: 1, output: 4}}}}`, in USD per million tokens"
-        raise InputError(f"{consequence}, since `{ref}` has no price", fix, key=key)
 
 
 def _kind(target: Target) -> TargetKind:
@@ -472,12 +387,3 @@ def _passages(row: Row, column: str) -> tuple[Passage, ...]:
         return read_passages(plain(cell_data(row.fields.get(column) or [])))
     except ValueError as error:
         raise InputError(str(error), 'write a list, as in ["first", "second"]', key=(column,)) from error
-
-
-def _check_digest(value: object) -> None:
-    try:
-        digest(value)
-    except (ValueError, TypeError) as error:
-        raise InputError(
-            f"this cannot be sealed: {error}", "use JSON data, with whole numbers below 2^53"
-        ) from error

@@ -182,7 +182,7 @@ class Tasks:
         )
         if data != "" and "data" not in self.uses and self._has_models:
             self._note("a model target is not sent a sample's `data`, unless its prompt names {{ data }}")
-        task = self._equip(task, fields)
+        task = self._with_tools_and_folder(task, fields)
         own = {name: replace(task, messages=prompted(prompt, chat)) for name, prompt in self._prompts.items()}
         if chat and chat[0].role == "system":  # a target's own system prompt replaces the row's
             rest = _without_system(chat)
@@ -257,7 +257,7 @@ class Tasks:
                             key=("targets", name, field),
                         )
 
-    def _equip(self, task: Task, fields: Mapping[str, Any]) -> Task:
+    def _with_tools_and_folder(self, task: Task, fields: Mapping[str, Any]) -> Task:
         if cwd := fields.get("cwd"):
             with within("cwd"):
                 unable = self._lacking("workspace")

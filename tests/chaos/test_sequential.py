@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from omk_policy.release.stopping import early_looks
+from omk_policy.release.stopping import interim_sizes
 from omk_runtime.core.answers import StoredAnswers
 from omk_runtime.core.pipeline import MIN_WINDOW, Pipeline
 from omk_runtime.core.ports import Failure, Reply
@@ -74,7 +74,7 @@ def test_where_no_reading_may_be_missing_one_failed_call_ends_the_pass_at_the_ne
     world = World(strict, cued((1, Failure("rejected"))))
     first = world.run(Settings(concurrency=1))
     assert (
-        first.decision.verdict is None and first.analysis.stop.samples == early_looks(strict.plan.policy)[0]
+        first.decision.verdict is None and first.analysis.stop.samples == interim_sizes(strict.plan.policy)[0]
     )
     assert len(world.starts) <= 2 * (first.analysis.stop.samples + 4)
     assert world.run().digest == World(strict).run().digest

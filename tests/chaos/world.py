@@ -13,7 +13,7 @@ from omk_policy.release import Choices, Gates
 from omk_runtime.analysis.analyser import Stored
 from omk_runtime.core.answers import StoredAnswers
 from omk_runtime.core.pipeline import Pipeline
-from omk_runtime.core.ports import Call, Failure, Lane, Reply, Spend, Usage
+from omk_runtime.core.ports import Call, Failure, Reply, Server, Spend, Usage
 from omk_runtime.core.records import Answer, Attempt, Delivery
 from omk_runtime.core.scheduler import Work
 from omk_runtime.core.settings import Limits, Settings
@@ -67,7 +67,7 @@ def simulate(main):
 
 
 def work(samples=4, trials=1, judges=1, steps=1, stopping="fixed", **decision):
-    """Two targets on lanes `a` and `b`, with judges on `a`. The treatment takes `steps` calls.
+    """Two targets on servers `a` and `b`, with judges on `a`. The treatment takes `steps` calls.
 
     If sequential, the control fails every check, and no watched metric delays the stop.
     """
@@ -131,12 +131,12 @@ class Lease:
             world.billed += Spend(int(event.cause != "rate-limited"))
         else:
             world.billed += Spend(1, 50, 0.01) if event is None else WORST
-        world.flying[self.port.lane.name] += 1
+        world.flying[self.port.server.name] += 1
         world.peak = max(world.peak, *world.flying.values())
         try:
             await trio.sleep(math.inf if event == "hang" else latency_s)
         finally:
-            world.flying[self.port.lane.name] -= 1
+            world.flying[self.port.server.name] -= 1
         if event is None:
             world.replies += 1
         return event or Reply(str(zlib.crc32(self.port.name.encode() + self.request)), usage=USAGE)
@@ -150,7 +150,7 @@ class Lease:
 class Port:
     world: "World"
     name: str
-    lane: Lane
+    server: Server
     runs_code: bool = False
     closed: int = 0
 
@@ -175,7 +175,7 @@ class World:
     acquire_s: float = 0
     release_s: float = 0
     worst: Spend = WORST
-    lane: Lane = field(default_factory=lambda: Lane("a"))
+    server: Server = field(default_factory=lambda: Server("a"))
     runs_code: bool = False
     tables: dict = field(default_factory=lambda: defaultdict(list))
     leases: list = field(default_factory=list)
@@ -199,9 +199,9 @@ class World:
         self.tables["graded"], self.tables["outputs"], self.peak = [], [], 0
         stored = {answer.key: answer for answer in self.tables["answers"]}
         self.ports = {
-            "old": Port(self, "old", self.lane),
-            "new": Port(self, "new", Lane("b"), self.runs_code),
-            "judge": Port(self, "judge", self.lane),
+            "old": Port(self, "old", self.server),
+            "new": Port(self, "new", Server("b"), self.runs_code),
+            "judge": Port(self, "judge", self.server),
         }
 
         async def interrupt():

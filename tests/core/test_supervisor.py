@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from omk_runtime.core.journal import StoreError
-from omk_runtime.core.ports import Failure, Lane
+from omk_runtime.core.ports import Failure, Server
 from omk_runtime.core.settings import Settings
 from tests.chaos.world import World, cued, work
 
@@ -18,7 +18,7 @@ def starts(world, port):
 
 
 def bucket(rate, size, wait_s, latency_s=0.01):
-    """A provider's token bucket, on lane `a`."""
+    """A provider's token bucket, on server `a`."""
     level, filled = size, 0
 
     def script(port):
@@ -82,9 +82,9 @@ def test_an_unknown_limit_is_found_and_filled(rate, size, wait_s, latency_s):
     assert world.tally().total.failures["rate-limited"] <= 160
 
 
-@pytest.mark.parametrize(("lane", "gap_s"), [(Lane("a", 30), 2), (Lane("a", None, 600), 5)])
-def test_limits_that_the_suite_sets_are_kept(lane, gap_s):
-    world = World(work(samples=31, judges=0), lane=lane)
+@pytest.mark.parametrize(("server", "gap_s"), [(Server("a", 30), 2), (Server("a", None, 600), 5)])
+def test_limits_that_the_suite_sets_are_kept(server, gap_s):
+    world = World(work(samples=31, judges=0), server=server)
     world.run()
     assert starts(world, "old")[-1] == pytest.approx(30 * gap_s, abs=0.02)
 

@@ -7,7 +7,7 @@ import pytest
 import trio
 import trustme
 
-from omk_runtime.core.ports import Lane
+from omk_runtime.core.ports import Server
 from omk_runtime.ports.http import Endpoint
 from omk_runtime.ports.model import open_model_ports
 from omk_runtime.providers import ProviderConfig, seal_model
@@ -149,7 +149,7 @@ def test_providers_on_one_server_share_a_lane_and_its_tightest_limits():
     ports = open_model_ports(
         [seal_model(f"{p}/m", {}, configs, capped=False) for p in "ab"], configs, {}, Path(), Secrets()
     )
-    assert [port.lane for port in ports.values()] == [Lane("http://127.0.0.1:1", 30, 9)] * 2
+    assert [port.server for port in ports.values()] == [Server("http://127.0.0.1:1", 30, 9)] * 2
 
 
 async def test_an_endpoint_serves_any_url(scripted):

@@ -21,7 +21,7 @@ from typing import Any
 
 import trio
 
-from omk_runtime.core.ports import Failure, Lane, Lease, Reply, Spend
+from omk_runtime.core.ports import Failure, Lease, Reply, Server, Spend
 from omk_runtime.core.supervisor import ACQUIRE_S
 from omk_runtime.errors import InputError
 from omk_runtime.ports.ray.driver import LOST
@@ -137,7 +137,7 @@ class RayPort:
     name: str
     worst: Spend
     secrets: Secrets
-    lane = Lane("Ray")
+    server = Server("Ray")
     runs_code = True
 
     def worst_case(self, request: bytes) -> Spend:

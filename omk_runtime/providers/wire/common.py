@@ -25,7 +25,7 @@ _OPENING = re.compile(r"\s*<(think|thinking|thought)>")
 MOST_USD = 1e6
 
 
-class Unbelievable(Exception):
+class ImpossibleUsage(Exception):
     """A figure in the reply cannot be right, and no total could hold it."""
 
 
@@ -116,7 +116,7 @@ def dollars(value: Any) -> float | None:
     except (TypeError, ValueError, OverflowError):
         return None
     if MOST_USD < usd < math.inf:
-        raise Unbelievable(f"the server reports a cost of ${usd:g} for one call")
+        raise ImpossibleUsage(f"the server reports a cost of ${usd:g} for one call")
     return usd if 0 <= usd < math.inf else None
 
 

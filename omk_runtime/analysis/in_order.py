@@ -1,14 +1,14 @@
 """A sequential run must stop at the same sample however its calls were timed.
 
 So outputs are read in the plan's order, whatever order they come in: one waits here until every block before
-its own has been read. After each planned number of units there is a look.
+its own has been read. After each planned number of units there is an interim analysis.
 """
 
 from collections.abc import Iterator
 
 from omk_policy.release import Policy
 from omk_policy.release.results import Analysis, Ending, Stop
-from omk_policy.release.stopping import early_looks
+from omk_policy.release.stopping import interim_sizes
 from omk_runtime.analysis.analyser import Analyser, Stored
 from omk_runtime.metrics.readings import Graded, Unobserved
 from omk_runtime.plan.design import Design, seeded_order
@@ -19,7 +19,7 @@ class OrderedAnalyser:
         self.blocks = 0  # read so far
         self.closed = False  # nothing more will be read: the run has stopped, or a call was never made
         self._design, self._analyser = design, Analyser(design, policy)
-        self._order, self._sizes = seeded_order(design, seed), early_looks(policy)
+        self._order, self._sizes = seeded_order(design, seed), interim_sizes(policy)
         self._waiting: dict[tuple[str, int], list[Graded]] = {}
         self._units = 0
 
@@ -27,8 +27,8 @@ class OrderedAnalyser:
         self._waiting.setdefault((graded.sample, graded.trial), []).append(graded)
         return Stored(graded)
 
-    def looks(self) -> Iterator[Analysis]:
-        """Read on as far as the outputs allow. To stop at a look, set `closed` before taking the next."""
+    def interim_analyses(self) -> Iterator[Analysis]:
+        """Read on as far as the outputs allow. To stop at one, set `closed` before taking the next."""
         design, order = self._design, self._order
         while not self.closed and self.blocks < len(order) * design.trials:
             at, trial = divmod(self.blocks, design.trials)

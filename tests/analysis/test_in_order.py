@@ -8,9 +8,9 @@ from scipy import stats
 
 from omk_policy.release import decide, stopping
 from omk_runtime.analysis.digest import result_digest
-from omk_runtime.analysis.looks import OrderedAnalyser
+from omk_runtime.analysis.in_order import OrderedAnalyser
 from omk_runtime.plan.design import seeded_order
-from omk_stats.spending import looks
+from omk_stats.spending import boundaries
 from tests.analysis.runs import Run, coin, passes, policy_of, script
 
 BIG = {"old": coin(0.3), "new": coin(0.9)}  # alone, it is shown at the second look, after 40 of 600
@@ -26,7 +26,7 @@ def run(table, *, clusters=None, shuffle=None, **choices):
     reader = OrderedAnalyser(design, policy, 0)
     for graded in outputs:
         reader.add(graded)
-        for look in reader.looks():
+        for look in reader.interim_analyses():
             reader.closed = stopping.rule(policy, look) != "go-on"
     analysis = reader.analyse("completed")
     return Run(analysis, decide(policy, analysis), policy)
@@ -49,7 +49,7 @@ def test_it_stops_at_the_first_look_that_shows_a_gain_whatever_the_order_of_arri
     old, new = coin(0.5), coin(0.7)
     found = run({"old": old, "new": new})
     first, critical = next(
-        each for each in looks(600, 0.025) if mcnemar(old, new, each.units) > each.critical
+        each for each in boundaries(600, 0.025) if mcnemar(old, new, each.units) > each.critical
     )
     assert (read(found), found.analysis.evidence, found.verdict) == (first, "complete", "PROGRESS")
     assert "stopped-early" in found.reasons and found.comparison.p_value < 0.05
@@ -113,7 +113,7 @@ def test_several_treatments_share_the_level_and_stop_together():
 def test_a_gain_waits_until_a_watched_metric_is_unlikely_to_alarm():
     found = run({"right": BIG, "short": SAME}, ignore=["assertions"])
     assert found.verdict == "PROGRESS"
-    assert [mcnemar(*BIG.values(), n) > c for n, c in looks(600, 0.025)[:2]] == [False, True]
+    assert [mcnemar(*BIG.values(), n) > c for n, c in boundaries(600, 0.025)[:2]] == [False, True]
     assert (read(run(BIG)), read(found)) == (40, 120)  # 73 ties rule out a fall of 5 points
 
 
@@ -165,7 +165,7 @@ def test_a_prohibition_with_a_margin_of_its_own_waits_too():
 def test_a_gain_waits_for_each_guardrail():
     choices = {"guardrails": {"short": {"margin": "5%"}}}
     found = run({"right": BIG, "short": SAME}, **choices)
-    first = next(units for units, c in looks(600, 0.025) if c * c / (units + c * c) < 0.05)
+    first = next(units for units, c in boundaries(600, 0.025) if c * c / (units + c * c) < 0.05)
     assert (read(found), found.verdict) == (first, "PROGRESS")
     found = run({"right": BIG, "short": {"old": [True] * 600, "new": coin(0.5)}}, **choices)
     assert read(found) <= 60 and ("guardrail-broken", "short") in found.causes
@@ -182,6 +182,6 @@ def test_a_run_that_was_cut_short_has_no_verdict():
     reader = OrderedAnalyser(design, policy, 0)
     for graded in outputs[2:]:
         reader.add(graded)
-    assert [*reader.looks()] == []  # the first sample is still out
+    assert [*reader.interim_analyses()] == []  # the first sample is still out
     analysis = reader.analyse("cancelled")
     assert (analysis.comparisons[0].units, decide(policy, analysis).verdict) == (99, None)
