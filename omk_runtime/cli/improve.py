@@ -1,10 +1,7 @@
-import shutil
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import closing
 from importlib.util import find_spec
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +12,12 @@ from omk_runtime.cli.registry import PATH, folder, say
 from omk_runtime.errors import InputError
 
 if TYPE_CHECKING:
+    from omk_runtime.improve.improvement import Improvement
     from omk_runtime.improve.outcome import Outcome
     from omk_runtime.improve.page import Confirmation
     from omk_runtime.improve.steps import Steps
     from omk_runtime.runs.launch import Launch
     from omk_runtime.runs.result import Result
-    from omk_runtime.studies.registry.holdouts import Placed
-    from omk_runtime.suite import Suite
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 SEE_PAGE = "To see every prompt that was tried: `omk view --search`"
@@ -71,42 +67,30 @@ def command(
         )
     if epoch and not (vault["vault"] and vault["key"]):
         raise click.UsageError("--epoch needs --vault and --key")
-    for file in filter(None, (output, record)):
-        if not file.parent.is_dir():
-            raise InputError("its folder does not exist", "make it first", place=str(file))
-    from omk_runtime.improve import preparing
+    from omk_runtime.improve.improvement import prepare, write_prompt
     from omk_runtime.improve.outcome import nothing_found
-    from omk_runtime.improve.proposer import Proposer
-    from omk_runtime.improve.steps import Steps
-    from omk_runtime.store.folder import RUNS, make_folder
-    from omk_runtime.studies.registry import confirming
 
-    with closing(options.load_whole(path, overrides)) as written:
-        overrides = (*overrides, preparing.twin_targets(written))
-    with closing(options.load_whole(path, overrides)) as whole:
-        placed = None if epoch else confirming.held(whole, root)
-        part = preparing.search_part(whole)
-        home, allowance = preparing.folder_of(part, replay), preparing.allowance_for(whole, part, placed)
-        Proposer(part).check(calls=not replay)
-        if fresh:
-            shutil.rmtree(home, ignore_errors=True)
-        make_folder(RUNS)  # and with it the .gitignore of `.omk`
-        steps = Steps(home, allowance, _carry_out, cache="fresh" if fresh else "read", replay=replay)
-        outcome = _being_confirmed(placed, steps)
-        if outcome is None:
-            if placed and not replay:
-                confirming.check_ready(placed, whole, overrides)
-            outcome = _search(part, steps)
+    with prepare(
+        options.suite_file(path),
+        overrides,
+        _carry_out,
+        registry=root,
+        for_vault=bool(epoch),
+        fresh=fresh,
+        replay=replay,
+        written_to=[each for each in (output, record) if each],
+    ) as improvement:
+        outcome, steps = improvement.begun or _search(improvement), improvement.steps
         if record:
             with record.open("wb") as stream:
                 stream.writelines(steps.recording())
         if outcome.best is None:
-            _write_page(part, outcome, steps, None)
+            _write_page(improvement, outcome, None)
             decision, step = nothing_found(outcome)
             _print(as_json, _fields(outcome, steps), [decision, SEE_PAGE, step])
             sys.exit(int(fail_on == "any"))
-        file = _write(outcome.best.prompt, output)
-        _write_page(part, outcome, steps, file)
+        file = write_prompt(outcome.best.prompt, output)
+        _write_page(improvement, outcome, file)
         fields = _fields(outcome, steps, file=str(file))
         if replay:
             _print(
@@ -114,12 +98,12 @@ def command(
                 fields,
                 [*_found(outcome, file), "Recorded answers confirm nothing, so no look was taken."],
             )
-        elif placed:
-            _confirm(placed, whole, part, overrides, outcome, steps, file, fail_on=fail_on, as_json=as_json)
+        elif improvement.placed:
+            _confirm(improvement, outcome, file, fail_on=fail_on, as_json=as_json)
         else:
             from omk_runtime.cli.vault import submit_text
 
-            receipt = submit_text(epoch or "", outcome.best.prompt, vault, search=home.name)
+            receipt = submit_text(epoch or "", outcome.best.prompt, vault, search=steps.folder.name)
             step = f"Submitted to the vault. Next: omk org fetch {receipt} --wait --key {vault['key']}"
             _print(as_json, fields | {"receipt": receipt}, [*_found(outcome, file), step])
             sys.exit(NO_VERDICT)
@@ -137,81 +121,38 @@ def _carry_out(ready: "Launch") -> None:
         sys.exit(interrupted)
 
 
-def _search(part: "Suite", steps: "Steps") -> "Outcome":
-    import msgspec
-
+def _search(improvement: "Improvement") -> "Outcome":
     from omk_runtime.cli.running import note
     from omk_runtime.improve.outcome import progress
-    from omk_runtime.improve.search import search
     from omk_runtime.improve.steps import Stopped
     from omk_runtime.text import printable
 
-    allowance, most = steps.allowance, part.config.improve.proposals
-    caps = ", ".join(f"{cap:,.10g} {key}" for key, cap in allowance.for_confirmation().items())
-    budget = f"the suite sets no budget, so it is {caps}" if allowance.is_default else f"the budget is {caps}"
-    if allowance.reserved_calls:
-        budget += f", and {allowance.reserved_calls:,} calls are reserved for the confirmation"
-    note(
-        [
-            *part.notes,
-            budget,
-            *(["an earlier search goes on; --fresh starts it over"] if steps.folder.exists() else []),
-        ]
-    )
+    part, steps = improvement.part, improvement.steps
+    going_on = ["an earlier search goes on; --fresh starts it over"] if steps.folder.exists() else []
+    note([*part.notes, steps.allowance.in_words(), *going_on])
+    most = part.config.improve.proposals
     try:
-        outcome = search(part, steps, lambda now: click.echo(printable(progress(now, most)), err=True))
+        return improvement.search(lambda now: click.echo(printable(progress(now, most)), err=True))
     except Stopped as stopped:
         report_error(f"The search stopped: {stopped}\n{AGAIN}")
         sys.exit(NO_VERDICT)
-    stored = [outcome, steps.allowance.spent, steps.allowance.seconds]
-    (steps.folder / "outcome.json").write_bytes(msgspec.json.encode(stored))
-    return outcome
-
-
-def _being_confirmed(placed: "Placed | None", steps: "Steps") -> "Outcome | None":
-    """Once a look has begun, a larger budget goes to that look, and not to more searching."""
-    import msgspec
-
-    from omk_runtime.core.ports import Spend
-    from omk_runtime.improve.outcome import Outcome
-    from omk_runtime.studies.registry.confirming import unfinished
-
-    stopped, path = placed and unfinished(placed), steps.folder / "outcome.json"
-    if not (stopped and path.exists()):
-        return None
-    outcome, spent, seconds = msgspec.json.decode(path.read_bytes(), type=tuple[Outcome, Spend, float])
-    if outcome.best is None or outcome.best.prompt != stopped[0].protocol.candidate:
-        return None
-    steps.allowance.charge(spent, seconds)
-    return outcome
 
 
 def _confirm(
-    placed: "Placed",
-    whole: "Suite",
-    part: "Suite",
-    overrides: Sequence[str],
-    outcome: "Outcome",
-    steps: "Steps",
-    file: Path,
-    *,
-    fail_on: str,
-    as_json: bool,
+    improvement: "Improvement", outcome: "Outcome", file: Path, *, fail_on: str, as_json: bool
 ) -> None:
     import msgspec
 
     from omk_runtime.cli.running import exit_code, watch
     from omk_runtime.report.terminal import summary
-    from omk_runtime.studies.registry.confirming import confirm
 
     assert outcome.best is not None
-    left = [f"budget.{key}={amount}" for key, amount in steps.allowance.for_confirmation().items()]
     click.echo("Confirming the best prompt on the held-out rows.", err=True)
     try:
-        with confirm(placed, whole, [*overrides, *left], outcome.best.prompt) as ready:
+        with improvement.confirm(outcome.best.prompt) as ready:
             result, interrupted = watch(ready)
-            _write_page(part, outcome, steps, file, (result, ready.file))
-            fields = _fields(outcome, steps, file=str(file)) | msgspec.to_builtins(result)
+            _write_page(improvement, outcome, file, (result, ready.file))
+            fields = _fields(outcome, improvement.steps, file=str(file)) | msgspec.to_builtins(result)
             _print(as_json, fields, _found(outcome, file, result))
             if not as_json:
                 click.echo("\n".join(summary(result, ready.file)))
@@ -221,19 +162,9 @@ def _confirm(
     sys.exit(interrupted if interrupted and result.status != "completed" else exit_code(result, fail_on))
 
 
-def _write(prompt: str, output: Path | None) -> Path:
-    """Only a file that was named is overwritten."""
-    text = prompt.encode()
-    names = (Path(f"improved-prompt-{n}.md" if n > 1 else "improved-prompt.md") for n in count(1))
-    file = output or next(each for each in names if not each.exists() or each.read_bytes() == text)
-    file.write_bytes(text)
-    return file
-
-
 def _write_page(
-    part: "Suite",
+    improvement: "Improvement",
     outcome: "Outcome",
-    steps: "Steps",
     file: Path | None,
     confirmation: "Confirmation | None" = None,
 ) -> None:
@@ -241,7 +172,10 @@ def _write_page(
     from omk_runtime.improve.page import search_page
     from omk_runtime.store.folder import SEARCH_PAGE
 
-    write(search_page(part, outcome, file, confirmation), str(steps.folder / SEARCH_PAGE))
+    write(
+        search_page(improvement.part, outcome, file, confirmation),
+        str(improvement.steps.folder / SEARCH_PAGE),
+    )
 
 
 def _found(outcome: "Outcome", file: Path, confirmed: "Result | None" = None) -> list[str]:

@@ -96,8 +96,12 @@ def load_suite(
 def load_whole(suite: Path | None, overrides: Sequence[str]) -> "Suite":
     from omk_runtime.suite import load
 
-    path = suite or Path()
-    return load(path / "omk.yaml" if path.is_dir() else path, overrides)
+    return load(suite_file(suite), overrides)
+
+
+def suite_file(given: Path | None) -> Path:
+    path = given or Path()
+    return path / "omk.yaml" if path.is_dir() else path
 
 
 def _named(skills: Sequence[str]) -> dict[str, str]:

@@ -33,6 +33,13 @@ class Allowance:
                 cause = f"one proposal and its confirmation take {need:,.6g} {key} or more"
                 raise InputError(f"{cause}, and `budget.{key}` is {cap:,.6g}", "raise it, or remove `budget`")
 
+    def in_words(self) -> str:
+        caps = ", ".join(f"{cap:,.10g} {key}" for key, cap in self.for_confirmation().items())
+        said = f"the suite sets no budget, so it is {caps}" if self.is_default else f"the budget is {caps}"
+        if self.reserved_calls:
+            said += f", and {self.reserved_calls:,} calls are reserved for the confirmation"
+        return said
+
     def charge(self, spend: Spend, seconds: float) -> None:
         self.spent += spend
         self.seconds += seconds

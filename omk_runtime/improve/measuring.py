@@ -32,7 +32,8 @@ class Tried(NamedTuple):
 
 def control_alone(suite: Suite) -> Suite:
     policy, control = suite.plan.policy, suite.plan.design.targets[0]
-    primary = policy.primary.name if policy.primary.even is None else None
+    # One target cannot be decided on a preference or on a metric with no range, but it is measured on both.
+    primary = policy.primary.name if policy.primary.range and policy.primary.even is None else None
     choices = Choices(primary=primary, standard=policy.standard)
     return derive(suite, choices=choices, targets={control: suite.plan.targets[control]}, quick_try=True)
 

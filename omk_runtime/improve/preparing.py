@@ -1,6 +1,8 @@
 """All that can be refused is refused before a search makes its first call."""
 
 import json
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -11,11 +13,31 @@ from omk_runtime.improve.allowance import Allowance
 from omk_runtime.improve.measuring import control_alone
 from omk_runtime.plan.design import seeded_order
 from omk_runtime.runs.forecast import Forecast, forecast
+from omk_runtime.secrets import texts
 from omk_runtime.store.folder import SEARCHES
-from omk_runtime.studies.registry.holdouts import Placed, open_part
-from omk_runtime.suite import Suite
+from omk_runtime.studies.registry.holdouts import Placed, dataset_path, open_part
+from omk_runtime.suite import Suite, skills
 from omk_runtime.suite.derive import derive
 from omk_stats.records import fingerprint
+
+
+def check_files(suite: Suite, written_to: Sequence[Path]) -> None:
+    """The confirmation reads the suite again. A control with the new prompt would waste the look."""
+    words = [text for _, text in texts(suite.source.tree.get("targets"))]
+    named = [place.format(each) for each in words for place in skills.PLACES]
+    read = [
+        suite.source.path,
+        *suite.source.files,
+        dataset_path(suite),
+        *(suite.root / each for each in named),
+    ]
+    for file in written_to:
+        if not file.parent.is_dir():
+            raise InputError("its folder does not exist", "make it first", place=str(file))
+        # `Path.is_file` raises for a text that is too long to be a path.
+        if file.exists() and any(each and os.path.isfile(each) and file.samefile(each) for each in read):  # noqa: PTH113
+            fix = "name another file, and use the new prompt once it is confirmed"
+            raise InputError("the suite reads this file, so it cannot be written over", fix, place=str(file))
 
 
 def twin_targets(suite: Suite) -> str:
@@ -32,9 +54,9 @@ def twin_targets(suite: Suite) -> str:
     return f"targets={json.dumps(targets, ensure_ascii=False)}"
 
 
-def search_part(whole: Suite) -> Suite:
+def search_part(whole: Suite, registry: Path | None) -> Suite:
     """The first open rows of the sealed order."""
-    suite = open_part(whole)
+    suite = open_part(whole, registry)
     rest = seeded_order(suite.plan.design, suite.plan.seed)[suite.config.improve.rows :]
     return derive(suite, excluded={each.id for each in rest})
 

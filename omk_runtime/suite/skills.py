@@ -10,7 +10,7 @@ from pathlib import Path
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.suite.readers.files import MAX_ROW, read_target_text, too_long_a_text
 
-_PLACES = ("{}", "{}/SKILL.md", "{}.md", "skills/{}", "skills/{}.md", "skills/{}/SKILL.md")
+PLACES = ("{}", "{}/SKILL.md", "{}.md", "skills/{}", "skills/{}.md", "skills/{}/SKILL.md")
 
 
 def read_skill(skill: str, root: Path) -> str | None:
@@ -18,7 +18,7 @@ def read_skill(skill: str, root: Path) -> str | None:
         return None
     if skill.startswith("git:"):
         return _from_git(skill, root)
-    for place in _PLACES:
+    for place in PLACES:
         if (path := root / place.format(skill)).is_file():
             return read_target_text(path)
     known = [path.stem for path in root.glob("skills/*.md")]
@@ -39,7 +39,7 @@ def _from_git(skill: str, root: Path) -> str:
         if git("rev-parse", "--verify", f"{ref}^{{commit}}").returncode:
             raise InputError(f"git knows no commit `{ref}` in {root}", "check the name, or fetch it")
         for start in "./", "":  # beside the suite, then from the top of the repository
-            for place in _PLACES:
+            for place in PLACES:
                 blob = f"{ref}:{start}{place.format(name.rstrip('/'))}"
                 if int(git("cat-file", "-s", blob).stdout or 0) > MAX_ROW:
                     raise too_long_a_text(f"`{skill}`")

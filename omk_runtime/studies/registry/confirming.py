@@ -58,6 +58,10 @@ def hold_out(suite: Suite, given: Path | None, allowed: int | None) -> tuple[Pla
 
 def _registry_for(suite: Suite, given: Path | None) -> Registry:
     root = given or next(iter(folder.roots_above(suite.root)), suite.root / "registry")
+    if not folder.is_found_from(root, suite.root):
+        cause = "a plain `omk run` would not find this registry, and would score the held-out rows"
+        fix = "keep it above the suite or in its repository, or name it in OMK_REGISTRY for every command"
+        raise InputError(cause, fix, place=str(root))
     return Registry(root) if (root / "registry.yaml").exists() else folder.create(root, None)
 
 

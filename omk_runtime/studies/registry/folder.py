@@ -277,6 +277,16 @@ def roots_near(start: Path) -> list[Path]:
     return [*roots_above(start), *_roots_in_repository(start)]
 
 
+def is_found_from(root: Path, start: Path) -> bool:
+    """Whether `roots_near(start)` has `root`, or will once it is made."""
+    root, start = root.resolve(), start.resolve()
+    if root in roots_near(start) or any(root in (up, up / "registry") for up in (start, *start.parents)):
+        return True
+    top = git(start, "rev-parse", "--show-toplevel")
+    is_in_repository = top is not None and root.is_relative_to(top)
+    return is_in_repository and not git(start, "check-ignore", str(root / "registry.yaml"))
+
+
 def _roots_in_repository(start: Path) -> list[Path]:
     listed = git(start, "ls-files", "-zco", "--exclude-standard", ":(top,glob)**/registry.yaml") or ""
     roots = {(start / name).parent.resolve() for name in listed.split("\0") if name}

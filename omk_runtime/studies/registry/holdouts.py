@@ -92,9 +92,10 @@ def placements(suite: Suite, registries: list[Registry], *, regroup: bool = True
 
 
 def _registries(suite: Suite, given: Path | None) -> list[Registry]:
-    """The one that is given, or all that are near and keep any rows apart."""
+    """Those that keep any rows apart: the one that is given, and then all that are near."""
     starts = {suite.root.resolve(), Path().resolve()}
-    near = [given] if given else dict.fromkeys(root for each in sorted(starts) for root in roots_near(each))
+    named = [given.resolve()] if given else []
+    near = dict.fromkeys([*named, *(root for each in sorted(starts) for root in roots_near(each))])
     return [
         Registry(root) for root in near if any(root.glob("holdouts/*")) or any(root.glob("datasets/*.yaml"))
     ]
@@ -113,10 +114,10 @@ def held_out(suite: Suite, given: Path | None = None) -> set[str]:
     return held.union(*(each.among(signs) for each in hidden))
 
 
-def open_part(suite: Suite) -> Suite:
+def open_part(suite: Suite, given: Path | None = None) -> Suite:
     """The suite without its held-out samples, as every run but a confirmation has it. Raises InputError."""
     planned = {each.id for each in suite.plan.design.samples}
-    if not (held := held_out(suite) & planned):
+    if not (held := held_out(suite, given) & planned):
         return suite
     if held == planned:
         fix = "add other rows, or test on these with `omk confirm`"

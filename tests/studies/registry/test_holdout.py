@@ -177,6 +177,18 @@ def test_an_ordinary_epoch_leaves_held_out_rows_out(lab):
     assert lab.manifest()["components"]["samples"] == 20
 
 
+def test_no_rows_are_held_out_where_a_plain_run_would_not_know_of_it(lab, tmp_path_factory, monkeypatch):
+    lab.quiz(rows=lab.rows(30))
+    elsewhere = tmp_path_factory.mktemp("elsewhere") / "registry"
+    assert "would not find" in lab.refused("holdout", "--registry", elsewhere) and not elsewhere.exists()
+    monkeypatch.setenv("OMK_REGISTRY", str(elsewhere))
+    lab("holdout")
+    assert len(scored(lab)) == 10
+    monkeypatch.delenv("OMK_REGISTRY")
+    lab("holdout", "--registry", "evals/records")
+    assert len(scored(lab)) == 10
+
+
 def test_too_few_rows_or_no_holdout_is_refused_with_its_fix(lab):
     lab.quiz(rows=lab.rows(3))
     assert "too few" in lab.refused("holdout")

@@ -182,6 +182,40 @@ def test_a_function_with_no_version_is_called_once_for_each_prompt_and_row(lab, 
     assert result["decision"]["passed"] and result["search"]["spent"]["calls"] == 41
 
 
+@pytest.mark.parametrize("flags", [("-o", "prompt.md"), ("--record", "samples.jsonl"), ("-o", "omk.yaml")])
+def test_no_file_of_the_suite_is_written_over(lab, start, flags):
+    (lab.folder / "prompt.md").write_text("accuracy=0.3")
+    model = start("accuracy=1", targets={"old": {"model": "p/quiz", "system_file": "prompt.md"}})
+    assert "the suite reads this file" in lab.refused("improve", *flags) and not model.sent()
+
+
+def test_the_rows_of_a_registry_that_is_named_stay_out_of_the_search(lab, start, tmp_path_factory):
+    model = start("accuracy=1")
+    moved = (lab.folder / "registry").rename(tmp_path_factory.mktemp("elsewhere") / "registry")
+    assert lab.json("improve", "--registry", moved)["search"]["rows"] == 20
+    assert sum(row["input"] in "".join(model.sent()[:-80]) for row in ROWS) == 20
+
+
+def test_a_fresh_search_that_is_refused_deletes_no_answer(lab, start):
+    start("accuracy=1")
+    lab("improve")
+    stored = [*lab.folder.glob(".omk/searches/**/*.omk")]
+    assert "no look left" in lab.refused("improve", "--fresh")
+    assert stored and all(each.exists() for each in stored)
+
+
+def test_the_primary_may_be_an_amount_with_no_range(lab, serve):
+    def reply(request):
+        system = request.body["messages"][0]["content"]
+        text = "Be brief." if request.body["model"] == "writer" else "RIGHT"
+        return completion(text, prompt_tokens=10, completion_tokens=5 if system == "Be brief." else 500)
+
+    model = Model(lambda _: serve(reply), "Be brief.")
+    lab.write(model.suite(decision={"primary": "tokens", "guardrails": {"tokens": {"at_most": 900}}}), ROWS)
+    lab("holdout")
+    assert lab.json("improve")["search"]["best"]["prompt"] == "Be brief."
+
+
 @pytest.mark.parametrize(
     ("reply", "prompt"),
     [
