@@ -10,6 +10,8 @@ from omk_runtime.cli.registry import PATH, folder, say
 if TYPE_CHECKING:
     from omk_runtime.studies.registry.holdouts import Placed
 
+ADD_ROWS = "Next: add fresh rows to the dataset. Two in three of them will be held out."
+
 
 @click.command("holdout")
 @click.argument("path", metavar="[SUITE]", required=False, type=PATH)
@@ -37,7 +39,7 @@ def command(
         if release:
             opened = confirming.release(confirming.held(suite, root))
             say([f"Released {opened:,} rows, which plain runs now score."])
-            say(["Next: add fresh rows to the dataset. Two in three of them will be held out."])
+            say([ADD_ROWS])
             return
         placed, is_new = confirming.hold_out(suite, root, looks)
     say(_summary(placed, is_new))
@@ -64,4 +66,6 @@ def _summary(placed: "Placed", is_new: bool) -> list[str]:
         )
     if not left:
         return [*lines, f"Next: {RELEASE}."]
+    if not held:
+        return [*lines, ADD_ROWS]
     return [*lines, "Next: tune with `omk run` and then `omk confirm`, or let `omk improve` do both."]

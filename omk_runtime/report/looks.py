@@ -30,6 +30,10 @@ def standing(epoch: Registration) -> Iterator[str]:
 
 def after_confirmation(result: Result, epoch: Registration) -> str | None:
     """The next step, where that of a plain run would send the reader to the held-out samples."""
+    if result.failed_before_any_treatment:
+        return (
+            "Mend what failed, and give the command again. No treatment was scored, so it is the same look."
+        )
     if result.status == "budget-exhausted":
         return "Raise the budget, and give the same command again. It is still the same look."
     if result.passed or result.status != "completed" or "human-ratings-pending" in result.decision.reasons:

@@ -61,6 +61,11 @@ class Result(Record, frozen=True):
         return self.decision.passed
 
     @property
+    def failed_before_any_treatment(self) -> bool:
+        """Whether it broke down, as on a wrong key or model name, before it had a score of any treatment."""
+        return self.status == "failed" and not any(arm.samples for arm in [*self.targets.values()][1:])
+
+    @property
     def is_quick_try(self) -> bool:
         """Whether it went to its end, and was never meant to have a verdict."""
         return self.status == "completed" and "quick-try" in self.decision.reasons

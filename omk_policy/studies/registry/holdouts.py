@@ -30,6 +30,9 @@ class Holdout(Record, frozen=True, omit_defaults=False):
     held: tuple[str, ...]
     open: tuple[str, ...]
     seen_by: tuple[str, ...] = ()  # the runs that had the held-out rows before they were set aside
+    parts: dict[
+        str, str
+    ] = {}  # of a row with several texts: its fingerprint, by that of each text of its own
 
 
 class Dealt(NamedTuple):

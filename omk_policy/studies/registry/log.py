@@ -46,6 +46,7 @@ class Ended(LogEntry, frozen=True, tag="ended"):
     rated: str | None = None  # the run that added human ratings to this one, and has the verdict
     failed_controls: tuple[str, ...] | None = None  # of a task: those on which a treatment did worse
     kept: bool = False  # its file is in the epoch's folder
+    returned: bool = False  # it told nothing of a treatment, so its holdout has the look again
 
 
 class Closed(LogEntry, frozen=True, tag="closed"):

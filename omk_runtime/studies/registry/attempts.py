@@ -36,6 +36,7 @@ def looks_at(registry: Registry, split: str) -> dict[str, tuple[Manifest, logs.E
         for manifest, log in registry.ever_sealed()
         if manifest.protocol.holdout and manifest.protocol.holdout.split == split
         for run, end in logs.runs(log, "confirmatory").items()
+        if not (end and end.returned)
     }
     return dict(sorted(found.items()))
 

@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing
+from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -36,15 +37,16 @@ RELEASE = "return the spent rows with `omk holdout --release`, and add fresh row
 def hold_out(suite: Suite, given: Path | None, allowed: int | None) -> tuple[Placed, bool]:
     """Set rows aside, or put those that were added since on record. Also returns whether it is new."""
     if placed := holdouts.own_holdout(suite, given):
-        return _add_rows(placed, allowed), False
+        return _add_rows(placed, suite, allowed), False
     if holdouts.held_out(suite, given):
         cause = "some of these rows are held out already, as rows of another dataset"
         raise InputError(cause, "remove them from this one, or join the two in one file")
     holdout = Holdout("", "", content_columns(suite), allowed or 1, (), ())
-    path = holdouts.dataset_path(suite)
+    path, prints = holdouts.dataset_path(suite), holdouts.prints_of(suite, holdout)
     with refusing(path):
-        sides = rules.first_deal(holdouts.groups_of(suite, holdout, holdouts.prints_of(suite, holdout)))
-    registry, holdout = _registry_for(suite, given), rules.with_sides(holdout, sides)
+        sides = rules.first_deal(holdouts.groups_of(suite, holdout, prints))
+    registry = _registry_for(suite, given)
+    holdout = holdouts.with_parts(rules.with_sides(holdout, sides), suite, prints)
     with registry.locked():
         name = stem = re.sub(r"[^A-Za-z0-9]+", "-", path.stem).strip("-")[:30] or "rows"
         if name in registry.names("holdouts"):
@@ -65,7 +67,7 @@ def _registry_for(suite: Suite, given: Path | None) -> Registry:
     return Registry(root) if (root / "registry.yaml").exists() else folder.create(root, None)
 
 
-def _add_rows(placed: Placed, allowed: int | None) -> Placed:
+def _add_rows(placed: Placed, suite: Suite, allowed: int | None) -> Placed:
     """Once the looks are spent nothing is added, so that a release opens no row that is still fresh."""
     registry, holdout = placed.registry, placed.holdout
     with registry.locked():
@@ -76,7 +78,7 @@ def _add_rows(placed: Placed, allowed: int | None) -> Placed:
                 raise InputError(cause, f"leave out --looks, or {RELEASE}")
             holdout = replace(holdout, looks=allowed or 1)
         if taken < holdout.looks:
-            holdout = rules.with_sides(holdout, placed.sides)
+            holdout = holdouts.with_parts(rules.with_sides(holdout, placed.sides), suite, placed.prints)
         if holdout != placed.holdout:
             registry.write(registry.file("holdouts", placed.name), holdout)
     return placed._replace(holdout=holdout)
@@ -165,11 +167,14 @@ def confirm(
         if same.components == stopped[0].components:
             return looks.resume(stopped[1], overrides, registry)
     protocol = protocol_for(placed, suite, look := next_look(placed), candidate)
-    _add_rows(placed, None)
+    _add_rows(placed, suite, None)
     manifest = freezing.manifest_of(registry, "", protocol, None, overrides)
     _check_manifest(registry, manifest, overrides)
-    name = f"{placed.holdout.split}-look-{look}-{fingerprint([protocol, manifest.components])[:6]}"
     with registry.locked():
+        # The epoch of a look that was returned is closed, so the same contents then need another name.
+        digits = (fingerprint([protocol, manifest.components, again])[:6] for again in count())
+        names = (f"{placed.holdout.split}-look-{look}-{each}" for each in digits)
+        name = next(each for each in names if logs.state(registry.log(each)) != "closed")
         if not registry.log(name):
             registry.write(registry.of(name, "epoch.yaml"), protocol)
             registry.write(registry.of(name, "manifest.json"), replace(manifest, id=name))
@@ -181,7 +186,7 @@ def confirm(
 def check_ready(placed: Placed, suite: Suite, overrides: Sequence[str]) -> None:
     """Raises InputError for what would refuse a confirmation, so that no search is paid for in vain."""
     protocol = protocol_for(placed, suite, next_look(placed))
-    _add_rows(placed, None)
+    _add_rows(placed, suite, None)
     _check_manifest(
         placed.registry, freezing.manifest_of(placed.registry, "", protocol, None, overrides), overrides
     )
@@ -189,6 +194,12 @@ def check_ready(placed: Placed, suite: Suite, overrides: Sequence[str]) -> None:
 
 def _check_manifest(registry: Registry, manifest: Manifest, overrides: Sequence[str]) -> None:
     """A look is too scarce to spend on a run that cannot start, cannot end or cannot pass."""
+    targets = manifest.components.targets
+    if len({fingerprint(each) for each in targets.values()}) == 1:
+        cause = (
+            f"{' and '.join(f'`{name}`' for name in targets)} are the same, so the look could show nothing"
+        )
+        raise InputError(cause, "give the treatment the change that you want to test")
     # A margin that a tie cannot show is still shown by a gain, and the run warns of it.
     if blockers := [each for each in manifest.sensitivity.blockers if each != "margin-out-of-reach"]:
         cause = f"on {manifest.components.units} held-out units, no result could pass ({', '.join(blockers)})"

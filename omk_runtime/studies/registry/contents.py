@@ -13,6 +13,8 @@ from omk_runtime.suite.tasks import PromptTemplate
 from omk_runtime.suite.values import plain
 from omk_stats.records import fingerprint
 
+FEWEST_WORDS = 3  # a shorter text may be a label
+
 
 def said(value: object) -> str:
     """What a value says, without the keys and roles that every row repeats."""
@@ -53,6 +55,13 @@ def content(sample: Sample, columns: Sequence[str]) -> str:
     # As one word, a file's digest would leave two pictures with one question near duplicates.
     files = [textwrap.wrap(each.digest, 8) for each in sample.task.attachments]
     return said([own or _asked(sample), sample.task.context, sample.beyond_input(), files]).strip()
+
+
+def part_prints(sample: Sample, columns: Sequence[str]) -> set[str]:
+    """Those of its texts, such as a question beside a passage, that are long enough to know it by."""
+    own = [said(sample.columns[name]) for name in columns if name in sample.columns] or [said(_asked(sample))]
+    prints = {print_of(text) for text in own if len(words(text)) >= FEWEST_WORDS}
+    return prints - {print_of(content(sample, columns))}
 
 
 def possible_prints(sample: Sample, columns: Sequence[str]) -> Iterator[str]:

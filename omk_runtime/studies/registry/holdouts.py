@@ -1,14 +1,17 @@
 """Held-out rows prove something only while no other run scores them. This finds them in a suite."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from omk_policy.studies.registry.holdouts import Group, Holdout, Side, known_sides, later_deal
 from omk_policy.studies.registry.splits import SplitRow, groups
 from omk_runtime.errors import InputError
-from omk_runtime.studies.registry.contents import content, possible_prints
+from omk_runtime.studies.registry.contents import content, part_prints, possible_prints
 from omk_runtime.studies.registry.folder import Registry, roots_near
 from omk_runtime.studies.registry.hidden_rows import hidden_splits, signs_of
 from omk_runtime.suite import Suite
@@ -45,7 +48,23 @@ def prints_of(suite: Suite, holdout: Holdout) -> dict[str, str]:
         prints = possible_prints(sample, holdout.columns)
         first = next(prints)
         found[name] = first if first in known else next((each for each in prints if each in known), first)
+    # A row on record that is gone may still be here, with its passage edited or no longer read.
+    present = {*found.values()}
+    if gone := {part: row for part, row in holdout.parts.items() if row not in present}:
+        for name in (name for name, own in found.items() if own not in known):
+            prints = possible_prints(suite.samples[name], holdout.columns)
+            found[name] = next((gone[each] for each in prints if each in gone), found[name])
     return found
+
+
+def with_parts(holdout: Holdout, suite: Suite, prints: dict[str, str]) -> Holdout:
+    """With each text that only one of the suite's rows has."""
+    rows = defaultdict(set)
+    for name, own in prints.items():
+        for part in part_prints(suite.samples[name], holdout.columns):
+            rows[part].add(own)
+    parts = {part: own.pop() for part, own in rows.items() if len(own) == 1}
+    return replace(holdout, parts=dict(sorted((parts | holdout.parts).items())))
 
 
 def rows_of(suite: Suite, holdout: Holdout, prints: dict[str, str]) -> list[SplitRow]:

@@ -21,6 +21,7 @@ from omk_runtime.errors import InputError
 from omk_runtime.runs import launch, sheet
 from omk_runtime.runs.failures import failing_samples
 from omk_runtime.runs.launch import Launch
+from omk_runtime.runs.result import read_result
 from omk_runtime.store.copies import whole_file
 from omk_runtime.store.folder import RUNS
 from omk_runtime.store.runfile import Origin, RunFile
@@ -42,7 +43,8 @@ def start(
     replay: str | None = None,
 ) -> AbstractContextManager[Launch]:
     """Raises InputError, with no look taken, unless the run is admitted."""
-    epochs.public(registry, name)
+    if epochs.public(registry, name).holdout and role != "confirmatory":
+        raise InputError("only a look may score held-out rows", "explore on the open ones with `omk run`")
     if role == "confirmatory" and (reuse, replay) != (None, None):
         raise InputError("answers that were seen before confirm nothing", "drop them, or add --exploratory")
     if role == "bridge":
@@ -152,7 +154,12 @@ def _counted(
         finally:
             with registry.locked():
                 failed = _failed_controls(registry, manifest, ready.file)
-                registry.append(name, replace(_ended(ready.file, role), failed_controls=failed))
+                returned = _is_returned(registry, manifest, ready.file)
+                registry.append(
+                    name, replace(_ended(ready.file, role), failed_controls=failed, returned=returned)
+                )
+                if returned:
+                    registry.append(name, logs.Closed(now(), "Its run failed before it scored a treatment."))
                 if role == "confirmatory":
                     _keep(registry, name, ready.file)
 
@@ -186,6 +193,14 @@ def _claim(registry: Registry, manifest: Manifest, look: int, ready: Launch) -> 
     except InputError:
         ready.file.path.unlink()  # it has no call, and would count as an earlier run
         raise
+
+
+def _is_returned(registry: Registry, manifest: Manifest, run: RunFile) -> bool:
+    """Mending a model's name changes what was sealed, so a holdout's look could never be finished."""
+    held = manifest.protocol.holdout
+    if not (held and run.conclusion() and read_result(run).failed_before_any_treatment):
+        return False
+    return remote.give_up(registry, held.split, held.look)
 
 
 def _failed_controls(registry: Registry, manifest: Manifest, run: RunFile) -> tuple[str, ...] | None:

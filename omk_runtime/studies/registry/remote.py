@@ -40,6 +40,16 @@ def claim(registry: Registry, name: str, look: int) -> None:
         ) from None
 
 
+def give_up(registry: Registry, name: str, look: int) -> bool:
+    """Withdraw a claim, and return whether it is gone."""
+    if (remote := registry.settings.remote) is not None:
+        try:
+            _git(registry, "push", "--no-verify", "--", remote, f":{REFS}/{name}/{look}")
+        except InputError:
+            return False
+    return True
+
+
 def _git(registry: Registry, *words: str) -> str:
     try:
         done = subprocess.run(

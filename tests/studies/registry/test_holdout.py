@@ -8,6 +8,7 @@ import pytest
 import omk_runtime
 from omk_runtime.store.runfile import RunFile
 from tests.repositories import git
+from tests.suites import completion
 
 RELEASE = "omk holdout --release"
 
@@ -158,6 +159,60 @@ def test_what_cannot_run_costs_no_look_and_what_was_cut_short_is_the_same_look(h
     assert 0 < held.calls() < 80
     assert "look 1 of 1" in held("confirm", "--set", "budget.tokens=900000").stdout
     assert held.calls() == 80
+
+
+def test_a_treatment_that_is_the_control_costs_no_look(held):
+    assert "are the same" in held.refused("confirm", "--set", "targets.new.system=accuracy=0.2")
+    assert held.calls() == 0
+
+
+def test_the_epoch_of_a_look_allows_no_exploring(held):
+    held("holdout", "--looks", "2")
+    epoch = held.json("confirm")["decision"]["epoch"]["id"]
+    assert "only a look" in held.refused("run", "--epoch", epoch, "--exploratory") and held.calls() == 80
+
+
+def test_a_look_that_fails_before_it_scores_a_treatment_is_returned(lab, serve, tmp_path_factory):
+    def reply(request):
+        model = request.body["model"]
+        if model == "typo":
+            return 404, {"error": {"message": "There is no such model.", "code": "model_not_found"}}, {}
+        return completion("RIGHT" if model == "good" else "WRONG")
+
+    git(origin := tmp_path_factory.mktemp("origin"), "init", "--bare")
+    lab.git("remote", "add", "origin", str(origin))
+    lab.edit("registry/registry.yaml", "read_only: false", "remote: origin")
+    suite = {
+        "providers": {"p": {"base_url": serve(reply).url}},
+        "targets": {"old": {"model": "p/bad"}, "new": {"model": "p/typo"}},
+        "assertions": [{"type": "contains", "value": "RIGHT"}],
+    }
+    lab.write(suite, lab.rows(30))
+    lab("holdout")
+    for _ in range(2):
+        assert "the same look" in lab("confirm", exits=3).stdout
+    said = lab("confirm", "--set", "targets.new.model=p/good").stdout
+    assert "look 1 of 1" in said and "not fresh" not in said
+    assert "no look left" in lab.refused("confirm")
+    lab("registry", "check")
+
+
+@pytest.mark.parametrize("layout", [{"columns": {"context": "passage"}}, {"prompt": "{{ q }} {{ passage }}"}])
+def test_a_row_keeps_its_side_when_its_passage_is_edited_or_no_longer_read(lab, layout):
+    def write(seed, **suite):
+        pairs = zip(lab.rows(60), lab.rows(60, seed), strict=True)
+        key = "q" if "prompt" in layout else "input"
+        lab.quiz(
+            rows=[{key: a["input"], "question": a["id"], "passage": b["input"]} for a, b in pairs], **suite
+        )
+
+    write(1, **layout)
+    lab("holdout")
+    opened = scored(lab)
+    write(2, **layout)
+    assert len(opened) == 20 and scored(lab) == opened
+    write(2, **({"prompt": "{{ q }}"} if "prompt" in layout else {}))
+    assert scored(lab) == opened
 
 
 def test_recorded_outputs_confirm_and_earlier_runs_on_the_rows_are_told(lab):
