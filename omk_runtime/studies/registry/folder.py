@@ -4,7 +4,6 @@ import io
 import os
 import re
 import subprocess
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -22,6 +21,8 @@ from omk_policy.studies.registry.log import Event, Sealed
 from omk_policy.studies.registry.tasks import RegistrySettings
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.studies import format1
+from omk_runtime.studies.event_log import EventLog, decoded
+from omk_runtime.studies.registry.log_copies import LogCopies, lines_of
 from omk_runtime.suite.readers.files import read_text
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.typed import build
@@ -36,7 +37,6 @@ epochs/*/original/** -text
 # Two clones may each add to a log.
 epochs/*/log.jsonl merge=union
 """
-_CONFLICT = re.compile(r"<{7}|={7}|>{7}|\|{7}")  # git's markers, where it merged two logs
 
 
 def now() -> str:
@@ -105,6 +105,7 @@ class Registry:
     def __init__(self, root: Path) -> None:
         self.root = Path(os.path.relpath(root.resolve()))
         self.settings = read_yaml(self.root / "registry.yaml", RegistrySettings)
+        self._has_lock = False
 
     def relative(self, path: Path) -> str:
         return Path(os.path.relpath(path.resolve(), self.root.resolve())).as_posix()
@@ -174,7 +175,7 @@ class Registry:
                     logs[name] = self.as_of(f"{commit}^", self.of(name, "log.jsonl")) or ""
         manifests = {name: read_manifest(text, f"epoch {name}") for name, text in stored.items()}
         for name, manifest in (manifests | self.manifests()).items():
-            deleted = [_decode(line, Event, f"epoch {name}") for line in logs.get(name, "").splitlines()]
+            deleted = decoded(Event, lines_of(logs.get(name, "")), f"epoch {name}", LogCopies.repair)
             if log := self.log(name) or deleted:
                 yield manifest, log
 
@@ -212,44 +213,35 @@ class Registry:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Hold this from reading a log to appending to it. The lock ends with the process."""
+        """Hold this from reading any log to appending to one. It may nest, and ends with the process."""
         import fcntl  # POSIX only, and a plain `omk resume` imports this module
 
+        if self._has_lock:
+            yield
+            return
         self.writable()
         (private := self.private()).mkdir(parents=True, exist_ok=True)
         (private / ".gitignore").write_text("*\n")
         with (private / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
-
-    def _lines(self, epoch: str) -> list[str]:
-        """The events of all the log's copies, so that no checkout, stash or other clone gives a look back."""
-        path, private = self.of(epoch, "log.jsonl"), self.private()
-        files = [path, private / f"{epoch}.jsonl"]
-        texts = [*(read_text(each) for each in files if each.exists()), self.as_of(self.branch(), path) or ""]
-        copies = [
-            [line for line in re.findall("[^\r\n]+", text) if not _CONFLICT.match(line)] for text in texts
-        ]
-        lines = _union(copies)
-        # Up to "spent", the line of a run's end holds only its time and the run.
-        ends = [[line.partition('"spent"')[0] for line in copy] for copy in copies]
-        if len(lines) > len(_union(ends)):
-            cause = "the log was rewritten: its copies tell of one run's end in two ways"
-            raise InputError(cause, "restore it from git", place=str(path))
-        return lines
+            self._has_lock = True
+            try:
+                yield
+            finally:
+                self._has_lock = False
 
     def log(self, epoch: str) -> list[Event]:
-        path = self.of(epoch, "log.jsonl")
-        return [_decode(line, Event, f"{path}:{n}") for n, line in enumerate(self._lines(epoch), 1)]
+        return self._events(epoch).read()
 
     def append(self, epoch: str, event: Event) -> None:
-        """Only while `locked`."""
-        private = self.private()
         if isinstance(event, Sealed):
-            _replace(private / f"{epoch}.manifest.json", self.of(epoch, "manifest.json").read_bytes())
-        text = "\n".join([*self._lines(epoch), msgspec.json.encode(event).decode(), ""])
-        for path in (private / f"{epoch}.jsonl", self.of(epoch, "log.jsonl")):
-            _replace(path, text.encode())
+            self.write(
+                self.private() / f"{epoch}.manifest.json", self.of(epoch, "manifest.json").read_bytes()
+            )
+        self._events(epoch).change(lambda _: event)
+
+    def _events(self, epoch: str) -> EventLog[Event]:
+        return EventLog(Event, LogCopies(self, epoch))
 
 
 def find(given: Path | None = None, start: Path = Path(), epoch: str = "") -> Registry:
@@ -313,14 +305,6 @@ def _is_registry(root: Path) -> bool:
     return (root / "registry.yaml").is_file() and any(
         (root / folder).is_dir() for folder in (*FOLDERS, "holdouts")
     )
-
-
-def _union(copies: list[list[str]]) -> list[str]:
-    """The longest copy, and then what only the others have. A resume within one second repeats a line."""
-    lines: list[str] = []
-    for copy in sorted(copies, key=len, reverse=True):
-        lines += (Counter(copy) - Counter(lines)).elements() if lines else copy
-    return lines
 
 
 def _suffix(folder: str) -> str:

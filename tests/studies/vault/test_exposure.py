@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import sqlite3
 import sys
 import time
 from pathlib import Path
@@ -146,21 +147,21 @@ def test_of_32_processes_that_race_for_one_look_one_gets_it(org, fork):
 
 def die_at(write, moment):
     """From now on, this process is killed at its `write`th change to the ledger."""
-    connect, change, count = Vault.connect, Vault.change, iter(range(1, 99))
+    connect, change, count = sqlite3.connect, Vault.change, iter(range(1, 99))
 
     def die(*_):
         os.kill(os.getpid(), signal.SIGKILL)
 
-    def uncommitted(vault):
-        held = connect(vault)
-        held.thing.set_trace_callback(lambda statement: statement == "COMMIT" and die())
-        return held
+    def uncommitted(*args, **options):
+        db = connect(*args, **options)
+        db.set_trace_callback(lambda statement: statement == "COMMIT" and die())
+        return db
 
     def changed(vault, step):
         if next(count) != write:
             return change(vault, step)
         if moment == "uncommitted":
-            Vault.connect = uncommitted
+            sqlite3.connect = uncommitted
         return die(change(vault, die if moment == "before" else step))
 
     Vault.change = changed
