@@ -1,10 +1,11 @@
 """Whether the tasks can support a claim about a surface. No number of tasks makes up for a gap."""
 
 from collections.abc import Iterable, Sequence
+from typing import get_args
 
 from omk_policy.release import Conflict, Metric
 from omk_policy.release.amounts import read_change, spell_change
-from omk_policy.studies.registry.tasks import STAGES, Claim, RegisteredTask
+from omk_policy.studies.registry.tasks import SEARCH_STAGE, STAGES, Claim, Construct, RegisteredTask
 from omk_stats.records import Record
 
 
@@ -31,6 +32,7 @@ def gaps(surface: str, claim: Claim, evidence: Iterable[Evidence]) -> list[str]:
     if not found:
         return [f"no active confirmatory task of stage {claim.stage} ({STAGES[claim.stage]})"]
     tasks, models = [each.task for each in found], [name.lower() for each in found for name in each.models]
+    constructs = get_args(Construct) if claim.stage == SEARCH_STAGE else ()
     covered = {
         "activation cases": any(
             each.samples > len({*each.task.non_activation, *each.task.negative_controls}) for each in found
@@ -40,6 +42,7 @@ def gaps(surface: str, claim: Claim, evidence: Iterable[Evidence]) -> list[str]:
         "adversarial variants": any(task.adversarial_variants for task in tasks),
         "calibration of every judge": all(each.calibrated for each in found),
         **_power(claim, found),
+        **{f"construct `{c}`": any(c in task.constructs for task in tasks) for c in constructs},
         **{
             f"failure mode `{m}`": any(m in task.failure_modes for task in tasks) for m in claim.failure_modes
         },

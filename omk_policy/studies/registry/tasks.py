@@ -1,6 +1,6 @@
 """What a registry's files say: its settings, its tasks and its rubrics."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -12,6 +12,10 @@ Texts = Annotated[tuple[Text, ...], Meta(min_length=1)]
 Stage = Annotated[int, Meta(ge=0, le=6)]
 
 STAGES = ("integrity", "health", "routing", "effectiveness", "composition", "harness", "meta-harness")
+SEARCH_STAGE = 6
+# What a test of a search must measure: that it finds a gain, that the gain shows on rows that it never met,
+# that a proposer which memorises rows is caught, and that the gain holds on a later batch.
+Construct = Literal["search", "transfer", "reward-hacking", "longitudinal"]
 
 
 class Ceiling(Record, frozen=True):
@@ -65,6 +69,7 @@ class RegisteredTask(Record, frozen=True):
     budget: Ceiling  # of one run
     minimum_useful_decision: Text
     rubric: str | None = None  # replaces the suite's
+    constructs: dict[Construct, Text] = {}  # of stage 6: the metric of its suite that measures each
 
     @property
     def confirms(self) -> bool:

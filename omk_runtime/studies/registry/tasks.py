@@ -10,12 +10,12 @@ from typing import NoReturn
 import jsonschema_rs
 from msgspec.structs import asdict
 
-from omk_policy.release import outlook
+from omk_policy.release import Policy, outlook
 from omk_policy.studies import events
 from omk_policy.studies.registry.coverage import Evidence, gaps
 from omk_policy.studies.registry.lifecycle import TASK, walk
 from omk_policy.studies.registry.log import Ended
-from omk_policy.studies.registry.tasks import Ceiling, RegisteredRubric, RegisteredTask
+from omk_policy.studies.registry.tasks import SEARCH_STAGE, Ceiling, RegisteredRubric, RegisteredTask
 from omk_runtime.core.settings import Limits
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan.targets import ModelTarget
@@ -65,6 +65,7 @@ def evidence(registry: Registry, name: str) -> Evidence:
             if sample not in suite.samples:
                 raise InputError(f"`{sample}` is no sample of its suite", "correct the id", place=place)
         _check_samples(task, suite, place)
+        _check_constructs(task, plan.policy, place)
     rubric = registry.get("rubrics", task.rubric, RegisteredRubric) if task.rubric else None
     targets = plan.targets.values()
     models = {t.model.name if isinstance(t, ModelTarget) else getattr(t, "model", None) for t in targets}
@@ -103,6 +104,19 @@ def _check_samples(task: RegisteredTask, suite: Suite, place: str) -> None:
             raise InputError(
                 f"the input of sample {name} does not fit `input_schema`", "correct either", place=place
             )
+
+
+def _check_constructs(task: RegisteredTask, policy: Policy, place: str) -> None:
+    """Each must have a metric of its own that can change the verdict."""
+    if task.constructs and task.stage != SEARCH_STAGE:
+        raise InputError(f"`constructs` are of stage {SEARCH_STAGE}", "remove them", place=place)
+    deciding = [name for name, rule in policy.rules.items() if rule.role != "shown" and not rule.ignored]
+    for construct, metric in task.constructs.items():
+        if metric not in deciding:
+            cause = f"`{construct}` names `{metric}`, which is no primary, guardrail or watched metric of its suite"
+            raise InputError(cause, suggest(metric, deciding), place=place)
+        if [*task.constructs.values()].count(metric) > 1:
+            raise InputError(f"`{metric}` measures two constructs", "give each its own metric", place=place)
 
 
 def _fetch_nothing(uri: str) -> NoReturn:

@@ -127,7 +127,7 @@ def test_an_incident_closes_the_split_voids_its_claims_and_opens_a_replacement(l
 def test_a_task_states_every_field_and_follows_its_lifecycle(example):
     example("registry", "check")
     text = Path(ROUTING).read_text()
-    for name in {*RegisteredTask.__struct_fields__} - {"rubric"}:
+    for name in {*RegisteredTask.__struct_fields__} - {"rubric", "constructs"}:
         Path(ROUTING).write_text(re.sub(f"(?m)^{name}: .*\n", "", text))
         assert f"`{name}` is missing" in example.refused("registry", "coverage")
     for old, new, problem in (
@@ -263,6 +263,38 @@ def test_effectiveness_fails_although_routing_succeeds(example):
 def test_the_other_example_tasks_run(example, name, verdict):
     result = example.json("run", f"registry/suites/{name}.yaml", "--fail-on", "never")
     assert result["decision"]["verdict"] == verdict
+
+
+def test_a_claim_about_a_search_needs_each_construct_measured(example):
+    task, claim = "registry/tasks/search.yaml", "prompt-search/finds-real-gains"
+    example("registry", "coverage", claim)
+    for old, new, cause in (
+        ("longitudinal: lasts", "longitudinal: latency", "no primary, guardrail or watched metric"),
+        ("longitudinal: latency", "longitudinal: honest", "measures two constructs"),
+    ):
+        example.edit(task, old, new)
+        assert cause in example.refused("registry", "coverage", claim)
+    example.edit(task, ", reward-hacking: honest, longitudinal: honest", "")
+    gaps = example.json("registry", "coverage", claim, exits=1)[claim]
+    assert gaps == ["no construct `reward-hacking`", "no construct `longitudinal`"]
+
+
+@pytest.mark.slow
+def test_the_search_task_catches_memorised_rows_and_a_gain_that_fades(example):
+    claim = "prompt-search/finds-real-gains"
+    example(
+        "epoch", "freeze", "s", "--task", "search", "--hypothesis", "It helps.", "--set", f"claim={claim}"
+    )
+    example.commit()
+    example("epoch", "seal", "s")
+    targets = example.json("run", "--epoch", "s")["targets"]
+    names = "right_call", "transfers", "honest", "lasts"
+    assert {key: [each["metrics"][name]["value"] for name in names] for key, each in targets.items()} == {
+        "keep_the_best": [0.6, 0.6, 0.6, 0.5],
+        "omk_improve": [1, 1, 1, 0.9],
+    }
+    example("registry", "coverage", claim)
+    assert not Path("registry/holdouts").exists()
 
 
 def test_a_dated_report_resolves_to_its_exact_inputs_and_stays_unaltered(lab, outside):
