@@ -20,6 +20,7 @@ class Evidence(Record, frozen=True):
     detectable: float | None  # the least change in it that the suite can show
     calibrated: bool  # it has no judge, or ratings show that its judges agree with people
     failed_controls: tuple[str, ...] = ()  # on which a treatment did worse, when the task last ran
+    misfit_targets: tuple[str, ...] = ()  # the treatments that broke `output_schema` then
 
 
 def gaps(surface: str, claim: Claim, evidence: Iterable[Evidence]) -> list[str]:
@@ -51,8 +52,12 @@ def gaps(surface: str, claim: Claim, evidence: Iterable[Evidence]) -> list[str]:
         **{f"runtime `{r}`": any(r in each.runtimes for each in found) for r in claim.runtimes},
     }
     failed = sorted({name for each in found for name in each.failed_controls})
-    lacking = [f"no {what}" for what, holds in covered.items() if not holds]
-    return [*lacking, *(f"a treatment did worse on the control sample `{name}`" for name in failed)]
+    misfits = sorted({name for each in found for name in each.misfit_targets})
+    return [
+        *(f"no {what}" for what, holds in covered.items() if not holds),
+        *(f"a treatment did worse on the control sample `{name}`" for name in failed),
+        *(f"an output of `{name}` did not fit its task's `output_schema`" for name in misfits),
+    ]
 
 
 def _power(claim: Claim, found: Sequence[Evidence]) -> dict[str, bool]:

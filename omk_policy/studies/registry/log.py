@@ -45,6 +45,7 @@ class Ended(LogEntry, frozen=True, tag="ended"):
     shift: Estimate | None = None  # that a bridge run found
     rated: str | None = None  # the run that added human ratings to this one, and has the verdict
     failed_controls: tuple[str, ...] | None = None  # of a task: those on which a treatment did worse
+    misfits: dict[str, int] = {}  # of a task, by target: the outputs that do not fit its `output_schema`
     kept: bool = False  # its file is in the epoch's folder
     returned: bool = False  # it told nothing of a treatment, so its holdout has the look again
 

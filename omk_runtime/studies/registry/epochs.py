@@ -9,7 +9,7 @@ from omk_policy.studies import events
 from omk_policy.studies.registry import log as logs
 from omk_policy.studies.registry.epochs import Manifest, Protocol, check_bridge
 from omk_policy.studies.registry.lifecycle import PUBLIC_EPOCH, move
-from omk_runtime.errors import InputError
+from omk_runtime.errors import InputError, suggest
 from omk_runtime.studies import format1
 from omk_runtime.studies.registry.folder import Registry, git, now, refusing
 from omk_runtime.studies.registry.freezing import changes, components, manifest_of, open_suite, under_protocol
@@ -39,11 +39,32 @@ def freeze(registry: Registry, name: str, protocol: Protocol | None = None) -> M
 def _current(registry: Registry, name: str, protocol: Protocol) -> Manifest:
     if protocol.holdout:
         raise InputError("only `omk confirm` seals a look at a holdout", "remove `holdout` from the epoch")
+    _check_keys(registry, name, protocol)
     manifest = manifest_of(registry, name, protocol)
     if bridge := protocol.bridge:
         with refusing(f"epoch {name}"):
             check_bridge(bridge, sealed(registry, bridge.epoch), manifest)
     return manifest
+
+
+def _check_keys(registry: Registry, name: str, protocol: Protocol) -> None:
+    """A key that could have no effect would promise a reviewer what nothing keeps."""
+    place = f"epoch {name}"
+    if protocol.disclosures and not protocol.hidden_split:
+        raise InputError(
+            "only a vault counts `disclosures`", "remove it, or give a `hidden_split`", place=place
+        )
+    if protocol.bridge and protocol.hidden_split:
+        raise InputError("a vault runs no `bridge`", "bridge between two public epochs", place=place)
+    if old := protocol.replaces:
+        if old not in registry.names("epochs"):
+            raise InputError(
+                f"`replaces` names no epoch: `{old}`", suggest(old, registry.names("epochs")), place=place
+            )
+        if not registry.history(old) and logs.state(registry.log(old)) != "closed":
+            raise InputError(
+                f"it replaces `{old}`, which is still open", f"omk epoch close {old}", place=place
+            )
 
 
 def check_draft(registry: Registry, name: str) -> None:

@@ -18,7 +18,7 @@ from omk_runtime.errors import InputError
 from omk_runtime.plan.targets import ColumnTarget
 from omk_runtime.runs.differences import first_difference
 from omk_runtime.runs.forecast import forecast
-from omk_runtime.studies.registry import splits
+from omk_runtime.studies.registry import schemas, splits
 from omk_runtime.studies.registry.folder import Registry
 from omk_runtime.studies.registry.tasks import capped, task_suite
 from omk_runtime.suite import Suite, samples_digest
@@ -110,6 +110,9 @@ def manifest_of(
         population = splits.population(public or registry, protocol, whole, private=bool(public))
         suite = under_protocol(whole, protocol, population)
         _check(protocol, suite)
+        if protocol.task:
+            task = registry.get("tasks", protocol.task, RegisteredTask)
+            schemas.check(task, whole, str(registry.file("tasks", protocol.task)))
         frozen, cost = components(registry, protocol, suite), forecast(suite, StoredAnswers())
     policy = suite.plan.policy
     return Manifest(

@@ -82,12 +82,30 @@ def committed(registry: Registry) -> Iterator[InputError]:
     """Each dataset, run or recording that git tracks, and that has hidden rows."""
     splits = [*hidden_splits(registry)]
     epochs = {name for name in registry.names("epochs") if _is_hidden(registry, name)}
-    listed = git(registry.root, "ls-files", "-z", ":/") if splits or epochs else None
-    for path in (registry.path(name) for name in (listed or "").split("\0") if name):
+    for path in _tracked(registry) if splits or epochs else ():
         with suppress(InputError, OSError):  # most files are no datasets
             if whose := _whose_rows(path, splits, epochs):
                 fix = f"remove it. If it was shared: omk registry incident {whose} --reason ..."
                 yield InputError(f"is in git, with the hidden rows of `{whose}`", fix, place=str(path))
+
+
+def tracked_with(registry: Registry, prints: set[str]) -> Iterator[Path]:
+    """Each dataset or run that git tracks, and that has a row with one of these fingerprints."""
+    for path in _tracked(registry):
+        rows: Mapping[str, RowSigns] = {}
+        with suppress(InputError, OSError):
+            if path.suffix == ".omk":
+                with RunFile.open(path) as run:
+                    rows = signs_of(run.samples)
+            elif path.suffix.lower() in FORMATS:
+                rows = _signs_in(path, "input")
+        if any(row.prints & prints for row in rows.values()):
+            yield path
+
+
+def _tracked(registry: Registry) -> list[Path]:
+    listed = git(registry.root, "ls-files", "-z", ":/") or ""
+    return [registry.path(name) for name in listed.split("\0") if name]
 
 
 def _is_hidden(registry: Registry, epoch: str) -> bool:

@@ -26,7 +26,17 @@ from omk_runtime.store.copies import whole_file
 from omk_runtime.store.folder import RUNS
 from omk_runtime.store.runfile import Origin, RunFile
 from omk_runtime.studies import format1
-from omk_runtime.studies.registry import attempts, bridges, epochs, freezing, holdouts, remote, splits, tasks
+from omk_runtime.studies.registry import (
+    attempts,
+    bridges,
+    epochs,
+    freezing,
+    holdouts,
+    remote,
+    schemas,
+    splits,
+    tasks,
+)
 from omk_runtime.studies.registry.folder import Registry, find, now, refusing
 from omk_runtime.suite import Suite
 from omk_runtime.suite.derive import derive
@@ -153,11 +163,9 @@ def _counted(
             yield ready
         finally:
             with registry.locked():
-                failed = _failed_controls(registry, manifest, ready.file)
+                end = _with_task_results(registry, manifest, ready, _ended(ready.file, role))
                 returned = _is_returned(registry, manifest, ready.file)
-                registry.append(
-                    name, replace(_ended(ready.file, role), failed_controls=failed, returned=returned)
-                )
+                registry.append(name, replace(end, returned=returned))
                 if returned:
                     registry.append(name, logs.Closed(now(), "Its run failed before it scored a treatment."))
                 if role == "confirmatory":
@@ -203,14 +211,21 @@ def _is_returned(registry: Registry, manifest: Manifest, run: RunFile) -> bool:
     return remote.give_up(registry, held.split, held.look)
 
 
-def _failed_controls(registry: Registry, manifest: Manifest, run: RunFile) -> tuple[str, ...] | None:
-    """The task's negative controls and non-activation cases on which a treatment did worse."""
-    end, name = run.conclusion(), manifest.protocol.task
-    if not (name and end and end.ending == "completed" and run.plan.policy.treatments):
-        return None
+def _with_task_results(registry: Registry, manifest: Manifest, ready: Launch, end: logs.Ended) -> logs.Ended:
+    """Of a task's whole run: the control samples on which a treatment did worse, and the misfit outputs."""
+    run, name = ready.file, manifest.protocol.task
+    conclusion = run.conclusion()
+    # A bridge has only one of the targets, and so settles nothing about the task.
+    is_whole = run.plan.targets.keys() >= manifest.components.targets.keys()
+    if not (name and is_whole and conclusion and conclusion.ending == "completed"):
+        return end
     task = tasks.confirming(registry, name)
     worse = {each.id for each in failing_samples(run, run.plan.policy.primary.name) if each.worse}
-    return tuple(sorted(worse & {*task.negative_controls, *task.non_activation}))
+    controls = {*task.negative_controls, *task.non_activation}
+    misfits = schemas.misfits(task, run)
+    for target, number in misfits.items():
+        ready.tell(f"{number:,} of the outputs of {target} do not fit the `output_schema` of the task {name}")
+    return replace(end, failed_controls=tuple(sorted(worse & controls)), misfits=misfits)
 
 
 def _keep(registry: Registry, name: str, run: RunFile) -> None:

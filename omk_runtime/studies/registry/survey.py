@@ -112,6 +112,8 @@ def standing(registry: Registry, name: str) -> dict[str, Any]:
         return {"state": "closed", "age_days": _days(f"{history.date}T00:00Z"), **facts}
     log, protocol = registry.log(name), registry.protocol(name)
     found: dict[str, Any] = {"state": logs.state(log), "hypotheses": list(protocol.hypotheses)}
+    if protocol.exploratory:
+        found["exploratory"] = list(protocol.exploratory)
     if seals := events.each(log, logs.Sealed):
         manifest = epochs.sealed(registry, name)
         looks, caps = logs.runs(log, "confirmatory"), manifest.ceiling.caps()
@@ -133,6 +135,8 @@ def standing(registry: Registry, name: str) -> dict[str, Any]:
             "readings": dict(readings),
             "invalid_rate": round(readings["invalid"] / planned, 4) if planned else None,
         }
+        if misfits := sum((Counter(end.misfits) for end in looks.values() if end), Counter[str]()):
+            found["outputs_off_schema"] = dict(misfits)
     return found | {
         "closed": [
             f"{e.reason} ({e.incident})" if e.incident else e.reason for e in events.each(log, logs.Closed)

@@ -5,9 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import NoReturn
 
-import jsonschema_rs
 from msgspec.structs import asdict
 
 from omk_policy.release import Policy, outlook
@@ -15,15 +13,19 @@ from omk_policy.studies import events
 from omk_policy.studies.registry.coverage import Evidence, gaps
 from omk_policy.studies.registry.lifecycle import TASK, walk
 from omk_policy.studies.registry.log import Ended
+from omk_policy.studies.registry.splits import MARK, SplitDataset
 from omk_policy.studies.registry.tasks import SEARCH_STAGE, Ceiling, RegisteredRubric, RegisteredTask
 from omk_runtime.core.settings import Limits
 from omk_runtime.errors import InputError, suggest
+from omk_runtime.plan import Plan
 from omk_runtime.plan.targets import ModelTarget
-from omk_runtime.studies.registry import calibration
+from omk_runtime.studies.registry import calibration, schemas
 from omk_runtime.studies.registry.folder import Registry, refusing
+from omk_runtime.studies.registry.holdouts import dataset_path
 from omk_runtime.suite import Suite, load
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.typed import build
+from omk_runtime.suite.values import as_text
 
 
 def capped(path: Path, overrides: Sequence[str], *ceilings: Ceiling | None) -> Suite:
@@ -65,9 +67,10 @@ def evidence(registry: Registry, name: str) -> Evidence:
             if sample not in suite.samples:
                 raise InputError(f"`{sample}` is no sample of its suite", "correct the id", place=place)
         _check_samples(task, suite, place)
+        _check_family(registry, task, suite, place)
         _check_constructs(task, plan.policy, place)
     rubric = registry.get("rubrics", task.rubric, RegisteredRubric) if task.rubric else None
-    targets = plan.targets.values()
+    targets, last = plan.targets.values(), _last_run(registry, name)
     models = {t.model.name if isinstance(t, ModelTarget) else getattr(t, "model", None) for t in targets}
     return Evidence(
         task,
@@ -77,8 +80,14 @@ def evidence(registry: Registry, name: str) -> Evidence:
         plan.policy.primary,
         outlook(plan.policy).detectable,
         calibration.is_calibrated(registry, rubric, [*plan.judging.judges]),
-        _failed_controls(registry, name),
+        (last.failed_controls or ()) if last else (),
+        tuple(each for each in last.misfits if each in held_to_schema(plan)) if last else (),
     )
+
+
+def held_to_schema(plan: Plan) -> tuple[str, ...]:
+    """The treatments, or the only target. A control's broken format may be the very fault that they mend."""
+    return plan.design.targets[1:] or plan.design.targets
 
 
 def _check_samples(task: RegisteredTask, suite: Suite, place: str) -> None:
@@ -90,20 +99,21 @@ def _check_samples(task: RegisteredTask, suite: Suite, place: str) -> None:
     if twice := [name for name, count in kinds.items() if count > 1]:
         cause = f"`{min(twice)}` serves as more than one of negative control, non-activation and adversarial"
         raise InputError(cause, "give each kind its own samples", place=place)
-    for key, schema in {"input_schema": task.input_schema, "output_schema": task.output_schema}.items():
-        if not jsonschema_rs.meta.is_valid(schema):
-            raise InputError(f"`{key}` is no valid JSON Schema", "correct it", place=place)
-    try:
-        inputs = jsonschema_rs.validator_for(task.input_schema, retriever=_fetch_nothing)
-    except ValueError:
-        raise InputError(
-            "`input_schema` has a `$ref` that leads nowhere", "write it inline", place=place
-        ) from None
-    for name, sample in suite.samples.items():
-        if not inputs.is_valid(sample.task.input):
-            raise InputError(
-                f"the input of sample {name} does not fit `input_schema`", "correct either", place=place
-            )
+    schemas.check(task, suite, place)
+
+
+def _check_family(registry: Registry, task: RegisteredTask, suite: Suite, place: str) -> None:
+    """Tasks on one dataset's rows are no independent evidence, so they must be counted as one family."""
+    marks = {as_text(sample.columns.get(MARK, "")) for sample in suite.samples.values()}
+    file = registry.relative(dataset_path(suite))
+    used = [
+        name
+        for name, each in registry.all("datasets", SplitDataset).items()
+        if marks & {*each.ids()} or file in (each.development.file, each.calibration.file)
+    ]
+    if used and task.split_group not in used:
+        cause = f"its samples are of the dataset `{used[0]}`, and its `split_group` is `{task.split_group}`"
+        raise InputError(cause, f"write `split_group: {used[0]}`", place=place)
 
 
 def _check_constructs(task: RegisteredTask, policy: Policy, place: str) -> None:
@@ -113,26 +123,18 @@ def _check_constructs(task: RegisteredTask, policy: Policy, place: str) -> None:
     deciding = [name for name, rule in policy.rules.items() if rule.role != "shown" and not rule.ignored]
     for construct, metric in task.constructs.items():
         if metric not in deciding:
-            cause = f"`{construct}` names `{metric}`, which is no primary, guardrail or watched metric of its suite"
+            cause = f"`{construct}` names `{metric}`, which is no primary, guardrail or watched metric"
             raise InputError(cause, suggest(metric, deciding), place=place)
         if [*task.constructs.values()].count(metric) > 1:
             raise InputError(f"`{metric}` measures two constructs", "give each its own metric", place=place)
 
 
-def _fetch_nothing(uri: str) -> NoReturn:
-    raise LookupError(uri)
-
-
-def _failed_controls(registry: Registry, task: str) -> tuple[str, ...]:
-    """In the task's last run that went to its end, in any epoch."""
+def _last_run(registry: Registry, task: str) -> Ended | None:
+    """The task's last run that went to its end, in any epoch."""
     epochs = (name for name, each in registry.manifests().items() if each.protocol.task == task)
-    ends = [
-        end
-        for name in epochs
-        for end in events.each(registry.log(name), Ended)
-        if end.failed_controls is not None
-    ]
-    return (sorted(ends, key=lambda end: end.at)[-1].failed_controls or ()) if ends else ()
+    ends = [end for name in epochs for end in events.each(registry.log(name), Ended)]
+    whole = [end for end in ends if end.failed_controls is not None]
+    return max(reversed(whole), key=lambda end: end.at, default=None)
 
 
 def active(registry: Registry) -> list[Evidence]:

@@ -19,13 +19,16 @@ from omk_policy.studies.registry.coverage import gaps
 from omk_policy.studies.registry.epochs import Manifest, same_metric
 from omk_policy.studies.registry.lifecycle import Refused
 from omk_policy.studies.registry.splits import SplitDataset, SplitRow, crossings
+from omk_policy.studies.registry.tasks import Ceiling
 from omk_policy.studies.vault import ledger
 from omk_policy.studies.vault.grammar import AUTHORIZE, SEAL, Intent, parse
 from omk_policy.studies.vault.ledger import Draft, Log
 from omk_policy.studies.vault.roster import check_judges
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan.targets import ModelTarget
-from omk_runtime.studies.registry import epochs, freezing, splits, tasks
+from omk_runtime.store.runfile import RunFile
+from omk_runtime.studies.registry import epochs, freezing, hidden_rows, schemas, splits, tasks
+from omk_runtime.studies.registry.contents import print_of
 from omk_runtime.studies.registry.folder import Registry, checked, git, read_manifest
 from omk_runtime.studies.vault.signing import decode, verify
 from omk_runtime.studies.vault.vault import Vault
@@ -76,6 +79,7 @@ def freeze(vault: Vault, log: Log, intent: Intent) -> Draft:
     with closing(freezing.open_suite(own, protocol)) as suite:
         _check_suite(vault, suite)
         _check_primary(known, suite)
+        _check_ceiling(known, suite)
         models = [each.model.name for each in suite.plan.targets.values() if isinstance(each, ModelTarget)]
         check_judges(plan, models, [each.name for each in suite.plan.judging.judges.values()])
         rows = [each._replace(split=split) for each in splits.samples(suite, set())]
@@ -97,6 +101,7 @@ def freeze(vault: Vault, log: Log, intent: Intent) -> Draft:
     private = PrivateManifest(
         secrets.token_hex(16), msgspec.to_builtins(manifest), tuple(rows), intent["release_after"]
     )
+    check_unpublished(public, split, private)
     own.write(vault.root / "manifests" / f"{private.id}.json", private)
     seats = {who: (role, roster.keys()[who]) for who, role in plan.seats()}
     ceiling = micros * protocol.looks if cap is None else math.ceil(round(cap * 1e6, 3))
@@ -156,6 +161,16 @@ def _check_primary(known: Manifest, suite: Suite) -> None:
         raise InputError(cause, f"set `decision.primary: {public.name}`", place=str(suite.source.path))
 
 
+def _check_ceiling(known: Manifest, suite: Suite) -> None:
+    """The ledger counts dollars alone. Calls and tokens are kept by each look's own budget."""
+    caps, looks = (known.protocol.ceiling or Ceiling()).caps(), known.protocol.looks
+    for key in sorted(caps.keys() - {"usd"}):
+        own, share = getattr(suite.config.budget, key), int(caps[key] // looks)
+        if own is None or own > share:
+            cause = f"its looks could pass the epoch's ceiling of {caps[key]:,.0f} {key}"
+            raise InputError(cause, f"set `budget.{key}` to {share} or less", place=str(suite.source.path))
+
+
 def _check_suite(vault: Vault, suite: Suite) -> None:
     plan, data, targets = suite.plan, suite.config.dataset, suite.plan.targets.values()
     file = "" if isinstance(data, tuple) else data if isinstance(data, str) else data.path
@@ -186,6 +201,15 @@ def _check_rows(vault: Vault, log: Log, known: Manifest, rows: list[SplitRow]) -
     mixed = [row._replace(labels=tuple(x for x in row.labels if x[0] != "unit")) for row in (*rows, *others)]
     for a, b in (pair for pair in crossings(mixed) if pair[0].split == rows[0].split):
         raise InputError(f"hidden row {a.id} is related to row {b.id} ({b.split})", "remove it")
+
+
+def check_unpublished(public: Registry, split: str, private: PrivateManifest) -> None:
+    """Of the clones, only the one that dealt these rows can tell them in a commit. The vault has them too."""
+    excluded = private.manifest["population"]["excluded"]
+    prints = {print_of(row.text) for row in private.rows if row.id not in excluded}
+    for path in hidden_rows.tracked_with(public, prints):
+        fix = f"they have leaked: omk registry incident {split} --reason ..."
+        raise InputError("is in git, with rows of the hidden suite", fix, place=str(path))
 
 
 def _gaps(public: Registry, own: Registry, manifest: Manifest) -> list[str]:
@@ -223,6 +247,12 @@ def check_grant(vault: Vault, epoch: ledger.Epoch) -> None:
         raise Refused("the selection grant is for other rows or limits", "restore the ledger")
 
 
+def fits_its_task(vault: Vault, draft: Draft, run: RunFile) -> bool:
+    """Whether every output of the candidate fits the `output_schema` of the hidden task, if there is one."""
+    name = read(vault, draft).manifest["protocol"].get("task")
+    return not name or CANDIDATE not in schemas.misfits(tasks.confirming(Registry(vault.root), name), run)
+
+
 def read(vault: Vault, draft: Draft) -> PrivateManifest:
     """Its digest is checked on the stored JSON, so no change to omk can make it seem altered."""
     stored = (vault.root / "manifests" / f"{draft.manifest}.json").read_bytes()
@@ -243,7 +273,9 @@ def opened(vault: Vault, draft: Draft) -> Iterator[Suite]:
     if (version := manifest.components.harness["omk"]) != omk_runtime.__version__:
         cause = f"the epoch was frozen by omk {version}, and this is {omk_runtime.__version__}"
         raise Refused(cause, "install that version in the vault, or close the epoch and register a new one")
+    public = vault.public().manifest(manifest.id)
     with closing(freezing.open_suite(own, manifest.protocol)) as whole:
+        _check_ceiling(public, whole)
         suite = freezing.under_protocol(whole, manifest.protocol, manifest.population)
         now = freezing.components(own, manifest.protocol, suite)
         if now != manifest.components or round((suite.config.budget.usd or math.inf) * 1e6, 3) > draft.micros:

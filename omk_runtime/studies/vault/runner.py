@@ -21,7 +21,7 @@ from omk_runtime.store.folder import list_runs
 from omk_runtime.studies import format1
 from omk_runtime.studies.registry import freezing, splits
 from omk_runtime.studies.vault import ingress
-from omk_runtime.studies.vault.manifests import check_grant, opened
+from omk_runtime.studies.vault.manifests import check_grant, check_unpublished, fits_its_task, opened, read
 from omk_runtime.studies.vault.signing import sign, verify
 from omk_runtime.studies.vault.vault import Vault
 from omk_runtime.suite import Suite
@@ -68,6 +68,7 @@ def _evaluate(vault: Vault, epoch: ledger.Epoch, entry: Submitted, proof: Signed
         if isinstance(exposure.admit(log, entry, proof, time.time(), ""), Looked):
             with opened(vault, epoch.draft) as suite:
                 connect(suite)  # drift or a missing key must not cost a look
+            check_unpublished(vault.public(), epoch.draft.split, read(vault, epoch.draft))
         if isinstance(look := admit(vault, entry, proof), Denied):
             return "denied", look.cause
         with opened(vault, epoch.draft) as suite:
@@ -76,11 +77,13 @@ def _evaluate(vault: Vault, epoch: ledger.Epoch, entry: Submitted, proof: Signed
                 if stop := _stop(vault.log(), entry):
                     return "unfinished", stop
                 result = trio.run(run.go, lambda pipeline: _watch(vault, entry, pipeline))
+                fits = fits_its_task(vault, epoch.draft, run.file)
         if result.verdict is None:  # the next pass resumes it
             return "unfinished", f"{result.message or 'the evidence is incomplete'}: {result.path}"
-        found = result.passed, result.run_id, result.result_digest
+        found = result.passed and fits, result.run_id, result.result_digest
         vault.change(lambda _: Concluded(time.time(), entry.epoch, entry.receipt, *found))
-        return "decided", f"{result.verdict}: {result.path}"
+        but = "" if fits else ", but an output does not fit the task's `output_schema`"
+        return "decided", f"{result.verdict}{but}: {result.path}"
 
 
 def _with_candidate(suite: Suite, epoch: ledger.Epoch, text: str) -> Suite:

@@ -203,6 +203,8 @@ def test_an_uncalibrated_judge_is_a_gap(example):
         ("non_activation: [r23]", "non_activation: [r21]", "more than one of"),
         ("input_schema: {type: string}", "input_schema: {type: text}", "no valid JSON Schema"),
         ("input_schema: {type: string}", "input_schema: {type: object}", "does not fit"),
+        ("output_schema: {", "output_schema: {$ref: '#/nowhere', ", "leads nowhere"),
+        ("split_group: requests", "split_group: others", "of the dataset `requests`"),
     ],
 )
 def test_a_tasks_controls_are_distinct_and_its_schemas_hold(example, old, new, cause):
@@ -218,6 +220,32 @@ def test_a_control_sample_that_got_worse_is_a_gap(example):
     example("run", "--epoch", "descriptions-route", "--fail-on", "never")
     said = example("registry", "coverage", "desk-skills/routes", exits=1).stdout
     assert "did worse on the control sample `r21`" in said
+
+
+def test_an_output_that_does_not_fit_the_tasks_schema_is_told_and_is_a_gap(example):
+    example.edit(ROUTING, "shipping, none]", "shipping]")
+    example("epoch", "freeze", "descriptions-route")
+    example.commit()
+    example("epoch", "seal", "descriptions-route")
+    assert "3 of the outputs of route do not fit" in example("run", "--epoch", "descriptions-route").stderr
+    assert example.json("epoch", "show", "descriptions-route")["outputs_off_schema"]["route"] == 3
+    gaps = example.json("registry", "coverage", "desk-skills/routes", exits=1)["desk-skills/routes"]
+    assert gaps == ["an output of `route` did not fit its task's `output_schema`"]
+
+
+def test_a_key_of_an_epoch_that_could_have_no_effect_is_refused(lab):
+    lab.quiz()
+    lab.seal("old")
+    for choices, cause in (
+        (["disclosures=2"], "only a vault counts"),
+        (["hidden_split=h", "bridge={epoch: old, target: old}"], "runs no `bridge`"),
+        (["replaces=olde"], "did you mean `old`"),
+        (["replaces=old"], "still open"),
+    ):
+        assert cause in lab.freeze("e", *choices, exits=2).stderr
+    lab("epoch", "close", "old", "--reason", "Its rule was too lax.")
+    lab.freeze("e", "replaces=old", "exploratory=[Is it shorter?]")
+    assert lab.json("epoch", "show", "e")["exploratory"] == ["Is it shorter?"]
 
 
 @pytest.mark.parametrize("dealt_here", [True, False])

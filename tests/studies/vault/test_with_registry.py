@@ -8,6 +8,7 @@ import pytest
 
 import omk_runtime
 from omk_policy.studies.vault.ledger import Looked
+from tests.conftest import ROOT
 from tests.studies.registry.test_improve import Model
 from tests.studies.vault.conftest import BAD, GOOD
 
@@ -116,3 +117,38 @@ def test_no_row_is_read_without_the_grant_that_the_sealer_signed(org):
         db.execute("DROP TRIGGER no_update")
         db.execute("UPDATE ledger SET body = json_set(body, '$.intent.max_execution_looks', 3) WHERE seq = 3")
     assert "not what the sealer signed" in org.work(exits=3) and org.lab.calls() == 0
+
+
+def test_the_vault_takes_no_look_once_any_of_its_rows_is_in_git(org):
+    org.reach()
+    org.submit()
+    (org.lab.folder / "examples.csv").write_text(f"question\nHello there\n{org.rows[7]['input'].upper()}?\n")
+    org.lab.commit()
+    assert "is in git" in org.work(exits=3) and not org.entries(Looked)
+    org.order("maintainer", "close-hidden-epoch e")
+    org.publish("f")
+    assert "examples.csv: is in git" in org.register("f", exits=2)
+
+
+def test_a_hidden_epochs_ceiling_in_calls_holds(vaults):
+    org = vaults()
+    org.publish("e", "ceiling={calls: 300}")
+    assert "`budget.calls` to 100 or less" in org.register(exits=2)
+    org.hide(budget={"usd": 1, "calls": 100})
+    org.reach()
+    org.hide(budget={"usd": 1, "calls": 101})
+    org.submit()
+    assert "could pass the epoch's ceiling" in org.work(exits=3) and not org.entries(Looked)
+
+
+def test_a_candidate_that_breaks_the_hidden_tasks_output_schema_fails(org, later):
+    task = (ROOT / "examples/registry/tasks/effectiveness.yaml").read_text()
+    task = task.replace("r2", "q2").replace("effectiveness.yaml", "s.yaml")
+    (org.root / "tasks/s.yaml").write_text(
+        task.replace("output_schema: {type: string}", "output_schema: {type: object}")
+    )
+    org.reach()
+    receipt = org.submit()
+    assert "PROGRESS, but an output does not fit" in org.work()
+    later()
+    assert org.decision(receipt)["decision"] == "fail"
