@@ -13,16 +13,17 @@ from omk_policy.studies import events
 from omk_policy.studies.registry.coverage import Evidence, gaps
 from omk_policy.studies.registry.lifecycle import TASK, walk
 from omk_policy.studies.registry.log import Ended
-from omk_policy.studies.registry.splits import MARK, SplitDataset
+from omk_policy.studies.registry.splits import MARK, SplitDataset, groups
 from omk_policy.studies.registry.tasks import SEARCH_STAGE, Ceiling, RegisteredRubric, RegisteredTask
 from omk_runtime.core.settings import Limits
 from omk_runtime.errors import InputError, suggest
 from omk_runtime.plan import Plan
 from omk_runtime.plan.targets import ModelTarget
-from omk_runtime.studies.registry import calibration, schemas
+from omk_runtime.studies.registry import calibration, schemas, splits
 from omk_runtime.studies.registry.folder import Registry, refusing
 from omk_runtime.studies.registry.holdouts import dataset_path
 from omk_runtime.suite import Suite, load
+from omk_runtime.suite.derive import derive
 from omk_runtime.suite.source import Source
 from omk_runtime.suite.typed import build
 from omk_runtime.suite.values import as_text
@@ -69,6 +70,7 @@ def evidence(registry: Registry, name: str) -> Evidence:
         _check_samples(task, suite, place)
         _check_family(registry, task, suite, place)
         _check_constructs(task, plan.policy, place)
+        detectable = outlook(_in_units(suite).plan.policy).detectable
     rubric = registry.get("rubrics", task.rubric, RegisteredRubric) if task.rubric else None
     targets, last = plan.targets.values(), _last_run(registry, name)
     models = {t.model.name if isinstance(t, ModelTarget) else getattr(t, "model", None) for t in targets}
@@ -78,10 +80,19 @@ def evidence(registry: Registry, name: str) -> Evidence:
         tuple(sorted(filter(None, models))),
         tuple(sorted({str(target.__struct_config__.tag) for target in targets})),
         plan.policy.primary,
-        outlook(plan.policy).detectable,
+        detectable,
         calibration.is_calibrated(registry, rubric, [*plan.judging.judges]),
         (last.failed_controls or ()) if last else (),
         tuple(each for each in last.misfits if each in held_to_schema(plan)) if last else (),
+    )
+
+
+def _in_units(suite: Suite) -> Suite:
+    """With related samples as one unit, as an epoch counts them."""
+    related = groups(splits.samples(suite, set()))
+    clusters = {each.id: each.cluster for each in suite.plan.design.samples}
+    return derive(
+        suite, merged={clusters[row.id]: clusters[group[0].id] for group in related for row in group}
     )
 
 

@@ -168,6 +168,14 @@ def test_gaps_block_however_many_tasks_there_are(example):
     assert "did you mean `desk-skills/routes`" in example.refused("epoch", "freeze", "descriptions-route")
 
 
+def test_near_copies_give_a_task_no_power(example):
+    rows = [row | {"id": f"r{at}", "expected": "none"} for at, row in enumerate(example.rows(1) * 200)]
+    Path("registry/copies.json").write_text(json.dumps(rows))
+    example.edit("registry/suites/routing.yaml", "datasets/requests-development.jsonl", "copies.json")
+    gaps = example.json("registry", "coverage", "desk-skills/routes", exits=1)
+    assert gaps["desk-skills/routes"] == ["no power to resolve 40%"]
+
+
 def test_an_effect_in_other_units_than_the_primarys_is_a_gap_and_closes_nothing(example):
     example.edit("registry/registry.yaml", "effect: 40%", "effect: 1.6")
     (gap,) = example.json("registry", "coverage", "desk-skills/routes", exits=1)["desk-skills/routes"]
