@@ -1,6 +1,8 @@
+import shlex
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from omk_runtime.runs.result import Result
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+READ = click.Path(exists=True, dir_okay=False, path_type=Path)
 SEE_PAGE = "To see every prompt that was tried: `omk view --search`"
 AGAIN = "Give the same command again, to go on from here."
 
@@ -31,12 +34,12 @@ AGAIN = "Give the same command again, to go on from here."
 @click.option("--record", type=FILE, help="Write the search's answers to this file, as a recording.")
 @click.option(
     "--replay",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=READ,
     help="Repeat a recorded search, with no call and no look.",
 )
 @click.option("--epoch", metavar="ID", help="Submit the prompt to this hidden epoch, and take no look here.")
 @click.option("--vault", envvar="OMK_VAULT", help="With --epoch: ssh://USER@HOST or a folder, or OMK_VAULT.")
-@click.option("--key", type=PATH, help="With --epoch: your SSH key.")
+@click.option("--key", type=READ, help="With --epoch: your SSH key.")
 @click.option("--attestor", type=PATH, envvar="OMK_ATTESTOR", help="With --epoch: the vault's public key.")
 @click.option("--ssh-config", type=PATH, envvar="OMK_SSH_CONFIG", help="With --epoch: for `ssh -F`.")
 @options.overrides
@@ -101,12 +104,7 @@ def command(
         elif improvement.placed:
             _confirm(improvement, outcome, file, fail_on=fail_on, as_json=as_json)
         else:
-            from omk_runtime.cli.vault import submit_text
-
-            receipt = submit_text(epoch or "", outcome.best.prompt, vault, search=steps.folder.name)
-            step = f"Submitted to the vault. Next: omk org fetch {receipt} --wait --key {vault['key']}"
-            _print(as_json, fields | {"receipt": receipt}, [*_found(outcome, file), step])
-            sys.exit(NO_VERDICT)
+            _submit(epoch or "", vault, outcome, steps, file, as_json=as_json)
 
 
 def _carry_out(ready: "Launch") -> None:
@@ -148,18 +146,39 @@ def _confirm(
 
     assert outcome.best is not None
     click.echo("Confirming the best prompt on the held-out rows.", err=True)
+    with _keeping(file), improvement.confirm(outcome.best.prompt) as ready:
+        result, interrupted = watch(ready)
+        _write_page(improvement, outcome, file, (result, ready.file))
+        fields = _fields(outcome, improvement.steps, file=str(file)) | msgspec.to_builtins(result)
+        _print(as_json, fields, _found(outcome, file, result))
+        if not as_json:
+            click.echo("\n".join(summary(result, ready.file)))
+    sys.exit(interrupted if interrupted and result.status != "completed" else exit_code(result, fail_on))
+
+
+def _submit(
+    epoch: str, vault: dict[str, Any], outcome: "Outcome", steps: "Steps", file: Path, *, as_json: bool
+) -> None:
+    from omk_runtime.cli.vault import submit_text
+
+    assert outcome.best is not None
+    with _keeping(file):
+        receipt = submit_text(epoch, outcome.best.prompt, vault, search=steps.folder.name)
+    flags = [f"--{name.replace('_', '-')}={given}" for name, given in vault.items() if given]
+    step = f"Submitted to the vault. Next: omk org fetch {receipt} --wait {shlex.join(flags)}"
+    fields = _fields(outcome, steps, file=str(file)) | {"receipt": receipt}
+    _print(as_json, fields, [*_found(outcome, file), step])
+    sys.exit(NO_VERDICT)
+
+
+@contextmanager
+def _keeping(file: Path) -> Iterator[None]:
+    """After the search, exit 2 would promise that nothing was called."""
     try:
-        with improvement.confirm(outcome.best.prompt) as ready:
-            result, interrupted = watch(ready)
-            _write_page(improvement, outcome, file, (result, ready.file))
-            fields = _fields(outcome, improvement.steps, file=str(file)) | msgspec.to_builtins(result)
-            _print(as_json, fields, _found(outcome, file, result))
-            if not as_json:
-                click.echo("\n".join(summary(result, ready.file)))
-    except InputError as error:  # exit 2 would promise that nothing was called
+        yield
+    except InputError as error:
         report_error(f"error: {error}\nThe new prompt is in {file}, unconfirmed. {AGAIN}")
         sys.exit(NO_VERDICT)
-    sys.exit(interrupted if interrupted and result.status != "completed" else exit_code(result, fail_on))
 
 
 def _write_page(

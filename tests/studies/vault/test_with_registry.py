@@ -1,6 +1,7 @@
 """A vault is set up from its registry, and the two never disagree."""
 
 import json
+import shlex
 import sqlite3
 from contextlib import closing
 
@@ -32,6 +33,9 @@ def test_one_command_makes_a_trial_vault_and_improve_submits_to_it(lab, publishe
     assert "budget.usd" in lab.refused("org", "setup", *published, "--trial") and not root.exists()
     lab("org", "setup", *published, "--trial", "--set", "budget.usd=1")
     proposer = "--vault", root, "--key", root / "keys/proposer"
+    assert "improved-prompt.md, unconfirmed" in lab("improve", "--epoch", "f", *proposer, exits=3).stderr
+    step = lab("improve", "--epoch", "e", *proposer, exits=3).stdout.partition("Next: omk ")[2]
+    assert "pending" in lab(*shlex.split(step.replace("--wait", "")), exits=3).stdout
     receipt = lab.json("improve", "--epoch", "e", *proposer, exits=3)["receipt"]
     assert "PROGRESS" in lab("org", "work", "--vault", root, "--key", root / "keys/runner").stdout
     later()
