@@ -42,11 +42,10 @@ def test_the_recorded_search_replays(omk):
     )
 
 
-@pytest.mark.parametrize("name", ["rag", "agent", "skill", "spreadsheet", "cheaper-model"])
+@pytest.mark.parametrize("name", ["skill", "spreadsheet", "cheaper-model"])
 def test_naming_a_model_takes_an_example_live(omk, provider, name):
     suite, server = omk.folder / "examples" / name / "omk.yaml", provider()
-    model = "openai/judge" if name == "rag" else "openai/echo"
-    suite.write_text(re.sub(r"(llamacpp|second|scripted)/[\w-]+", model, suite.read_text("utf-8")), "utf-8")
+    suite.write_text(re.sub(r"(llamacpp|second)/[\w-]+", "openai/echo", suite.read_text("utf-8")), "utf-8")
     result = omk.json("run", suite, env={"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "k"})
     assert result["decision"]["status"] == "decided" and server.stats()["served"] >= 20
 
@@ -72,14 +71,16 @@ def test_the_suite_on_the_scoring_page_prints_its_table(omk):
 
 
 def test_the_metrics_page_shows_what_the_examples_print(omk):
-    omk("run", "examples/classifier", exits=0)
+    omk("init", "--template", "classifier")
+    omk("run", exits=0)
     printed = omk("show", "--full").stdout + omk("run", "examples/extractor", exits=0).stdout
     blocks = re.findall(r"(?s)```text\n(.*?)```", (ROOT / "docs/metrics.md").read_text("utf-8"))
     assert len(blocks) == 4 and all(line in printed for block in blocks for line in block.splitlines())
 
 
 def test_the_conversations_page_shows_what_the_chat_example_prints(omk):
-    omk("run", "examples/chat", exits=0)
+    omk("init", "--template", "chat")
+    omk("run", exits=0)
     [block] = re.findall(r"(?s)```text\n(.*?)```", (ROOT / "docs/conversations.md").read_text("utf-8"))
     assert block in omk("show", "--sample", "change-1").stdout
 

@@ -167,9 +167,9 @@ def test_progress_drops_nothing_at_80_columns_and_shows_no_score(omk, provider):
     assert max(map(len, shown.splitlines())) <= 80 and "PROGRESS" not in shown
 
 
-def test_the_examples_and_the_starter_fit_the_schema(omk):
+def test_the_examples_and_the_templates_fit_the_schema(omk):
     validator = jsonschema_rs.validator_for(json.loads(omk("schema", exits=0).stdout))
-    for path in [*ROOT.glob("examples/**/omk.yaml"), ROOT / "omk_runtime/starter/omk.yaml"]:
+    for path in [*ROOT.glob("examples/**/omk.yaml"), *ROOT.glob("omk_runtime/starter/*/omk.yaml")]:
         suite = YAML(typ="safe").load(path)
         validator.validate(suite)
         assert not validator.is_valid(suite | {"trails": 2})

@@ -113,7 +113,7 @@ def test_the_page_is_accessible_and_fits_a_phone(omk, four, visit):
 
 
 def test_each_count_of_a_confusion_matrix_leads_to_that_many_samples(omk, visit):
-    result = omk.json("run", ROOT / "examples/classifier", exits=0)
+    result = omk.json("run", ROOT / "omk_runtime/starter/classifier", exits=0)
     page = visit(omk)
     for matrix, arm in zip(page.locator(".matrix").all(), result["targets"].values(), strict=True):
         counts = [n for row in arm["metrics"]["f1"]["confusion"].values() for n in row.values()]

@@ -116,7 +116,7 @@ def test_a_conversation_reads_in_order_with_its_images(omk, provider, visit):
 
 
 def test_what_was_retrieved_comes_before_the_output(omk, visit):
-    omk("run", ROOT / "examples/rag", exits=0)
+    omk("run", ROOT / "omk_runtime/starter/rag", exits=0)
     article = visit(omk, "#sample=10").locator("article").last
     assert texts(article, ".step > .role") == ["Retrieved 3 passages", "Output"]
     assert texts(article, ".passages li")[0] == "line-10 Lockers take a coin, which you get back."

@@ -22,7 +22,7 @@
   city: Madrid
   expected: 27
   mocks: [{tool: weather, match: {input_contains: Madrid}, return: It is 27 degrees in Madrid.}]
-- input: What is the temperature in Toronto now?
+- input: What is the temperature in Toronto?
   city: Toronto
   expected: 9
   mocks: [{tool: weather, match: {input_contains: Toronto}, return: It is 9 degrees in Toronto.}]
@@ -38,7 +38,7 @@
   city: Mumbai
   expected: 31
   mocks: [{tool: weather, match: {input_contains: Mumbai}, return: It is 31 degrees in Mumbai.}]
-- input: What is the temperature in Berlin now?
+- input: What is the temperature in Berlin?
   city: Berlin
   expected: 13
   mocks: [{tool: weather, match: {input_contains: Berlin}, return: It is 13 degrees in Berlin.}]
@@ -54,7 +54,7 @@
   city: Rome
   expected: 25
   mocks: [{tool: weather, match: {input_contains: Rome}, return: It is 25 degrees in Rome.}]
-- input: What is the temperature in Chicago now?
+- input: What is the temperature in Chicago?
   city: Chicago
   expected: 7
   mocks: [{tool: weather, match: {input_contains: Chicago}, return: It is 7 degrees in Chicago.}]
