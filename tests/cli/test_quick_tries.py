@@ -92,6 +92,8 @@ def test_a_labels_metric_is_failed_only_by_mistakes_about_that_label(omk):
     for metric, only in ("recall", "q001"), ("precision", "q002"):
         found = omk.json("show", "--failures", metric)["failures"]
         assert [(each["id"], each["worse"]) for each in found] == [(only, True)]
+    listed = omk("show", "--failures").stdout
+    assert [listed.count(f"fails {name}:") for name in ("recall", "precision", "all")] == [1, 1, 3]
     assert "recall" not in omk.json("run", "--only", "id=q003")["targets"]["new"]["metrics"]
     write(omk, data, assertions=[], metrics=metrics)
     assert "none of these rows" in omk("run", "--only", "id=q003", exits=2).stderr
