@@ -66,7 +66,7 @@ def command(
     if find_spec("gepa") is None:
         raise InputError(
             "the search needs the `gepa` library",
-            "install omk with its `improve` extra, as in: pip install '.[improve]'",
+            "install omk with its `improve` extra, from its wheel or checkout: pip install 'PATH[improve]'",
         )
     if epoch and not (vault["vault"] and vault["key"]):
         raise click.UsageError("--epoch needs --vault and --key")

@@ -41,7 +41,8 @@ def open_ray_ports(
     """Join the cluster, and start nothing on it yet. A file that `key_command_words` name is never sent."""
     if not find_spec("ray"):
         raise InputError(
-            "Ray is not installed", "install omk with its `ray` extra, as in: pip install '.[ray]'"
+            "Ray is not installed",
+            "install omk with its `ray` extra, from its wheel or checkout: pip install 'PATH[ray]'",
         )
     root = root.resolve()
     folders = {row.task_for(name).workspace or targets[name].workspace for row in samples for name in targets}
