@@ -51,7 +51,6 @@ def test_a_template_runs_from_the_wheel_with_no_key(template, installed, tmp_pat
     env = {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "PYTHONPATH": str(installed),  # which comes before the checkout
-        **{f"GIT_{role}_{part}": "test" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")},
     }
 
     def sh(command):

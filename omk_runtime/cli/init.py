@@ -28,8 +28,7 @@ TEMPLATES = {
     ),
     "judge": Starter("omk run", "name a real model under `judges`, and set its provider's key"),
     "ci": Starter(
-        "git init && git add . && git commit -m Start && "
-        "omk run --fail-on regression --set targets.main.ref=HEAD",
+        "omk run --fail-on regression --set targets.main.ref=null",
         "name a real model under `targets`, and fill in .github/workflows/omk.yml",
     ),
     "improve": Starter(
