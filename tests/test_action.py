@@ -129,7 +129,7 @@ def test_actionlint_passes_the_documented_workflow_and_the_actions_steps(tmp_pat
     git(tmp_path, "init")
     (workflows := tmp_path / ".github/workflows").mkdir(parents=True)
     (tmp_path / "action.yml").write_bytes((ROOT / "action.yml").read_bytes())
-    documented = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)[1]
+    documented = re.search(r"```yaml\n(on:.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)[1]
     (workflows / "documented.yml").write_text(documented.replace("OWNER/omk@COMMIT", "./"))
     template = (ROOT / "omk_runtime/starter/ci/.github/workflows/omk.yml").read_text()
     (workflows / "template.yml").write_text(template.replace("OWNER/omk@COMMIT", "./"))

@@ -8,7 +8,8 @@
 | Any, after "Save this as `FILE`" | Written to that file. A whole suite is always saved, as omk.yaml |
 
 A comment above a block says what its prose leaves to the reader. `<!-- edits FILE -->` puts the block's keys
-into that suite, and `<!-- after: COMMAND -->` runs a command first. All that is not run is in NOT_RUN.
+into that suite, and `<!-- after: COMMAND -->` runs a command first. All that is not run here is
+listed in NOT_RUN and RUN_ELSEWHERE.
 """
 
 import ast
@@ -22,7 +23,6 @@ from pathlib import Path
 
 import pytest
 
-import omk_runtime
 from tests import fake_provider
 from tests.conftest import ROOT
 from tests.manual import fragments
@@ -35,6 +35,10 @@ NOT_RUN = {  # how a command or a YAML block starts, and why it is left out
     "python3 -m venv": "these tests run in an environment that has omk already",
     "source .venv/bin/activate": "that environment is on the PATH",
     "pip install": "it needs a package index. test_templates.py runs omk from a wheel",
+    "on: {pull_request": "it is a GitHub workflow. test_action.py gives it to actionlint",
+}
+RUN_ELSEWHERE = {  # pages, and why
+    "docs/hidden.md": "it needs sshd and a clock that is set back, so studies/vault/test_ssh.py runs it",
 }
 STAND_INS = {"make demo": re.search(r"\$\(BIN\)/(omk run .*)", (ROOT / "Makefile").read_text())[1]}
 
@@ -60,6 +64,8 @@ def saved_as(block):
 
 
 def is_followed(page):
+    if page in RUN_ELSEWHERE:
+        return False
     return any(each.language == "sh" or each.setup or each.edits or saved_as(each) for each in blocks(page))
 
 
@@ -157,7 +163,7 @@ def project(tmp_path_factory):
 )
 def test_omk_accepts_the_fragment(block, project, monkeypatch):
     monkeypatch.chdir(project)
-    assert omk_runtime.load(fragments.completed(block.text)).plan.design.targets
+    fragments.load(block.text)  # which raises InputError for what omk would refuse
 
 
 def test_every_block_has_a_language_and_parses():

@@ -61,34 +61,3 @@ def test_the_python_example_runs(tmp_path):
     (tmp_path / "example.py").write_text(code)
     printed = subprocess.check_output([sys.executable, "example.py"], cwd=tmp_path, text=True)
     assert printed == "PROGRESS correct 1.0\n"
-
-
-def test_the_suite_on_the_scoring_page_prints_its_table(omk):
-    page = (ROOT / "docs/scoring.md").read_text("utf-8")
-    suite, table = (re.search(rf"(?s)```{kind}\n(.*?)```", page)[1] for kind in ("yaml", "text"))
-    (omk.folder / "omk.yaml").write_text(suite)
-    assert table in omk("run", exits=1).stdout
-
-
-def test_the_metrics_page_shows_what_the_examples_print(omk):
-    omk("init", "--template", "classifier")
-    omk("run", exits=0)
-    printed = omk("show", "--full").stdout + omk("run", "examples/extractor", exits=0).stdout
-    blocks = re.findall(r"(?s)```text\n(.*?)```", (ROOT / "docs/metrics.md").read_text("utf-8"))
-    assert len(blocks) == 4 and all(line in printed for block in blocks for line in block.splitlines())
-
-
-def test_the_conversations_page_shows_what_the_chat_example_prints(omk):
-    omk("init", "--template", "chat")
-    omk("run", exits=0)
-    [block] = re.findall(r"(?s)```text\n(.*?)```", (ROOT / "docs/conversations.md").read_text("utf-8"))
-    assert block in omk("show", "--sample", "change-1").stdout
-
-
-def test_the_readme_shows_what_the_demo_and_the_starter_print(omk):
-    omk("init")
-    demo = "examples/short-answers/omk.yaml", "--replay", "examples/short-answers/recording.jsonl"
-    printed = omk("run", *demo, exits=1).stdout, omk("run", exits=0).stdout
-    shown = re.findall(r"(?s)```text\n(.*?)```", (ROOT / "README.md").read_text("utf-8"))
-    for block, output in zip(shown, printed, strict=True):
-        assert all(part in output for part in block.split("...\n"))

@@ -1,7 +1,6 @@
-"""The reference pages name all that the code has, their links lead somewhere, and their output is real."""
+"""The reference pages name all that the code has, and their links lead somewhere."""
 
 import re
-import shlex
 from functools import cache
 from urllib.parse import unquote, urlsplit
 
@@ -73,6 +72,22 @@ def test_each_option_is_explained_under_its_command_or_as_a_shared_one():
     assert shared <= set().union(*dict(commands()).values())
 
 
+def mentioned_commands():
+    for page in ROOT / "README.md", *DOCS.rglob("*.md"):
+        for token in tokens(page.read_text("utf-8")):
+            if token.type == "code_inline" and re.match("omk [a-z]", token.content):
+                yield page.name, token.content.removesuffix(" ...")
+
+
+def test_a_command_that_any_page_mentions_exists_and_has_those_options():
+    known = dict(commands())
+    groups = {name.rpartition(" ")[0] for name in known}
+    for page, written in mentioned_commands():
+        if written not in groups:
+            name = max((each for each in known if f"{written} ".startswith(f"{each} ")), key=len, default="")
+            assert name and options_in(f"`{written}`") <= known[name] | {"--help"}, f"{page}: {written}"
+
+
 def test_every_key_of_a_suite_is_in_the_table_of_keys_and_no_other():
     listed = re.findall(r"(?m)^\| `(\w+)` \|", sections(text_of("suite"), "##")["Keys"])
     assert sorted(listed) == sorted(json_schema()["properties"])
@@ -127,26 +142,3 @@ def broken_links(page):
 
 def test_every_relative_link_and_anchor_resolves():
     assert not [link for page in (ROOT / "README.md", *DOCS.rglob("*.md")) for link in broken_links(page)]
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        "suite",
-        "datasets",
-        "targets",
-        "judges",
-        "side-by-side",
-        "iterating",
-        "import-promptfoo",
-        "import-traces",
-    ],
-)
-def test_a_pages_first_example_prints_what_the_page_shows(omk, page):
-    example, shown = re.match(r"(?s)(.*?)```text\n(.*?)```", text_of(page)).groups()
-    for name, content in re.findall(r"(?s)\sas\s`([\w.]+)`:\n\n```\w+\n(.*?)```", example):
-        (omk.folder / name).write_text(content, "utf-8")
-    for line in re.search(r"(?s)```sh\n(.*?)```", example)[1].splitlines():
-        printed = omk(*shlex.split(line, comments=True)[1:], exits=0).stdout
-    for part in shown.split("...\n"):
-        assert part in printed

@@ -1,36 +1,38 @@
-"""A few lines of YAML are no suite by themselves. So they are laid over a project that has all they name."""
+"""A few lines of YAML are no suite by themselves, so they are laid over a project that has all they name."""
 
-import json
+import re
 
 from ruamel.yaml import YAML
 
+import omk_runtime
+from omk_policy.studies.registry.epochs import Protocol
+from omk_policy.studies.registry.tasks import RegistrySettings
+from omk_runtime.studies.registry.folder import read_yaml
 from tests.repositories import commit, git
 
-ROW = {
-    **dict.fromkeys(["input", "Question", "expected", "Correct answer", "old_answer"], "1"),
-    **dict.fromkeys(["city", "language", "order", "persona", "policy", "relevant"], "1"),
+COLUMNS = {  # a row gets those that the fragment names
+    **dict.fromkeys(["city", "language", "old_answer", "order", "persona", "policy", "relevant"], "1"),
+    "image": "receipt.pdf",
     "request": {"messages": [{"role": "user", "content": "Hello."}]},
     "response": {"choices": [{"message": {"content": "Hello."}}]},
     "review": {"answer": "Hello."},
 }
-ROWS = [ROW, ROW | {"expected": "safety"}]
 FILES = {
-    "samples.jsonl": "".join(json.dumps(row) + "\n" for row in ROWS),
     "app.py": "def answer(input): ...",
     "checks.py": "def cites(output): ...",
     "gateway.py": "def complete(request): ...",
     "score.py": "def padding(output): ...",
     "receipt.pdf": "%PDF-1.4",
-    **dict.fromkeys(["prompt.md", "prompts/v1.md", "../scans/notes.txt"], "Be brief."),
+    "prompt.md": "Be brief.",
+    "../scans/receipt.pdf": "%PDF-1.4",
 }
 FUNCTION = {"python": "app.py:answer", "max_usd": 0.01}
 MODEL = {"model": "openai/gpt-4.1-mini"}
 SUITE = {
-    "dataset": "samples.jsonl",
     "targets": {"old": FUNCTION, "new": FUNCTION},
     "assertions": [{"name": "correct", "type": "contains", "value": "1"}],
     "judges": ["openai/gpt-4.1"],
-    "providers": {name: {"python": "gateway.py:complete"} for name in ("local", "scripted")},
+    "providers": {"scripted": {"python": "gateway.py:complete"}},
 }
 
 
@@ -42,19 +44,25 @@ def write_project(folder):
 
 
 def parse(text):
-    return YAML(typ="safe").load(text)
+    return YAML(typ="safe").load(text) or {}
 
 
 def is_whole_suite(block):
-    return block.language == "yaml" and {"dataset", "targets"} <= set(map(str, parse(block.text) or ()))
+    return block.language == "yaml" and {"dataset", "targets"} <= set(map(str, parse(block.text)))
 
 
-def completed(text):
-    """The suite that a fragment stands for. A list is of samples."""
+def load(text):
+    """Have omk check the fragment, as part of the file that it is from. A list is of samples."""
     fragment = parse(text)
     if isinstance(fragment, list):
-        return SUITE | {"dataset": fragment, "targets": {"old": MODEL, "new": MODEL}}
-    return SUITE | (fragment or {})
+        return omk_runtime.load(SUITE | {"dataset": fragment, "targets": {"old": MODEL, "new": MODEL}})
+    if "hypotheses" in fragment:
+        return read_yaml(fragment, Protocol)
+    if "surfaces" in fragment:
+        return read_yaml({"branch": "main"} | fragment, RegistrySettings)
+    named = {name: COLUMNS[name] for name in re.findall(r"\w+", text) if name in COLUMNS}
+    rows = [{"input": f"Question {n}?", "expected": n, **named} for n in (1, 2)]
+    return omk_runtime.load(SUITE | {"dataset": rows} | fragment)
 
 
 def edit(path, text):

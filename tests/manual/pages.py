@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from markdown_it import MarkdownIt
 
@@ -37,9 +37,20 @@ def blocks(page):
                 edits=_first(r"<!-- edits (\S+) -->", comments),
                 setup=re.findall(r"(?s)<!-- after:\s(.*?)\s-->", comments),
             )
-            found.append(block)
+            found += _session(block) if block.language == "console" else [block]
             paragraph = comments = ""
     return found
+
+
+def _session(block):
+    """A `console` block holds commands after `$`, and then what they print."""
+    lines = block.text.splitlines(keepends=True)
+    script = "".join(line[2:] for line in lines if line.startswith("$ "))
+    printed = "".join(line for line in lines if not line.startswith("$ "))
+    return [
+        replace(block, language="sh", text=script),
+        replace(block, language="text", text=printed, setup=[]),
+    ]
 
 
 def _first(pattern, text):
@@ -61,7 +72,7 @@ def commands(script):
 
 VARYING = [
     (r"\d{8}-\d{6}-\d{6}", "RUN"),
-    (r"\b(?=\d*[a-f])[0-9a-f]{6,}\b", "HASH"),
+    (r"(?<!\.)\b[0-9a-f]{6,}\b", "HASH"),
     (r"\b\d[\d.,]* (?:ms|s|seconds?|minutes?)\b", "TIME"),
     (r"(?m)^(latency\w* +\w+) .*", r"\1 FIGURES"),
     (r" +", " "),  # a timing's width moves the columns beside it
