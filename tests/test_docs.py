@@ -42,7 +42,6 @@ RUN_ELSEWHERE = {  # pages, and why
 }
 STAND_INS = {"make demo": re.search(r"\$\(BIN\)/(omk run .*)", (ROOT / "Makefile").read_text())[1]}
 
-QUICK = {"README.md", "docs/tutorial.md"}
 LANGUAGES = {"sh", "text", "yaml", "python", "json", "jsonl", "csv", "markdown"}
 VERDICT = r"(?m)^(CAUTIOUS|REGRESSION|NOISE|UNDERPOWERED|SOLO|NOTHING FOUND)  "
 BLOCKS = [block for page in PAGES for block in blocks(page)]
@@ -116,7 +115,7 @@ def run(shell, script, place):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, marks=() if page in QUICK else pytest.mark.slow)
+        pytest.param(page, marks=() if page == "README.md" else pytest.mark.slow)
         for page in PAGES
         if is_followed(page)
     ],
