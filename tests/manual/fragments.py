@@ -28,6 +28,7 @@ FILES = {
 }
 FUNCTION = {"python": "app.py:answer", "max_usd": 0.01}
 MODEL = {"model": "openai/gpt-4.1-mini"}
+STREAM = {"url": "http://127.0.0.1/chat", "pointer": "/text", "stream": True}
 SUITE = {
     "targets": {"old": FUNCTION, "new": FUNCTION},
     "assertions": [{"name": "correct", "type": "contains", "value": "1"}],
@@ -60,6 +61,8 @@ def load(text):
         return read_yaml(fragment, Protocol)
     if "surfaces" in fragment:
         return read_yaml({"branch": "main"} | fragment, RegistrySettings)
+    if "first_token" in text:
+        fragment = {"targets": {"old": STREAM, "new": STREAM}} | fragment
     named = {name: COLUMNS[name] for name in re.findall(r"\w+", text) if name in COLUMNS}
     rows = [{"input": f"Question {n}?", "expected": n, **named} for n in (1, 2)]
     return omk_runtime.load(SUITE | {"dataset": rows} | fragment)
