@@ -14,7 +14,7 @@ from omk_runtime import suite as suites
 from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.errors import InputError
 from omk_runtime.result import Result
-from omk_runtime.runs import launch
+from omk_runtime.runs import launch, resuming
 from omk_runtime.runs import result as stored
 from omk_runtime.runs import verify as verifying
 from omk_runtime.runs.caching import CacheUse
@@ -78,9 +78,9 @@ def resume(
     """Continue a run. One whose suite was built in Python needs that `suite` again."""
     path = find_run(_name(run))
     if suite is None:
-        with launch.resume(path, overrides, narrow=open_part) as ready:
+        with resuming.resume(path, overrides, narrow=open_part) as ready:
             return _wait(ready)
-    with _loaded(suite, overrides) as sealed, launch.resume(path, suite=sealed, narrow=open_part) as ready:
+    with _loaded(suite, overrides) as sealed, resuming.resume(path, suite=sealed, narrow=open_part) as ready:
         return _wait(ready)
 
 

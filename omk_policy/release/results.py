@@ -79,7 +79,7 @@ class Agreement(Record, frozen=True):
     mean_abs_diff: float | None
 
 
-class Holdout(Record, frozen=True):
+class HoldoutScores(Record, frozen=True):
     """The mean composites of the two partitions, and how many samples are behind each."""
 
     train: float | None
@@ -103,7 +103,7 @@ class Arm(Record, frozen=True):
     layers: dict[str, float]  # the RFC's mean of each observed layer: fact, behavior, judge
     dimensions: dict[str, float | None]
     agreement: dict[str, Agreement]  # by dimension
-    holdout: Holdout | None
+    holdout: HoldoutScores | None
 
 
 class Orders(Record, frozen=True, omit_defaults=False):

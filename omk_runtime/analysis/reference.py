@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from omk_policy.release import Policy
 from omk_policy.release.decision import RFC_GRAPH
 from omk_policy.release.policy import COMPOSITE, LAYERS
-from omk_policy.release.results import Arm, Change, Comparison, Ending, Holdout, Measured
+from omk_policy.release.results import Arm, Change, Comparison, Ending, HoldoutScores, Measured
 from omk_runtime.metrics.scores import Score
 from omk_runtime.metrics.tables import Rows
 from omk_runtime.plan.design import Design
@@ -117,7 +117,7 @@ def held_out(samples: int, share: float) -> frozenset[int]:
     return frozenset(math.floor(i * (samples / held)) for i in range(held))
 
 
-def holdout(train: Scores, held: Scores, trials: int, positions: frozenset[int]) -> Holdout | None:
+def holdout(train: Scores, held: Scores, trials: int, positions: frozenset[int]) -> HoldoutScores | None:
     """The samples at `positions` are read from `held`, and all others from `train`."""
     if not positions:
         return None
@@ -127,7 +127,7 @@ def holdout(train: Scores, held: Scores, trials: int, positions: frozenset[int])
         if values := [each.composite for each in outputs if each and each.composite is not None]:
             sides[at in positions].append(fixed(mean(values), 2))
     means = [fixed(mean(side), 2) if side else None for side in sides]
-    return Holdout(means[0], means[1], len(sides[0]), len(sides[1]))
+    return HoldoutScores(means[0], means[1], len(sides[0]), len(sides[1]))
 
 
 def _interval(found: Estimate) -> dict[str, float | None]:

@@ -16,7 +16,7 @@ def command(run: str, overrides: tuple[str, ...], fail_on: str, as_json: bool) -
     and the way to a provider may change. A budget covers the run and all its resumes together.
     """
     from omk_runtime.cli.running import carry_out
-    from omk_runtime.runs.launch import check_resumable
+    from omk_runtime.runs.resuming import check_resumable
     from omk_runtime.studies.registry.looks import resume
 
     path = find_run(run)

@@ -14,7 +14,7 @@ Table = Literal["attempts", "answers", "outputs", "graded", "batches", "cache"]
 encode = msgspec.json.Encoder().encode
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     table: Table
     sample: str  # for the cache, the answer's key; for a batch, its nonce
     body: bytes
@@ -25,17 +25,17 @@ class StoreError(Exception):
 
 
 class Sink(Protocol):
-    def commit(self, entries: Sequence[Entry]) -> None:
+    def commit(self, entries: Sequence[JournalEntry]) -> None:
         """Keep all of `entries`, or none and raise StoreError."""
 
 
 class Journal:
     def __init__(self) -> None:
-        self._send, self._receive = trio.open_memory_channel[tuple[Entry, trio.Event | None]](BACKLOG)
+        self._send, self._receive = trio.open_memory_channel[tuple[JournalEntry, trio.Event | None]](BACKLOG)
 
     async def write(self, table: Table, sample: str, record: object, done: trio.Event | None = None) -> None:
         """Queue a record. `done` is set once it and all before it are committed, or the run is halted."""
-        await put(self._send, (Entry(table, sample, encode(record)), done))
+        await put(self._send, (JournalEntry(table, sample, encode(record)), done))
 
     def close(self) -> None:
         self._send.close()

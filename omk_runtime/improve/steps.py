@@ -19,7 +19,7 @@ from omk_runtime.core.records import Answer, Conclusion
 from omk_runtime.core.settings import Limits
 from omk_runtime.errors import InputError
 from omk_runtime.improve.allowance import Allowance
-from omk_runtime.runs import launch
+from omk_runtime.runs import launch, resuming
 from omk_runtime.runs.caching import CacheUse
 from omk_runtime.runs.launch import Launch
 from omk_runtime.store import recording
@@ -101,7 +101,7 @@ class Steps:
             raise Spent("the rest of the budget is reserved for the confirmation")
         suite = dataclasses.replace(suite, config=replace(suite.config, budget=Limits(**left)))
         if begun:
-            opening = launch.resume(begun, suite=suite)
+            opening = resuming.resume(begun, suite=suite)
         else:
             opening = launch.start(suite, replay=self._replay, folder=folder, cache=self._cache)
         with opening as ready:

@@ -34,7 +34,7 @@ def first_samples(run: RunFile) -> Iterator[str]:
     """What the summary of a quick try shows below its table."""
     if not run.plan.design.has_checks:
         for sample in islice(Samples(run), FIRST):
-            yield from _sample(sample, None, ())
+            yield from _sample(sample, None)
         return
     failing = failing_samples(run)
     yield from _samples(run, failing[:FIRST])
@@ -45,10 +45,10 @@ def first_samples(run: RunFile) -> Iterator[str]:
 def _samples(run: RunFile, failing: Sequence[Failing]) -> Iterator[str]:
     samples = Samples(run)
     for each in failing:
-        yield from _sample(samples[each.id], each, run.plan.policy.metrics)
+        yield from _sample(samples[each.id], each)
 
 
-def _sample(sample: SampleView, failing: Failing | None, metrics: Collection[str]) -> Iterator[str]:
+def _sample(sample: SampleView, failing: Failing | None) -> Iterator[str]:
     mark = click.style("  got worse", fg="red") if failing and failing.worse else ""
     yield f"\n{click.style(one_line(sample.id), bold=True)}{mark}"
     rows = [("input", sample.input)]
@@ -58,10 +58,10 @@ def _sample(sample: SampleView, failing: Failing | None, metrics: Collection[str
         # Of several trials, the one that failed most.
         failed = failing.failed.get(target, []) if failing else []
         own = (each for each in sample.outputs if each.target == target)
-        output = max(own, key=lambda each: len(_causes(each, failed, metrics)))
+        output = max(own, key=lambda each: len(_causes(each, failed)))
         rows.append((target, output.error or output.status if output.output is None else output.output))
         if failed:
-            causes = _causes(output, failed, metrics)[:MOST_CAUSES] or [figures.joined(failed)]
+            causes = _causes(output, failed)[:MOST_CAUSES] or [figures.joined(failed)]
             rows += [("", f"fails {cause}") for cause in causes]
     width = max(len(one_line(name)) for name, _ in rows)
     for name, text in rows:
@@ -76,13 +76,11 @@ def _both_ends(text: str) -> str:
     return line if len(line) <= WIDTH else f"{line[: WIDTH - END - 3]} … {line[-END:]}"
 
 
-def _causes(output: OutputView, failed: Collection[str], metrics: Collection[str]) -> list[str]:
-    # A wrong label fails the reading of every label's metric, but counts only in those that it concerns.
-    not_counted = set(metrics) - set(output.metrics)
+def _causes(output: OutputView, failed: Collection[str]) -> list[str]:
     poor = (
         each
         for each in output.readings
         if each.result in ("fail", "lost", "1", "2", "3") or each.name.partition(":")[0] in failed
-        if each.result != "pass" and each.name not in not_counted
+        if each.result != "pass"
     )
     return [f"{each.name}: {each.note}" if each.note else each.name for each in poor]

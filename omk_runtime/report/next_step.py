@@ -41,6 +41,9 @@ def next_step(result: Result, run: RunFile) -> str:
         return "Add a second target to compare it with." if result.passed else _read_samples(result)
     compared = deciding(result)
     match compared.verdict:
+        case "PROGRESS" if origin.held_out and not policy.epoch:
+            confirm = suite_command("confirm", result, origin) or "omk confirm"
+            return f"You tune on these samples, so test it on the held-out ones: `{confirm}`"
         case "PROGRESS":
             return f"Ship {compared.treatment}."
         case "REGRESSION":

@@ -104,6 +104,6 @@ def _cost(plan: Plan, cost: Forecast, prices: Mapping[str, providers.Price]) -> 
             return "unknown: omk cannot price a command, function or app; `max_usd` bounds one"
         extra = "" if find_spec("genai_prices") else ", or install the `prices` extra"
         return f"unknown: list {', '.join(sorted(unpriced))} under `prices`{extra}"
-    expected = "unknown" if cost.expected_usd is None else f"about {usd(cost.expected_usd)}"
+    expected = "unknown" if cost.expected_usd is None else f"about {usd(float(f'{cost.expected_usd:.2g}'))}"
     worst = "unbounded without an output cap" if cost.worst_usd is None else usd(cost.worst_usd)
     return f"expected: {expected}, at up to {REPLY_TOKENS} tokens a reply; worst: {worst}, before retries"

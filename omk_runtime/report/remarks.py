@@ -106,7 +106,7 @@ def _caveats(result: Result, run: RunFile) -> Iterator[str]:
         yield f"A run this small could miss a failure that affects up to {share} of inputs."
     if run.origin.tried > run.plan.policy.treatments > 0 and not run.plan.policy.epoch:
         yield (
-            f"The stored runs have tried {run.origin.tried:,} candidates on these samples. The error "
+            f"The stored runs have tried {run.origin.tried:,} treatments on these samples. The error "
             "rate covers this run alone, and the best of many tries tends to look better than it is."
         )
 

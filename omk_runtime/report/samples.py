@@ -186,7 +186,11 @@ class Samples:
         metrics, score = self.measure(graded) if graded else ({}, Score(None, {}, {}))
         use, readings = (graded and graded.use) or Use(), []
         if graded and output:
-            readings = [*(self.reading(each, names) for each in graded.readings), *preferences(graded)]
+            # A wrong label fails the reading of every label's metric, but counts only in those it concerns.
+            declared = self._run.plan.policy.metrics
+            others = {name for name, each in declared.items() if each.label and name not in metrics}
+            own = (each for each in graded.readings if each.evaluator not in others)
+            readings = [*(self.reading(each, names) for each in own), *preferences(graded)]
         trace = output.trace if output else None
         said = messages_after_prompt(sample, output) if output else ()
         cut_short = sample.is_conversation and not output  # so only its attempts show what was said

@@ -14,6 +14,7 @@ from omk_runtime.report.tables import Depth
 from omk_runtime.report.view import View, view_of
 from omk_runtime.runs.result import Result
 from omk_runtime.store.runfile import RunFile
+from omk_runtime.suite.values import as_text
 from omk_runtime.text import printable
 
 COLOURS = {"PROGRESS": "green", "REGRESSION": "red", "CAUTIOUS": "yellow", "NO VERDICT": "magenta"}
@@ -95,11 +96,15 @@ def sample_lines(sample: SampleView, policy: Policy) -> Iterator[str]:
             yield f"  {mark}  {one_line(f'{name}: {reading.note}' if reading.note else name)}"
         for rank, passage in enumerate(each.retrieved or (), 1):
             yield from _block(f"retrieved {rank}" + (f": {passage.id}" if passage.id else ""), passage.text)
-        if each.trace:
-            yield from _block("trace", each.trace)
+        for use in each.trace.tool_calls if each.trace else ():
+            yield from _block(f"calls {use.tool}", as_text(use.input))
+            yield from _block("gets" if use.success else "fails with", as_text(use.output))
+        for turn in each.trace.turns if each.trace else ():
+            if turn.content.strip() not in ("", (each.output or "").strip()) and not each.conversation:
+                yield from _block(f"on the way, {turn.role}", turn.content)
         for attempt in each.attempts:
             usual = "finished" if each.conversation else each.status
-            if attempt.text or attempt.outcome != usual:
+            if attempt.text or attempt.outcome not in (usual, "tool-calls"):
                 yield click.style(one_line(f"{attempt.party}, {attempt.outcome}"), dim=True)
             if attempt.text:
                 yield _indented(attempt.text)

@@ -14,7 +14,7 @@ from typing import TypeVar
 import trio
 from msgspec.structs import replace
 
-from omk_runtime.core.journal import Entry, encode
+from omk_runtime.core.journal import JournalEntry, encode
 from omk_runtime.core.misses import Miss, Misses
 from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.core.ports import Failure, Reply
@@ -147,7 +147,7 @@ class Batches:
         batch = replace(batch, file_id=await _patiently(partial(api.upload, batch, lines)))
         elapsed_s = self._pipeline.budget.elapsed_s()
         attempts = [
-            Entry(
+            JournalEntry(
                 "attempts", each.at.sample, encode(Attempt(each.attempt, each.at, each.reserved, elapsed_s))
             )
             for each in batch.lines
@@ -238,8 +238,8 @@ class Batches:
         return state
 
 
-def _entry(batch: Batch) -> Entry:
-    return Entry("batches", batch.nonce, encode(batch))
+def _entry(batch: Batch) -> JournalEntry:
+    return JournalEntry("batches", batch.nonce, encode(batch))
 
 
 async def _delete(api: BatchApi, batch: Batch, state: BatchState) -> None:

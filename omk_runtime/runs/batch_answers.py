@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from omk_runtime.core.budget import Ledger, charge_for
-from omk_runtime.core.journal import Entry, encode
+from omk_runtime.core.journal import JournalEntry, encode
 from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.core.ports import Failure, Reply, Spend
 from omk_runtime.core.records import Answer
@@ -47,18 +47,20 @@ class BatchAnswers:
                 overrun=ledger.overrun(need, charge),
             )
             if isinstance(outcome, Reply) and pipeline.stored_answers.keeps(batch.port, outcome):
-                entries.append(Entry("cache", line.key, encode(answer.as_borrowed(line.at, reused=False))))
-            entries.append(Entry("answers", line.at.sample, encode(answer)))
+                entries.append(
+                    JournalEntry("cache", line.key, encode(answer.as_borrowed(line.at, reused=False)))
+                )
+            entries.append(JournalEntry("answers", line.at.sample, encode(answer)))
         self._close(batch, entries)
 
     def store_unsent(self, batch: Batch, failure: Failure) -> None:
         """The provider never ran the batch, so nothing is charged and no line has used a retry."""
         answers = (Answer(each.at, each.key, failure, attempt=each.attempt) for each in batch.lines)
-        self._close(batch, [Entry("answers", each.at.sample, encode(each)) for each in answers])
+        self._close(batch, [JournalEntry("answers", each.at.sample, encode(each)) for each in answers])
 
-    def _close(self, batch: Batch, answers: list[Entry]) -> None:
+    def _close(self, batch: Batch, answers: list[JournalEntry]) -> None:
         """In one transaction, so that no kill leaves a batch half stored."""
-        self._pipeline.sink.commit([*answers, Entry("batches", batch.nonce, b"null")])
+        self._pipeline.sink.commit([*answers, JournalEntry("batches", batch.nonce, b"null")])
 
     def _failed(self, key: str, failure: Failure, *, optional: bool) -> Failure:
         if optional and failure.cause in ("fatal", "denied"):

@@ -21,7 +21,7 @@ from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.errors import InputError
 from omk_runtime.runs.binding import bind
 from omk_runtime.runs.gold import Sheet, cell, rating
-from omk_runtime.runs.launch import command_to_run_again
+from omk_runtime.runs.resuming import command_to_run_again
 from omk_runtime.scoring import check_fingerprints, prompts, traces
 from omk_runtime.scoring.conversations import messages_after_prompt
 from omk_runtime.store.folder import RUNS, new_path

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from omk_runtime.analysis.analyser import Stored
 from omk_runtime.core.answers import StoredAnswers
-from omk_runtime.core.journal import Entry, StoreError
+from omk_runtime.core.journal import JournalEntry, StoreError
 from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.core.records import Conclusion, Coordinate, Delivery
 from omk_runtime.core.scheduler import Work
@@ -136,7 +136,7 @@ class _Comparer:
                 if at is None or self._unmatched.setdefault((table, at), row.seq) != row.seq:
                     raise Mismatch(f"{_name(self._run, table, row)} is unreadable, or stands twice")
 
-    def commit(self, entries: Sequence[Entry]) -> None:
+    def commit(self, entries: Sequence[JournalEntry]) -> None:
         try:
             for table, _, body in entries:
                 at = _coordinate(body)

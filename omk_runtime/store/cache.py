@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from omk_runtime.core.journal import Entry, Sink
+from omk_runtime.core.journal import JournalEntry, Sink
 from omk_runtime.core.records import Answer
 from omk_runtime.errors import InputError
 from omk_runtime.store.folder import CACHE, make_folder
@@ -62,7 +62,7 @@ class Cache:
             self.trouble = str(error)
         return None
 
-    def keep(self, entries: Sequence[Entry]) -> None:
+    def keep(self, entries: Sequence[JournalEntry]) -> None:
         now = time.time()
         rows = [
             (key, now, now + self._age_s, checksum_of(key.encode(), body), body) for _, key, body in entries
@@ -84,7 +84,7 @@ class CachingSink(NamedTuple):
     run: Sink
     cache: Cache
 
-    def commit(self, entries: Sequence[Entry]) -> None:
+    def commit(self, entries: Sequence[JournalEntry]) -> None:
         replies = [each for each in entries if each.table == "cache"]
         if replies and not self.cache.trouble:
             self.cache.keep(replies)

@@ -17,7 +17,7 @@ import msgspec
 FIELDS = {
     "Origin": (
         "id created version plan_digest root suite overrides borrowed inputs candidates tried label commit "
-        "refs cache batch dataset"
+        "refs cache batch dataset held_out"
     ),
     "Plan": "design samples targets judging evaluators policy seed user",
     "Design": (
@@ -169,7 +169,7 @@ FIELDS = {
     "Measured": "value low high units failures missing bounds possible_failures confusion",
     "Coverage": "planned observed missing invalid failed censored not_started not_applicable",
     "Agreement": "pearson mean_abs_diff",
-    "Holdout": "train held train_samples held_samples",
+    "HoldoutScores": "train held train_samples held_samples",
     "Comparison": (
         "control treatment estimate low high level units wins losses ties p_value metrics slices tail "
         "ratings side_by_side"

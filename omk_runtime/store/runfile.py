@@ -51,6 +51,7 @@ class Origin(Record, frozen=True):
     cache: Literal["read", "fresh"] | None = None
     batch: bool = False
     dataset: str | None = None  # the name of its file, if it has one
+    held_out: int = 0  # samples that were left out, and wait for `omk confirm`
 
 
 class StoredRow(NamedTuple):

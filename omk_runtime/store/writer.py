@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from omk_runtime.core.journal import Entry, StoreError, encode
+from omk_runtime.core.journal import JournalEntry, StoreError, encode
 from omk_runtime.core.records import Conclusion
 from omk_runtime.core.tally import Tally
 from omk_runtime.errors import InputError
@@ -86,7 +86,7 @@ class RunWriter(RunFile):
             _insert(self._db, "meta", [("origin", encode(origin))])
         self.path.with_name(self.path.name + "-shm").unlink(missing_ok=True)  # a reader's, after a kill
 
-    def commit(self, entries: Sequence[Entry]) -> None:
+    def commit(self, entries: Sequence[JournalEntry]) -> None:
         tables: dict[str, list[tuple[str, bytes]]] = {}
         for table, sample, body in entries:
             tables.setdefault(table, []).append((sample, body))

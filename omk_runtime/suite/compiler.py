@@ -63,6 +63,7 @@ class Suite:
     checks: frozenset[str]  # the types of the assertions in use
     homes: Mapping[str, Home]  # by target
     checkouts: Checkouts
+    held_out: int = 0  # samples that were left out, and wait for `omk confirm`
 
     @property
     def models(self) -> tuple[Model, ...]:

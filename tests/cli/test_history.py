@@ -42,14 +42,14 @@ def sd(wins):
 def test_a_candidate_is_a_treatment_with_its_prompt_on_the_same_inputs(omk, provider):
     suite = quiz(provider())
     omk.write(suite, questions(20))
-    assert tried() == 1 and "candidates" not in omk("run").stdout
+    assert tried() == 1 and "have tried" not in omk("run").stdout
     for same in "trials=2", "assertions.0.value=WRONG", "targets.old.system=Other", "run.concurrency=1":
         assert tried(same) == 1, same
     for new in "targets.new.system=Other", "prompt=Q {{ input }}", "targets.new.prompt=Q {{ input }}":
         assert tried(new) == 2, new
 
     edited = "targets.new.system=accuracy=0.9"
-    assert "tried 2 candidates" in omk("run", "--set", edited).stdout
+    assert "tried 2 treatments" in omk("run", "--set", edited).stdout
     assert (tried(), tried("targets.third={model: p/echo}")) == (2, 3)
     omk.write(
         suite | {"targets": {"a": suite["targets"]["old"], "b": suite["targets"]["new"]}}, questions(20)[::-1]

@@ -100,8 +100,8 @@ def test_a_fall_that_an_inherited_margin_may_cover_is_not_called_an_alarm(run):
 def test_a_small_run_says_what_it_could_miss_and_how_many_candidates_were_tried(run):
     assert "could miss a failure that affects up to 6.0%" in run("gain")
     tried = run(case(60, {"old": right(20), "new": right(50), "newer": right(21)}))
-    assert "could miss" in tried and "candidates" not in tried
-    assert re.search(r"have tried \d candidates", run(case(60, {"old": right(20), "other": right(22)})))
+    assert "could miss" in tried and "have tried" not in tried
+    assert re.search(r"have tried \d treatments", run(case(60, {"old": right(20), "other": right(22)})))
 
 
 def test_the_treatment_that_decides_comes_first_and_the_others_get_no_advice(run):

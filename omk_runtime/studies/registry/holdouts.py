@@ -127,19 +127,31 @@ def own_holdout(suite: Suite, given: Path | None = None) -> Placed | None:
 def held_out(suite: Suite, given: Path | None = None) -> set[str]:
     """The samples that a holdout or a vault keeps."""
     registries = _registries(suite, given)
-    held = {name for each in placements(suite, registries, regroup=False) for name in each.ids("held")}
+    return _in_holdouts(suite, registries) | _in_vaults(suite, registries)
+
+
+def _in_holdouts(suite: Suite, registries: list[Registry]) -> set[str]:
+    return {name for each in placements(suite, registries, regroup=False) for name in each.ids("held")}
+
+
+def _in_vaults(suite: Suite, registries: list[Registry]) -> set[str]:
     hidden = [each for registry in registries for each in hidden_splits(registry)]
     signs = signs_of(suite.samples) if hidden else {}
-    return held.union(*(each.among(signs) for each in hidden))
+    return {name for each in hidden for name in each.among(signs)}
 
 
 def open_part(suite: Suite, given: Path | None = None) -> Suite:
     """The suite without its held-out samples, as every run but a confirmation has it. Raises InputError."""
     planned = {each.id for each in suite.plan.design.samples}
-    if not (held := held_out(suite, given) & planned):
+    registries = _registries(suite, given)
+    to_confirm = _in_holdouts(suite, registries) & planned
+    held = to_confirm | (_in_vaults(suite, registries) & planned)
+    if not held:
         return suite
     if held == planned:
         fix = "add other rows, or test on these with `omk confirm`"
         raise InputError("every row is held out", fix, place=str(dataset_path(suite)))
     note = f"{len(held):,} of {len(planned):,} rows are held out, and are left out here"
-    return dataclasses.replace(derive(suite, excluded=held), notes=(*suite.notes, note))
+    return dataclasses.replace(
+        derive(suite, excluded=held), notes=(*suite.notes, note), held_out=len(to_confirm)
+    )

@@ -18,7 +18,7 @@ from omk_policy.studies.registry import log as logs
 from omk_policy.studies.registry import rules
 from omk_policy.studies.registry.epochs import Manifest, Role, deviations
 from omk_runtime.errors import InputError
-from omk_runtime.runs import launch, sheet
+from omk_runtime.runs import launch, resuming, sheet
 from omk_runtime.runs.failures import failing_samples
 from omk_runtime.runs.launch import Launch
 from omk_runtime.runs.result import read_result
@@ -78,7 +78,7 @@ def resume(
     with RunFile.open(path) as file:
         epoch, origin, ratings = file.plan.policy.epoch, file.origin, file.plan.policy.ratings
     if epoch is None or epoch.role == "reanalysis" or (ratings and ratings.scores):
-        return launch.resume(path, overrides, narrow=holdouts.open_part)
+        return resuming.resume(path, overrides, narrow=holdouts.open_part)
     registry = registry or _registry_of(path, origin, epoch)
     taken: tuple[Reason, ...] = ("epoch-answers-reused",) if origin.borrowed else ()
     overrides = [*origin.overrides, *overrides]
@@ -88,7 +88,7 @@ def resume(
         epoch.role,
         overrides,
         taken,
-        lambda s: launch.resume(path, suite=s),
+        lambda s: resuming.resume(path, suite=s),
         origin.id,
         epoch,
     )

@@ -15,7 +15,7 @@ from omk_policy.studies.vault import exposure, grammar, ledger, roster
 from omk_policy.studies.vault.ledger import Concluded, Denied, Log, Looked, Signed, Submitted
 from omk_runtime.core.pipeline import Pipeline
 from omk_runtime.errors import InputError
-from omk_runtime.runs import launch
+from omk_runtime.runs import launch, resuming
 from omk_runtime.runs.binding import connect
 from omk_runtime.store.folder import list_runs
 from omk_runtime.studies import format1
@@ -73,7 +73,9 @@ def _evaluate(vault: Vault, epoch: ledger.Epoch, entry: Submitted, proof: Signed
             return "denied", look.cause
         with opened(vault, epoch.draft) as suite:
             suite, begun = _with_candidate(suite, epoch, entry.candidate.text), list_runs(folder)
-            with launch.resume(begun[0], suite=suite) if begun else launch.start(suite, folder=folder) as run:
+            with (
+                resuming.resume(begun[0], suite=suite) if begun else launch.start(suite, folder=folder) as run
+            ):
                 if stop := _stop(vault.log(), entry):
                     return "unfinished", stop
                 result = trio.run(run.go, lambda pipeline: _watch(vault, entry, pipeline))

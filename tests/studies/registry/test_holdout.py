@@ -36,7 +36,8 @@ def held(lab):
 
 
 def test_no_other_run_sends_a_held_out_row_even_from_a_copy(held):
-    assert "40 of 60 rows are held out" in held("run").stderr
+    done = held("run")
+    assert "40 of 60 rows are held out" in done.stderr and done.stdout.endswith("`omk confirm`\n")
     opened = scored(held)
     with (held.folder / "copy.csv").open("w", newline="") as file:
         rows = ([row["input"].upper() + "?"] for row in reversed(held.rows(60)))
