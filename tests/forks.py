@@ -30,6 +30,7 @@ LEFT_OUT = "__main__", ".ray.", ".cli."  # Ray is optional, and a command loads 
 LIBRARIES = (  # those that omk, or the scripted provider, imports only when it needs them
     *("anyio._backends._trio", "argparse", "asyncio", "genai_prices.data", "genai_prices.data_snapshot"),
     *("httpcore", "jinja2.meta", "jinja2.sandbox", "jsonschema_rs", "regex", "rich.cells", "ruamel.yaml"),
+    *("encodings.idna", "numpy.ma"),
 )
 
 
@@ -100,7 +101,18 @@ def _import_omk():
     for name in LIBRARIES:
         with suppress(ImportError):
             import_module(name)
+    _inspect_types()
     gc.freeze()  # or each child's collector would touch, and so copy, every page
+
+
+def _inspect_types():
+    """omk does this as it loads its first suite, and it takes a fifth of a short command."""
+    from omk_runtime.plan.assertions import Assertion
+    from omk_runtime.plan.metrics import SuiteMetric
+    from omk_runtime.suite import config, typed
+
+    for hint in config.Config, Assertion, SuiteMetric:
+        typed._kinds(hint)
 
 
 def _serve(requests):

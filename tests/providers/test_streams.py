@@ -93,6 +93,7 @@ async def test_every_kind_of_reply_is_the_same_when_streamed(provider, client, p
     assert [each["body"].get("stream") for each in requests(server)] == [None, True] * 4
 
 
+@pytest.mark.slow
 def test_the_makers_sdks_read_the_scripted_streams(provider):
     import anthropic
     import openai

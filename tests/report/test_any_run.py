@@ -125,6 +125,7 @@ def check_verdict(compared, table, policy):
         assert not passes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 12))])
 def test_every_format_is_written_and_the_verdict_agrees_with_the_printed_intervals(omk, provider, seed):
     rng, url = random.Random(seed), provider("--fail-matching", "LOST").url

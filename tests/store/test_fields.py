@@ -57,6 +57,7 @@ def test_the_records_have_exactly_the_fields_that_are_written_down():
         assert not [each for each in record.fields if each.required and f"+{each.encode_name}" in listed]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("omit_defaults", [True, False])
 def test_stored_runs_verify_after_records_gain_a_field(tmp_path, omit_defaults):
     later, work = tmp_path / "later", tmp_path / "work"

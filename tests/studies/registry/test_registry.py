@@ -146,6 +146,7 @@ def test_a_calibration_task_confirms_nothing(example):
     assert "confirms nothing" in example.refused("epoch", "seal", "descriptions-route")
 
 
+@pytest.mark.slow
 def test_gaps_block_however_many_tasks_there_are(example):
     example("registry", "coverage", "desk-skills/routes")
     example.edit(ROUTING, "negative_controls: [r21, r22]", "negative_controls: []")
