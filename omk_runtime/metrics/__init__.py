@@ -118,5 +118,7 @@ def _check_measured(design: Design, policy: Policy) -> None:
 
 
 def _unmeasured(metric: str, key: tuple[str, ...], target: str, kind: TargetKind) -> Conflict:
-    cause = f"`{metric}` cannot be measured for `{target}`, which is a target of the kind `{kind}`"
+    is_unstreamed = metric == usage.FIRST_TOKEN and kind in ("model", "app")
+    why = "is not streamed" if is_unstreamed else f"is a target of the kind `{kind}`"
+    cause = f"`{metric}` cannot be measured for `{target}`, which {why}"
     return Conflict(key, cause, f"remove the rule, or {usage.how_to_measure(metric, kind)}")

@@ -5,10 +5,11 @@ from itertools import islice
 
 import click
 
+from omk_runtime.metrics.readings import Unobserved
 from omk_runtime.report import figures
 from omk_runtime.report.samples import OutputView, Samples, SampleView
 from omk_runtime.report.terminal import one_line
-from omk_runtime.runs.failures import Failing, failing_samples
+from omk_runtime.runs.failures import NO_OUTPUT, Failing, failing_samples
 from omk_runtime.store.runfile import RunFile
 from omk_runtime.suite.values import as_text
 
@@ -22,6 +23,10 @@ def failure_lines(run: RunFile, failing: Sequence[Failing], metric: str | None =
     if not failing:
         unchecked = "The suite checks nothing yet, so no sample can fail. `omk view` shows the outputs."
         yield one_line(f"No sample fails{what}.") if run.plan.design.has_checks else unchecked
+        if missing := sum(
+            isinstance(x.result, Unobserved) for each in run.graded() for x in each.graded.readings
+        ):
+            yield f"The run lacks {figures.count(missing, 'reading')}, though. `omk show` says why."
         return
     verb, worse = "fails" if len(failing) == 1 else "fail", sum(each.worse for each in failing)
     said = f"{figures.count(len(failing), 'sample')} {verb}{what}"
@@ -34,7 +39,7 @@ def first_samples(run: RunFile) -> Iterator[str]:
     """What the summary of a quick try shows below its table."""
     if not run.plan.design.has_checks:
         for sample in islice(Samples(run), FIRST):
-            yield from _sample(sample, None)
+            yield from _sample(run, sample, None)
         return
     failing = failing_samples(run)
     yield from _samples(run, failing[:FIRST])
@@ -45,10 +50,10 @@ def first_samples(run: RunFile) -> Iterator[str]:
 def _samples(run: RunFile, failing: Sequence[Failing]) -> Iterator[str]:
     samples = Samples(run)
     for each in failing:
-        yield from _sample(samples[each.id], each)
+        yield from _sample(run, samples[each.id], each)
 
 
-def _sample(sample: SampleView, failing: Failing | None) -> Iterator[str]:
+def _sample(run: RunFile, sample: SampleView, failing: Failing | None) -> Iterator[str]:
     mark = click.style("  got worse", fg="red") if failing and failing.worse else ""
     yield f"\n{click.style(one_line(sample.id), bold=True)}{mark}"
     rows = [("input", sample.input)]
@@ -61,13 +66,23 @@ def _sample(sample: SampleView, failing: Failing | None) -> Iterator[str]:
         output = max(own, key=lambda each: len(_causes(each, failed)))
         rows.append((target, output.error or output.status if output.output is None else output.output))
         if failed:
-            causes = _causes(output, failed)[:MOST_CAUSES] or [figures.joined(failed)]
+            causes = _causes(output, failed)[:MOST_CAUSES] or [*_values(run, sample, output, failed)]
             rows += [("", f"fails {cause}") for cause in causes]
+            rows += [("", "gave no output")] if NO_OUTPUT in failed else []
     width = max(len(one_line(name)) for name, _ in rows)
     for name, text in rows:
         line = _both_ends(text)
         line = f"| {line}" if name else click.style(line, fg="red")  # no output can pass for omk's words
         yield f"  {click.style(one_line(name).ljust(width), dim=True)}  {line}"
+
+
+def _values(run: RunFile, sample: SampleView, output: OutputView, failed: Sequence[str]) -> Iterator[str]:
+    """For the metrics that have no reading to say why, such as a cost or a time."""
+    control = sample.outputs[0]
+    for metric in (run.plan.policy.metrics[name] for name in failed if name != NO_OUTPUT):
+        own, other = (figures.value(metric, each.metrics.get(metric.name)) for each in (output, control))
+        beside = "" if control.target == output.target else f", and {control.target} has {other}"
+        yield f"{metric.name}: {own}{beside}"
 
 
 def _both_ends(text: str) -> str:

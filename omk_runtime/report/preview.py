@@ -15,8 +15,8 @@ from omk_runtime.runs.forecast import REPLY_TOKENS, Forecast
 BLOCKERS: dict[Blocker, str] = {
     "too-few-units": "with so few samples, even a win on every one could be chance; add samples",
     "too-few-draws": "there are too few bootstrap draws for this level; raise `decision.resamples`",
-    "margin-out-of-reach": "there are too few samples to show that a margin holds, unless its metric gains; "
-    "add samples",
+    "margin-out-of-reach": "with so few samples, even equal targets could not be shown to stay within "
+    "a margin; add samples",
     "too-few-ratings": "so few human ratings could not show what is asked; raise `decision.human_ratings`",
     "single-judge": "one judge gives CAUTIOUS at best; add one, or accept it with "
     "`decision: {gates: {single_judge: accept}}`",

@@ -133,7 +133,7 @@ def _troubles(result: Result) -> Iterator[str]:
         if name in result.usage.targets and (hidden := result.usage.targets[name].redacted):
             parts.append(f"a key was hidden in {hidden:,} of its replies before grading")
         if result.verdict and (missing := figures.gaps(arm.coverage)):
-            parts.append(f"readings: {figures.listing(missing)}")
+            parts.append(f"of its readings, {figures.listing(missing)}")
         if parts:
             yield f"{name}: {'; '.join(parts)}."
 

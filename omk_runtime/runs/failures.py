@@ -10,6 +10,7 @@ from omk_runtime.metrics import Measurer
 from omk_runtime.store.runfile import RunFile
 
 NO_OUTPUT = "no output"
+JITTER = 0.25  # of the control's time, by which one call may be slower by chance
 
 Means = dict[str, dict[str, float]]  # by target and metric, over the trials that have a value
 
@@ -47,14 +48,13 @@ def failing_samples(run: RunFile, metric: str | None = None) -> list[Failing]:
         control, failed, worse = means[sample].get(targets[0], {}), {}, False
         for target in targets[1:] or targets:
             own = means[sample].get(target, {})
-            names = [
-                each.name for each in watched if _fails(each, own.get(each.name), control.get(each.name))
-            ]
+            names = [each.name for each in watched if _fails(policy, each, own, control)]
             if target != targets[0]:
-                worse |= any(_does_worse(policy.metrics[name], own[name], control) for name in names)
+                worse |= any(_does_worse(policy, policy.metrics[name], own[name], control) for name in names)
             if own.get(NO_OUTPUT) and not metric:
                 names.append(NO_OUTPUT)
-                worse |= own[NO_OUTPUT] > control.get(NO_OUTPUT, 0)
+                passes = not any(_fails(policy, each, control, {}) for each in watched)
+                worse |= passes and own[NO_OUTPUT] > control.get(NO_OUTPUT, 0)
             if names:
                 failed[target] = names
         if failed:
@@ -70,20 +70,37 @@ def _own_readings(policy: Policy) -> Iterator[Metric]:
             yield metric
 
 
-def _fails(metric: Metric, value: float | None, control: float | None) -> bool:
-    """A rate fails short of a full pass. A score fails if it is below the control's, or in its worse half."""
+def _fails(policy: Policy, metric: Metric, own: dict[str, float], control: dict[str, float]) -> bool:
+    """A rate fails short of a full pass. A score fails if it is below the control's, or in its worse half.
+
+    A cost or a time fails if it is past its limit, or well above the control's.
+    """
+    value, other = own.get(metric.name), control.get(metric.name)
     if value is None:
         return False
+    if metric.relative:
+        limit = policy.rules[metric.name].at_most
+        is_past_limit = limit is not None and value > limit
+        by_control = limit is None or policy.rules[metric.name].margin is not None
+        return is_past_limit or (by_control and _is_well_above(policy, metric, value, other))
     if metric.range and metric.unit == "%" and metric.even is None:
         return value != metric.range[metric.sign > 0]
     in_worse_half = metric.range is not None and metric.sign * (value - sum(metric.range) / 2) < 0
-    return in_worse_half or _is_worse(metric, value, control)
+    return in_worse_half or _is_worse(metric, value, other)
 
 
-def _does_worse(metric: Metric, value: float, control: dict[str, float]) -> bool:
-    """A control that never picked the label has no value in its precision, and made no such mistake."""
+def _does_worse(policy: Policy, metric: Metric, value: float, control: dict[str, float]) -> bool:
+    if metric.relative:
+        return _is_well_above(policy, metric, value, control.get(metric.name))
+    # A control that never picked the label has no value in its precision, and made no such mistake.
     unpicked = metric.label is not None and control.get(NO_OUTPUT) == 0
     return _is_worse(metric, value, control.get(metric.name, 1.0 if unpicked else None))
+
+
+def _is_well_above(policy: Policy, metric: Metric, value: float, control: float | None) -> bool:
+    margin = policy.rules[metric.name].margin or 0.0
+    allowed = max(margin, JITTER) if metric.unit == "ms" else margin
+    return control is not None and value > control * (1 + allowed)
 
 
 def _is_worse(metric: Metric, value: float, control: float | None) -> bool:

@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import pytest
 
 from tests.repositories import commit
-from tests.suites import questions, quiz
+from tests.suites import completion, questions, quiz
 
 CHECKS = [{"name": "correct", "type": "contains", "value": "{{ expected }}"}]
 
@@ -135,6 +135,26 @@ def test_failures_are_listed_with_those_that_got_worse_first(omk):
     ]
     assert omk("show", "--failures").stdout.startswith("12 samples fail, and 5 of them did better under old.")
     assert "did you mean `correct`" in omk("show", "--failures", "corect", exits=2).stderr
+
+
+def test_an_amount_is_failed_past_its_limit_and_no_output_is_worse_only_than_a_right_one(omk, serve):
+    def answer(request):
+        system, question = (each["content"] for each in request.body["messages"])
+        tokens = (90 if question == "Question 0?" else 11) if "0.8" in system else 10
+        if "0.8" in system and question in ("Question 1?", "Question 2?"):
+            return 400, {"error": {"message": "No"}}, {}
+        return completion(
+            "WRONG" if question == "Question 1?" else "RIGHT", prompt_tokens=0, completion_tokens=tokens
+        )
+
+    omk.write(quiz(serve(answer), decision={"guardrails": {"tokens": {"at_most": 50}}}), questions(6))
+    omk("run")
+    long = omk("show", "--failures", "tokens").stdout
+    assert long.startswith("1 sample fails tokens") and "fails tokens: 90.0, and old has 10.0" in long
+    assert [(each["id"], each["worse"]) for each in omk.json("show", "--failures")["failures"]] == [
+        ("q002", True),
+        ("q001", False),
+    ]
 
 
 def test_watching_tries_again_after_an_edit_and_outlives_a_mistake(omk, provider):

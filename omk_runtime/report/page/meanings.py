@@ -102,7 +102,7 @@ class Meanings:
         if all(as_text(checks.value_of(each)) == as_text(sample.expected) for each, sample in found):
             value = "the expected answer" if found[0][1].expected is not None else None
         elif len({checks.asks(each) for each, _ in found}) > 1:
-            value = "(set by each sample)"
+            return f"Differs by sample. One {clip(checks.asks(found[0][0]), 200)}"
         return "M" + clip(checks.asks(found[0][0], value), 200)[1:]
 
 

@@ -15,3 +15,5 @@ assertions:
   - {name: brief, type: max_length, value: 80, turn: every}
 
 decision: {primary: booked}
+
+cache: 7d                    # a model's answer that is this recent is not paid for again

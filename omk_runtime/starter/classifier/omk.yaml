@@ -9,3 +9,5 @@ targets:
 metrics:                     # the first is the primary, and the recall of each class is watched
   f1: {type: macro_f1, value: "{{ expected }}"}
   safety_precision: {type: precision, label: safety, value: "{{ expected }}"}
+
+cache: 7d                    # a model's answer that is this recent is not paid for again

@@ -19,3 +19,5 @@ metrics:
   found: {type: recall_at_k, k: 3, values: "{{ relevant }}"}
   mrr: {type: mrr, values: "{{ relevant }}"}
   ndcg: {type: ndcg, k: 3, values: "{{ relevant }}"}
+
+cache: 7d                    # a model's answer that is this recent is not paid for again

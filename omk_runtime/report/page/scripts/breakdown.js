@@ -11,8 +11,9 @@ function groupingColumns() {
     values.get(column).add(value);
   }
   const groups = (column) => values.get(column).size;
+  const filled = (column) => samples.filter(({ labels }) => labels?.some(([name]) => name === column)).length;
   return [...values.keys()]
-    .filter((column) => !sliced.has(column) && groups(column) > 1 && groups(column) <= samples.length / 2)
+    .filter((column) => !sliced.has(column) && groups(column) > 1 && groups(column) <= filled(column) / 2)
     .sort((a, b) => groups(a) - groups(b));
 }
 
