@@ -4,6 +4,7 @@ Each maker's library knows where to look, so it is asked. That may block and use
 a thread, and only once a call is about to be made.
 """
 
+import os
 from datetime import UTC, datetime
 from functools import partial
 from importlib import import_module
@@ -22,6 +23,7 @@ from omk_runtime.text import printable
 _LIBRARIES = {"bedrock": "botocore.session", "vertex": "google.auth.transport.requests"}
 _AWS_RECHECK_S = 60  # botocore renews credentials at least ten minutes before they expire, if it is asked
 _GOOGLE_MARGIN_S = 180
+_GOOGLE_FILE = "GOOGLE_APPLICATION_CREDENTIALS"
 _GOOGLE_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 
 
@@ -85,6 +87,10 @@ class GoogleLogin:
     async def fetch(self) -> Credential | Failure:
         from google.auth.exceptions import GoogleAuthError
 
+        # CI often puts the key itself there, which the library would quote as the name of a missing file.
+        if (path := os.environ.get(_GOOGLE_FILE)) and not os.access(path, os.F_OK):
+            fix = "Export the path of a key file, or unset it and run `gcloud auth application-default login`."
+            return Failure("fatal", f"cannot get credentials for Google: {_GOOGLE_FILE} names no file. {fix}")
         try:
             await trio.to_thread.run_sync(self._refresh, abandon_on_cancel=True)
         except (GoogleAuthError, ValueError, OSError) as error:

@@ -140,3 +140,10 @@ def test_the_project_names_no_answer_and_a_region_makes_claude_dearer(monkeypatc
     assert price_of(sealed("google/gemini-2.5-pro"), {}) == price_of(sealed("gemini-2.5-pro"), {}) is not None
     with pytest.raises(InputError, match="serves no embeddings"):
         for_embeddings(sealed("gemini-embedding-001"))
+
+
+async def test_a_key_that_is_exported_in_place_of_its_path_is_not_quoted(google, client, monkeypatch):
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", fake_clouds.service_account(google.url))
+    failure = await client(f"vertex/{GEMINI}")()
+    assert (failure.cause, "names no file" in failure.message) == ("fatal", True)
+    assert "PRIVATE KEY" not in failure.message
