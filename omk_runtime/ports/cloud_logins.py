@@ -1,7 +1,8 @@
 """A cloud's credentials may be in variables, in files, behind a single sign-on or with the machine itself.
 
 Each maker's library knows where to look, so it is asked. That may block and use the network, so it happens in
-a thread, and only once a call is about to be made.
+a thread, and only once a call is about to be made. A file or a reply of the wrong shape makes either library
+raise errors of any kind.
 """
 
 import os
@@ -44,11 +45,9 @@ class AwsLogin:
         self._found: Any = None
 
     async def fetch(self) -> Credential | Failure:
-        from botocore.exceptions import BotoCoreError, ClientError
-
         try:
             keys = await trio.to_thread.run_sync(self._current_keys, abandon_on_cancel=True)
-        except (BotoCoreError, ClientError, RuntimeError, ValueError, OSError) as error:
+        except Exception as error:
             fix = "Run `aws sso login`, or export AWS_PROFILE, AWS_ACCESS_KEY_ID or AWS_BEARER_TOKEN_BEDROCK."
             return _refusal("AWS", error, fix, self._secrets)
         self._secrets.add(keys.access_key, keys.secret_key, keys.token or "")
@@ -85,15 +84,13 @@ class GoogleLogin:
         self._found: Any = None
 
     async def fetch(self) -> Credential | Failure:
-        from google.auth.exceptions import GoogleAuthError
-
         # CI often puts the key itself there, which the library would quote as the name of a missing file.
         if (path := os.environ.get(_GOOGLE_FILE)) and not os.access(path, os.F_OK):
             fix = "Export the path of a key file, or unset it and run `gcloud auth application-default login`."
             return Failure("fatal", f"cannot get credentials for Google: {_GOOGLE_FILE} names no file. {fix}")
         try:
             await trio.to_thread.run_sync(self._refresh, abandon_on_cancel=True)
-        except (GoogleAuthError, ValueError, OSError) as error:
+        except Exception as error:
             fix = "Run `gcloud auth application-default login`, or export GOOGLE_APPLICATION_CREDENTIALS."
             return _refusal("Google", error, fix, self._secrets)
         found = self._found

@@ -268,3 +268,9 @@ def test_a_server_of_ones_own_may_still_be_named_bedrock():
 def test_mistakes_are_refused(ref, params, config, words):
     with pytest.raises(InputError, match=words):
         sealed(ref, params, **config)
+
+
+async def test_a_credential_process_that_prints_the_wrong_shape_is_refused(client, tmp_path):
+    (tmp_path / "aws-config").write_text("[profile odd]\ncredential_process = echo []\n")
+    failure = await client(ECHO, profile="odd")()
+    assert (failure.cause, "aws sso login" in failure.message) == ("fatal", True)

@@ -147,3 +147,11 @@ async def test_a_key_that_is_exported_in_place_of_its_path_is_not_quoted(google,
     failure = await client(f"vertex/{GEMINI}")()
     assert (failure.cause, "names no file" in failure.message) == ("fatal", True)
     assert "PRIVATE KEY" not in failure.message
+
+
+async def test_a_key_file_or_a_token_of_the_wrong_shape_is_refused(google, client, serve, tmp_path):
+    sign_in_page = serve(lambda _: "<html>")
+    for written in '"a key, quoted twice"', fake_clouds.service_account(sign_in_page.url):
+        (tmp_path / "google.json").write_text(written)
+        failure = await client(f"vertex/{GEMINI}")()
+        assert (failure.cause, "gcloud auth" in failure.message) == ("fatal", True)
