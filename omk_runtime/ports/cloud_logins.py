@@ -63,7 +63,9 @@ class AwsLogin:
             self._found = session.get_credentials()
         if self._found is None:
             raise NoCredentialsError
-        return self._found.get_frozen_credentials()
+        keys = self._found.get_frozen_credentials()
+        # A `.env` file from Windows leaves a carriage return on each.
+        return keys._replace(**{name: value.strip() for name, value in keys._asdict().items() if value})
 
     def _sign(self, keys: Any, url: str, headers: httpx.Headers, body: bytes) -> httpx.Headers:
         from botocore.auth import SigV4Auth

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 
 import botocore.session
@@ -274,3 +275,9 @@ async def test_a_credential_process_that_prints_the_wrong_shape_is_refused(clien
     (tmp_path / "aws-config").write_text("[profile odd]\ncredential_process = echo []\n")
     failure = await client(ECHO, profile="odd")()
     assert (failure.cause, "aws sso login" in failure.message) == ("fatal", True)
+
+
+async def test_credentials_may_end_in_a_line_break(client, monkeypatch):
+    for name in "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN":
+        monkeypatch.setenv(name, os.environ[name] + "\r")
+    assert (await client(ECHO)()).text == "hi"
