@@ -16,6 +16,7 @@ CLOSE = "close"  # as `until`: the app sends no final event
 
 _FINAL = {"[done]", "[end]", "done", "end", "complete", "completed", "final", "finish"}
 _FINAL |= {"message_end", "message_stop", "response.completed", "run_finished"}
+_MARKERS = ("[DONE]", "[END]")
 _ERRORS = {"error", "run_error", "response.failed"}
 _IDLE = {"ping", "heartbeat", "keepalive", "keep-alive"}
 _UNNAMED = "message"  # as in a browser
@@ -62,8 +63,12 @@ class AppStream(Stream):
         if self._retrieved is not None and (passages := _at(data, self._retrieved)) is not None:
             self.passages = passages
         if self._is_final(name, event.data):
-            self.ended, self._closing = True, text
-            return ""
+            self.ended = True
+            is_marker = event.data.strip() in (*_MARKERS, self._form.until)
+            if is_marker or name != self._form.event:
+                is_bare_output = name.lower() == "final" and not (is_marker or fields or self._pointer)
+                self._closing = (data if isinstance(data, str) else event.data) if is_bare_output else text
+                return ""
         if fields.get("done") is True and self._form.until is None:  # it may hold the last piece, or all
             self.ended = True
             if not text or text == "".join(piece.text for piece in self._pointed):
@@ -80,7 +85,7 @@ class AppStream(Stream):
     def _is_final(self, name: str, data: str) -> bool:
         if self._form.until is not None:
             return self._form.until in (name, data.strip())
-        return name.lower() in _FINAL or data.strip() in ("[DONE]", "[END]")
+        return name.lower() in _FINAL or data.strip() in _MARKERS
 
     def text(self) -> str:
         """The output. Raises UnclearStream."""
@@ -90,6 +95,11 @@ class AppStream(Stream):
             return self._closing
         if not pieces and (self._pointer or self._form.event):
             raise UnclearStream("no event holds any output", "pointer" if self._pointer else "stream.event")
+        if not pieces and self.ended and self.last.data.strip() not in ("", *_MARKERS, self._form.until):
+            is_object = self.last.data.lstrip().startswith("{")
+            raise UnclearStream(
+                "only its final event holds anything", "pointer" if is_object else "stream.event"
+            )
         names = dict.fromkeys(f"`{piece.event[:40]}`" for piece in pieces if piece.text)
         if len(names) > 1 and not all(isinstance(piece.parsed, dict) for piece in pieces):
             raise UnclearStream(
@@ -102,7 +112,10 @@ class AppStream(Stream):
         if self._form.cumulative is None and _grows(texts):
             raise UnclearStream("each event seems to repeat all the text before it", "stream.cumulative")
         whole = texts[-1] if self._form.cumulative else "".join(texts)
-        return whole.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # joins a split pair
+        whole = whole.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # joins a split pair
+        if self._form.event is None and self._closing.strip() not in ("", whole.strip()):
+            raise UnclearStream("the final event holds other text than those before it", "stream.event")
+        return whole
 
 
 def _at(data: Any, pointer: str) -> Any:

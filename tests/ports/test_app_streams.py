@@ -11,6 +11,7 @@ from omk_runtime.targets.scripts import _identity
 DONE = "[DONE]"
 TYPED = [{"type": "status", "text": "searching"}, *({"type": "token", "text": x} for x in ("It is", " 42"))]
 TYPED += [{"type": "done"}]
+STATUS_AND_FINAL = [TYPED[0], {"type": "final", "text": "It is 42"}]
 
 
 def events(*items):
@@ -32,6 +33,11 @@ def events(*items):
         ([{"t": "It is"}, {"t": " 42"}, {"t": "It is 42", "done": True}], {"pointer": "/t"}),
         ([{"step": 1}, ("final", {"answer": "It is 42"})], {"pointer": "/answer"}),
         (TYPED, {"pointer": "/text", "stream": {"event": "token"}}),
+        (STATUS_AND_FINAL, {"pointer": "/text", "stream": {"event": "final"}}),
+        ([*TYPED[1:3], {"type": "done", "text": "It is 42"}], {"pointer": "/text"}),
+        ([("final", "It is 42")], {}),
+        ([("status", "searching"), ("complete", "It is 42")], {"stream": {"event": "complete"}}),
+        (["It is", " 42", DONE], {"stream": {"event": "message"}}),
         (["It is", " 42", ("bye", "")], {"stream": {"until": "bye"}}),
         (["It", "It is", "It is 42", DONE], {"stream": {"cumulative": True}}),
     ],
@@ -54,6 +60,10 @@ async def test_a_whole_stream_gives_the_output_and_a_part_of_it_never_does(bench
         (TYPED, {}, "rejected", "targets.t.pointer"),
         (TYPED, {"pointer": "/txt"}, "rejected", "targets.t.pointer"),
         (TYPED, {"pointer": "/text"}, "rejected", "`status`, `token`. Set `targets.t.stream.event`"),
+        (STATUS_AND_FINAL, {"pointer": "/text"}, "rejected", "targets.t.stream.event"),
+        ([("status", "searching"), ("final", "It is 42")], {}, "rejected", "targets.t.stream.event"),
+        ([("complete", "It is 42")], {}, "rejected", "targets.t.stream.event"),
+        ([("final", {"answer": "It is 42"})], {}, "rejected", "targets.t.pointer"),
         (["It is", ("sources", "[1]"), DONE], {}, "rejected", "targets.t.stream.event"),
         (["It", "It is", "It is 42", DONE], {}, "rejected", "targets.t.stream.cumulative"),
         (["It", ("error", "overloaded"), DONE], {}, "transient", "overloaded"),
