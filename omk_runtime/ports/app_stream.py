@@ -69,9 +69,9 @@ class AppStream(Stream):
                 is_bare_output = name.lower() == "final" and not (is_marker or fields or self._pointer)
                 self._closing = (data if isinstance(data, str) else event.data) if is_bare_output else text
                 return ""
-        if fields.get("done") is True and self._form.until is None:  # it may hold the last piece, or all
-            self.ended = True
-            if not text or text == "".join(piece.text for piece in self._pointed):
+        if fields.get("done") is True and self._form.until is None and self._is_of_output(name):
+            self.ended = True  # it may hold the last piece, or all
+            if not text or _repeats(text, self._pointed):
                 return ""
         if self._form.event not in (None, name):
             return ""
@@ -86,6 +86,10 @@ class AppStream(Stream):
         if self._form.until is not None:
             return self._form.until in (name, data.strip())
         return name.lower() in _FINAL or data.strip() in _MARKERS
+
+    def _is_of_output(self, name: str) -> bool:
+        """An event of another kind may say that only its own step is done."""
+        return name in (_UNNAMED, self._form.event or (self._pointed[-1].event if self._pointed else name))
 
     def text(self) -> str:
         """The output. Raises UnclearStream."""
@@ -123,6 +127,12 @@ def _at(data: Any, pointer: str) -> Any:
         return resolve(data, pointer)
     except LookupError:
         return None
+
+
+def _repeats(text: str, pieces: list[_Piece]) -> bool:
+    """Whether it is all the pieces again, as they came or trimmed."""
+    whole = "".join(piece.text for piece in pieces)
+    return text in (whole, whole.strip())
 
 
 def _grows(pieces: list[str]) -> bool:

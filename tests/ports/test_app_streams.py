@@ -35,6 +35,7 @@ def events(*items):
         (TYPED, {"pointer": "/text", "stream": {"event": "token"}}),
         (STATUS_AND_FINAL, {"pointer": "/text", "stream": {"event": "final"}}),
         ([*TYPED[1:3], {"type": "done", "text": "It is 42"}], {"pointer": "/text"}),
+        ([TYPED[1], {"type": "status", "done": True}, *TYPED[2:]], {"pointer": "/text"}),
         ([("final", "It is 42")], {}),
         ([("status", "searching"), ("complete", "It is 42")], {"stream": {"event": "complete"}}),
         (["It is", " 42", DONE], {"stream": {"event": "message"}}),
@@ -95,3 +96,8 @@ async def test_an_app_that_sends_no_events_is_read_as_ever(bench, server):
 def test_only_what_changes_the_output_names_its_answer(bench, url):
     names = [_identity(bench.seal(url=url, stream=each)) for each in (None, True, {"event": "token"})]
     assert names[0] == names[1] != names[2]
+
+
+async def test_a_last_event_that_repeats_the_output_trimmed_does_not_double_it(bench, server):
+    server.replies.append(events({"t": "It is"}, {"t": " 42\n"}, {"t": "It is 42", "done": True}))
+    assert (await bench.once(url=server.url, pointer="/t")).text == "It is 42\n"
