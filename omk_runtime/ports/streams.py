@@ -9,10 +9,10 @@ import re
 import trio
 
 from omk_runtime.core.ports import Failure
-from omk_runtime.providers.streams.events import Framing, Stream
+from omk_runtime.providers.streams.events import Framing, ServerSentEvents, Stream
 from omk_runtime.providers.wire import MALFORMED
 
-_START_OF_EVENTS = re.compile(rb"\s*((data|event|id|retry)?:|\Z)")
+_START_OF_EVENTS = re.compile(rb"(\xef\xbb\xbf)?\s*((data|event|id|retry)?:|\Z)")
 
 
 class StreamReader:
@@ -21,7 +21,7 @@ class StreamReader:
         self.unread = bytearray()  # all that has come, for as long as it holds no event
         self._asked = asked
         self._framing: Framing | None = None
-        self.has_events = self._garbled = False
+        self.has_events = self._garbled = self._may_be_text = self._is_text = False
         self.is_over = False  # no further event matters
         self._began = trio.current_time()
         self._first_bytes: float | None = None
@@ -29,8 +29,10 @@ class StreamReader:
 
     def takes(self, content_type: str) -> bool:
         """Whether to read a response as a stream. Some servers stream unasked, and some mislabel a stream."""
-        if self._asked or "text/event-stream" in content_type:
+        is_labelled = "text/event-stream" in content_type
+        if self._asked or is_labelled:
             self._framing = self.stream.framing()
+            self._may_be_text = not is_labelled and isinstance(self._framing, ServerSentEvents)
         return self._framing is not None
 
     def feed(self, chunk: bytes) -> None:
@@ -44,7 +46,10 @@ class StreamReader:
             if self._first_bytes is None and chunk.strip():
                 self._first_bytes = now
         try:
-            for event in self._framing.feed(chunk):
+            for event in () if self._is_text else self._framing.feed(chunk):
+                if self._may_be_text and not (self.has_events or _START_OF_EVENTS.match(self.unread)):
+                    self._is_text = True  # with a line such as YAML's `data:`
+                    break
                 self.has_events = True
                 if text := self.stream.add(event):
                     self._pieces.append((now, len(text)))

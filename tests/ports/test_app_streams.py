@@ -101,3 +101,11 @@ def test_only_what_changes_the_output_names_its_answer(bench, url):
 async def test_a_last_event_that_repeats_the_output_trimmed_does_not_double_it(bench, server):
     server.replies.append(events({"t": "It is"}, {"t": " 42\n"}, {"t": "It is 42", "done": True}))
     assert (await bench.once(url=server.url, pointer="/t")).text == "It is 42\n"
+
+
+@pytest.mark.parametrize(
+    "text", ["kind: ConfigMap\ndata:\n  a: b\n\nApply it.", "Send:\nevent: done\n\nThen stop."]
+)
+async def test_bare_text_may_have_a_line_that_looks_like_an_event(bench, serve, text):
+    app = serve(lambda _: (200, iter(text.splitlines(keepends=True)), {"content-type": "text/plain"}))
+    assert (await bench.once(url=app.url, stream=True)).text == text
