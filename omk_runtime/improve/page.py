@@ -25,6 +25,8 @@ from omk_runtime.suite import Suite
 
 Confirmation = tuple[Result, RunFile]
 
+_IN_SAMPLES = ("assertions", "rubric", "side_by_side")  # kinds of metric that a sample may bring along
+
 
 def search_page(
     suite: Suite, outcome: Outcome, file: Path | None, confirmation: Confirmation | None = None
@@ -48,11 +50,11 @@ def search_page(
 
 
 def _without_samples(result: Result, run: RunFile) -> Overview:
-    """What a check of a single sample asks would give that sample away."""
+    """What a check of only some samples asks is written in those samples, and would give them away."""
     overview, metrics = overview_of(result, run), run.plan.policy.metrics
-    described = [
-        each if metrics[each.name].units > 1 else replace(each, meaning="") for each in overview.metrics
-    ]
+    every = max(each.units for each in metrics.values())
+    own = {name for name, each in metrics.items() if each.kind in _IN_SAMPLES and each.units < max(every, 2)}
+    described = [replace(each, meaning="") if each.name in own else each for each in overview.metrics]
     return replace(overview, metrics=described)
 
 

@@ -31,3 +31,22 @@ def test_a_search_that_finds_nothing_shows_what_it_tried(omk, serve, visit):
     omk("improve", exits=1)
     page = visit(omk, path=omk.folder / omk("view", "--search", "--no-open", exits=0).stdout.strip())
     assert page.inner_text(".label .badge") == "NOTHING FOUND" and len(texts(page, "#proposals summary")) == 1
+
+
+def test_a_check_that_only_some_held_out_rows_have_is_not_spelled_out(omk, serve):
+    def answer(request):
+        is_better = request.body["model"] == "writer" or "Be good." in str(request.body)
+        return completion("Be good. RIGHT" if is_better else "WRONG")
+
+    suite = quiz(serve(answer), targets={"old": {"model": "p/quiz", "system": "Answer."}})
+    suite["assertions"][0]["name"] = "right"
+    rows = [
+        row | {"assertions": [{"name": f"own{at // 3}", "type": "not_contains", "value": f"secret{at // 3}"}]}
+        for at, row in enumerate(Lab.rows(60))
+    ]
+    improve = {"proposer": "p/writer", "proposals": 1}
+    omk.write(suite | {"improve": improve, "decision": {"primary": "right"}, "budget": {"calls": 999}}, rows)
+    omk("holdout", exits=0)
+    omk("improve", exits=0)
+    page = (omk.folder / omk("view", "--search", "--no-open", exits=0).stdout.strip()).read_text()
+    assert ("Must contain “RIGHT”" in page, "“secret" in page) == (True, False)
