@@ -88,7 +88,9 @@ class GoogleLogin:
     async def fetch(self) -> Credential | Failure:
         # CI often puts the key itself there, which the library would quote as the name of a missing file.
         if (path := os.environ.get(_GOOGLE_FILE)) and not os.access(path, os.F_OK):
-            fix = "Export the path of a key file, or unset it and run `gcloud auth application-default login`."
+            fix = (
+                "Export the path of a key file, or unset it and run `gcloud auth application-default login`."
+            )
             return Failure("fatal", f"cannot get credentials for Google: {_GOOGLE_FILE} names no file. {fix}")
         try:
             await trio.to_thread.run_sync(self._refresh, abandon_on_cancel=True)

@@ -40,7 +40,7 @@ def value(metric: Metric, x: float | None, bars: Iterable[float | None] = ()) ->
         return f"{_digits(x, 0, known)} ms"
     if metric.unit == "ms":
         return f"{_digits(x / 1000, 2, [each / 1000 for each in known])} s"
-    return _digits(x, 1 if metric.relative else _decimals(metric), known)
+    return _digits(x, 1 if metric.relative else score_decimals(metric), known)
 
 
 def change(metric: Metric, x: float | None) -> str:
@@ -79,14 +79,14 @@ def span(metric: Metric, low: float | None, high: float | None, bars: Iterable[f
     return " to ".join("unbounded" if end is None else _signed(metric, end, known) for end in (low, high))
 
 
-def _decimals(metric: Metric) -> int:
+def score_decimals(metric: Metric) -> int:
     """Of a score. One from 0 to 1 needs a digit more than one from 1 to 5."""
     return 3 if metric.range and max(map(abs, metric.range)) <= 1 else 2
 
 
 def _signed(metric: Metric, x: float, bars: Iterable[float]) -> str:
     scale = 100 if metric.relative or metric.unit == "%" else 1
-    decimals = _decimals(metric) if scale == 1 else 0 if metric.relative and abs(x) >= 1 else 1
+    decimals = score_decimals(metric) if scale == 1 else 0 if metric.relative and abs(x) >= 1 else 1
     text = _digits(scale * x, decimals, [scale * each for each in bars])
     return ("" if text.startswith("-") else "+") + text + ("%" if metric.relative else "")
 

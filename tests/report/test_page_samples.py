@@ -233,3 +233,12 @@ def test_outputs_too_large_to_embed_give_the_command_that_shows_them(omk, visit,
     sample = opened(page, 20)
     assert texts(sample, ".output .text")[-1].endswith("…")
     assert "word END" in omk(*sample.locator(".notice code").inner_text().split()[1:], exits=0).stdout
+
+
+def test_a_samples_score_has_the_digits_that_the_terminal_gives_it(omk, visit):
+    (omk.folder / "score.py").write_text("def near(output):\n    return float(output)\n")
+    near = {"python": "score.py:near", "range": [0, 1]}
+    recorded(omk, [("0.994", "0.997")], metrics={"near": near}, decision={"primary": "near"})
+    assert "near 0.994" in omk("show", "--sample", "s00").stdout
+    cells = texts(visit(omk), ".list td.number")
+    assert [each.split()[-1] for each in cells] == ["0.994", "0.997", "+0.003"]

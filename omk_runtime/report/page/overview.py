@@ -43,6 +43,7 @@ class MetricFacts(msgspec.Struct, frozen=True):
     demand: str  # what the verdict asks of it
     leads: bool  # it is in sight from the start. The others say nothing new
     unit: str
+    decimals: int  # of a score in points
     sign: int
     even: float | None
     is_fault: bool
@@ -122,6 +123,7 @@ def _facts(metric: Metric, meaning: str, policy: Policy, *, leads: bool) -> Metr
         demand=", and ".join(filter(None, demands)),
         leads=leads,
         unit=metric.unit,
+        decimals=figures.score_decimals(metric),
         sign=metric.sign,
         even=metric.even,
         is_fault=metric.purpose == "faults",

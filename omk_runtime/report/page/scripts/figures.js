@@ -17,12 +17,12 @@ function listed(words) {
   return new Intl.ListFormat("en-GB").format(words);
 }
 
-function valueText({ unit }, value) {
+function valueText({ unit, decimals }, value) {
   if (value == null) return UNKNOWN;
   if (unit === "%") return `${(100 * value).toFixed(1)}%`;
   if (unit === "USD") return `$${value.toLocaleString("en-US", { maximumSignificantDigits: 3 })}`;
   if (unit === "ms") return latency(value);
-  return unit === "points" ? value.toFixed(2) : number(+value.toFixed(1));
+  return unit === "points" ? value.toFixed(decimals) : number(+value.toFixed(1));
 }
 
 /** One sample that passes a check reads better as "pass" than as 100%. */
