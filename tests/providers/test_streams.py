@@ -313,3 +313,8 @@ async def test_streaming_turns_itself_on_where_the_provider_needs_it(scripted, c
     for cap, stream in (21_333, None), (21_334, None), (21_334, False):
         await client(params={"max_tokens": cap}, base_url=server.url, protocol="anthropic", stream=stream)()
     assert [each["body"].get("stream") for each in requests(server)] == [None, None, True, None, True, None]
+
+
+async def test_stream_options_of_the_suites_own_do_not_lose_the_usage(provider, client):
+    params = {"stream_options": {"include_obfuscation": False}}
+    assert (await client(params=params, base_url=provider().url, stream=True)()).usage.tokens == 25

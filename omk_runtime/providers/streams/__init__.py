@@ -35,6 +35,7 @@ def asking_for_stream(request: bytes, model: Model) -> bytes:
     if model.protocol == "converse":  # where the path asks for it
         return request
     body = msgspec.json.decode(request) | {"stream": True}
-    if model.protocol == "openai":  # or else the cost would be unknown
-        body.setdefault("stream_options", {"include_usage": True})
+    options = body.get("stream_options", {})
+    if model.protocol == "openai" and isinstance(options, dict):
+        body["stream_options"] = {"include_usage": True} | options  # or else the cost would be unknown
     return msgspec.json.encode(body)
