@@ -56,6 +56,8 @@ class AppStream(Stream):
             return ""
         self.last = event
         found = None if self._pointer == "" else _at(data, self._pointer or "/output")
+        if type(found) in (int, float):  # a token that the app took for a number
+            found = str(found)
         text = found if isinstance(found, str) else ""
         if name.lower() in _ERRORS or reports_failure(data) or (fields.get("error") and not text):
             self.ended, self.error = True, event.data

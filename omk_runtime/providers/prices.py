@@ -160,6 +160,8 @@ def _listed(model: Model) -> Price | None:
     context = {name: str(value) for name, value in model.params.items() if name in ("service_tier", "speed")}
     if seller == "azure" and context.get("service_tier") == "flex":  # the list has only OpenAI's discount
         del context["service_tier"]
+    if seller in ("bedrock", "vertex") and context.get("service_tier") == "priority":
+        return None  # the list has only the standard tier, which would understate a budget's worst case
     regional = seller == "openai" and ".api.openai.com" in model.base_url
     if seller == "vertex" and model.protocol == "anthropic":  # the list has the global endpoint's price
         regional = model.base_url != VERTEX_GLOBAL

@@ -87,6 +87,14 @@ def test_a_batch_run_has_the_live_result_at_half_the_cost(omk, server, protocol)
     assert plans[1] == pytest.approx(plans[0] / 2)
 
 
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_tool_loop_takes_a_round_for_each_turn(omk, server, protocol):
+    targets = {"agent": {"model": "p/agent", "mocks": [{"tool": "add", "return": "RIGHT"}]}}
+    write(omk, server, protocol, [{"input": 'call:add {"a": 1}\ncall:add {"a": 2}'}], targets=targets)
+    assert omk.json("run", "--batch")["targets"]["agent"]["mean"] == 1
+    assert server.sizes == [1, 1, 1]
+
+
 def test_a_server_with_no_batch_api_is_called_live_and_fails_no_more_often(omk, server, serve):
     write(omk, server, judges=1, run={"retries": 1})
     other = serve(

@@ -29,6 +29,7 @@ def events(*items):
         (['"It is"', '" 42"', ("end", "")], {}),
         ([{"output": "It is"}, {"output": " 42"}, {"usage": 2}, {"event": "message_end"}], {}),
         ([{"a": [{"b": "It is"}]}, {"a": []}, {"a": [{"b": " 42"}]}, DONE], {"pointer": "/a/0/b"}),
+        ([{"t": "It is "}, {"t": 42}, DONE], {"pointer": "/t"}),
         ([{"t": "It is", "done": False}, {"t": " 42", "done": True}], {"pointer": "/t"}),
         ([{"t": "It is"}, {"t": " 42"}, {"t": "It is 42", "done": True}], {"pointer": "/t"}),
         ([{"step": 1}, ("final", {"answer": "It is 42"})], {"pointer": "/answer"}),

@@ -249,6 +249,7 @@ def test_prices_are_those_of_the_inference_profile():
         ("converse", 3),
         ("converse", 3.3),
     ]
+    assert price_of(replace(models[0], params={"service_tier": "priority"}), {}) is None
 
 
 def test_a_server_of_ones_own_may_still_be_named_bedrock():
