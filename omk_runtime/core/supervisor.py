@@ -260,8 +260,10 @@ class Supervisor:
             attempt.outcome = await self._call(lease, limiter.capacity, learns=not port.runs_code)
             attempt.charge = charge_for(attempt.outcome, need)
         finally:
-            with trio.fail_after(RELEASE_S, shield=True):
+            with trio.move_on_after(RELEASE_S, shield=True) as releasing:  # `fail_after` costs twice as much
                 await lease.release()
+            if releasing.cancelled_caught:
+                raise trio.TooSlowError
 
     async def _acquire(self, port: Port, call: Call) -> Lease | Failure:
         limit_s = max(ACQUIRE_S, self._settings.timeout_s)

@@ -218,7 +218,7 @@ class Connection:
                 await self._connection.aclose()
                 self._connection = endpoint.pool.new()
             response = await self._connection.handle_async_request(request)
-            said = httpx.Headers(response.headers)
+            said = httpx.Headers(response.headers, encoding="latin-1")  # or each reading would guess it
             packings = len(re.findall("(?i)gzip|deflate", said.get("content-encoding", "")))
             if not (reader and response.status < 300 and reader.takes(said.get("content-type", ""))):
                 reader = None

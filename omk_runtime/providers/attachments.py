@@ -45,7 +45,8 @@ def references(request: bytes) -> list[Reference]:
 
 def most_tokens(request: bytes, model: Model, seller: str | None, context_window: int) -> int:
     """A PDF's text is compressed and each page is an image too, so only the model's window bounds it."""
-    found = references(request)
+    if not (found := references(request)):
+        return 0
     images = sum(_most_of_image(each, model, seller) + _FRAME_TOKENS for each in found if each.width)
     return images if all(each.width for each in found) else max(images, context_window)
 

@@ -35,6 +35,8 @@ def whole(trace: Trace, limit: int) -> str:
     def size(longest: int) -> int:
         return sum(len(head) + min(len(text), longest) + 1 for head, text in parts)
 
+    if size(limit) <= limit:
+        return "\n".join(head + text for head, text in parts)
     longest = max(bisect_right(range(limit + 1), limit, key=size) - 1, _SHORTEST)
     return _shortened("\n".join(head + _shortened(text, longest) for head, text in parts), limit)
 
