@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import get_args
 
 from msgspec.structs import replace
 
@@ -20,6 +21,7 @@ from omk_runtime.scoring.scheme import criteria
 from omk_runtime.scoring.subject import Conventions, Subject, attempt
 
 _CalledMetric = Scorer | Similarity
+_CALLED = frozenset(get_args(Called))
 
 
 class Grader:
@@ -49,7 +51,7 @@ class Grader:
 
     def ask(self, sample: Sample, output: Output) -> list[Question | Reading]:
         asked: list[Question | Reading] = []
-        for name, ask, when_absent in self._calls(sample, output):
+        for name, ask, when_absent in self._calls(sample, output) if _may_call(sample) else ():
             found = attempt(ask, when_absent)
             asked.append(found if isinstance(found, Question) else Reading(name, found))
         if sample.rubric:
@@ -60,16 +62,16 @@ class Grader:
         return list(self._judges.on_pair(sample, control, treatment))
 
     def _check(self, assertion: Assertion, whole: Subject) -> Observed | Unobserved:
-        def check(turn: int) -> Observed | Unobserved:
-            reply = conversations.reply_at(whole.output, turn)
-            return checks.check(assertion, Subject(reply, self._conventions))
-
         if assertion.turn is None:
             return checks.check(assertion, whole)
+        check = partial(self._check_turn, assertion, whole.output)
         if isinstance(assertion.turn, int):
             return attempt(partial(check, assertion.turn), checks.failed)
         results = [check(at + 1) for at in range(len(whole.output.conversation) or 1)]
         return conversations.over_turns(results, every=assertion.turn == "every")
+
+    def _check_turn(self, assertion: Assertion, output: Output, turn: int) -> Observed | Unobserved:
+        return checks.check(assertion, Subject(conversations.reply_at(output, turn), self._conventions))
 
     def _calls(
         self, sample: Sample, output: Output
@@ -116,3 +118,7 @@ class Grader:
         if output.stop != STAND_IN:
             return whole.part(reader.extract, reader.pointer)
         return Subject(Output(output.text or "x", retrieved=()), self._conventions)
+
+
+def _may_call(sample: Sample) -> bool:
+    return bool(sample.answers) or not _CALLED.isdisjoint(map(type, sample.assertions))

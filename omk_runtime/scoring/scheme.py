@@ -66,6 +66,8 @@ def needs(assertion: Assertion) -> frozenset[Need]:
 
 
 def layer_of(assertion: Assertion) -> Layer:
+    if not isinstance(assertion, AssertSet):
+        return _traits(assertion)[0]
     layers = {_traits(leaf)[0] for leaf in leaves(assertion)}
     return layers.pop() if len(layers) == 1 else "excluded-mixed-layer"
 

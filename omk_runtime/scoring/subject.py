@@ -64,6 +64,7 @@ class Subject:
     def __init__(self, output: Output, conventions: Conventions) -> None:
         self.output, self.conventions = output, conventions
         self.text = self.spelled(output.text)
+        self.haystack = self.haystack_of(self.text)
         self._parts: dict[tuple[str | None, str], Subject] = {}
 
     def spelled(self, text: str) -> str:
@@ -78,10 +79,6 @@ class Subject:
             text = extraction.part_of(self.text, extract and self.spelled(extract), pointer)
             self._parts[extract, pointer] = Subject(replace(self.output, text=text), self.conventions)
         return self._parts[extract, pointer]
-
-    @cached_property
-    def haystack(self) -> Haystack:
-        return self.haystack_of(self.text)
 
     def haystack_of(self, text: str) -> Haystack:
         return FoldedHaystack(text) if self.conventions.guarded else Haystack(text)

@@ -99,8 +99,10 @@ class Scoring:
         own: list[tuple[Key, Any, int | None]] = [((), row.fields.get("assertions"), None)]
         own += [(turn.key, turn.assertions, n) for n, turn in enumerate(turns_of(row.fields), 1)]
         for key, written, turn in own:
+            if not written:
+                continue
             with within(*key, "assertions"):
-                for assertion in self._of_row(written, turn, row, task) if written else ():
+                for assertion in self._of_row(written, turn, row, task):
                     sealed.append(assertion)
                     name = assertion.name or numbered(
                         default_name(assertion), [*self._names, *self.metrics.entries]

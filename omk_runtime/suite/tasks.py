@@ -189,17 +189,22 @@ class Tasks:
             for name in self._with_system:
                 prompt = self._prompts.get(name, self._prompt)
                 own[name] = replace(task, input=_as_data(rest), messages=prompted(prompt, rest))
-        values = {name: blank(name) for name in LATE} | fields | ({"input": seen} if chat else {})
-        if later or simulated:
+        for name, body in self._bodies.items():
+            values = self._for_body(fields | {"input": seen} if chat else fields, task, simulated=simulated)
+            with self._source.located(row=row.place):
+                own[name] = replace(own.get(name, task), body=plain(body.render(values)))
+        return task, {name: one for name, one in own.items() if one != task}
+
+    def _for_body(self, fields: Mapping[str, Any], task: Task, *, simulated: bool) -> dict[str, Any]:
+        """Some of an app's request is known only when it is sent, so those variables are left as blanks."""
+        values = {name: blank(name) for name in LATE} | dict(fields)
+        if task.turns or simulated:
             values |= {name: blank(name) for name in ("input", "messages", "conversation_id")}
         if self._dataset.reads_as_field("attachments"):
             values["attachments"] = blank("attachments")
         if task.attachments:
             values["messages"] = blank("messages")
-        for name, body in self._bodies.items():
-            with self._source.located(row=row.place):
-                own[name] = replace(own.get(name, task), body=plain(body.render(values)))
-        return task, {name: one for name, one in own.items() if one != task}
+        return values
 
     def _attached(self, fields: Mapping[str, Any]) -> tuple[Attachment, ...]:
         if "attachments" not in fields or not self._dataset.reads_as_field("attachments"):
