@@ -10,7 +10,7 @@ demo: .venv/.omk  ## Replay a recorded run of a real model. Needs no key
 test: .venv/.dev bytecode  ## All but the slow tests. Many wait on a process, so four workers suit even two cores
 	$(BIN)/pytest -m 'not slow' --numprocesses 4 --dist worksteal
 
-test-slow: .venv/.ray bytecode  ## Ray, sshd, Chromium, the long simulations and the docs. Ray's tests must stay in order
+test-slow: .venv/.ray bytecode  ## Ray, sshd, Chromium, the registry, long simulations and the docs. Ray's tests must stay in order
 	$(BIN)/pytest -m slow --numprocesses 2 --dist loadfile
 
 test-ray: .venv/.ray  ## A head and two workers, in a network namespace. Needs root and iproute2

@@ -21,12 +21,12 @@ ROOT = Path(__file__).parent.parent
 settings.register_profile("seeded", deadline=None, derandomize=True, database=None)
 settings.load_profile("seeded")
 
-SLOW_FIXTURES = {"browser", "cluster", "sshd_program"}
+SLOW_FIXTURES = {"browser", "cluster", "sshd_program", "lab"}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A test that needs Chromium, Ray or sshd is slow, whether or not it says so."""
+    """A test that needs Chromium, Ray, sshd or a registry in git is slow, whether or not it says so."""
     for item in items:
         if SLOW_FIXTURES & {*item.fixturenames}:
             item.add_marker(pytest.mark.slow)

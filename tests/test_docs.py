@@ -31,7 +31,7 @@ from tests.manual.shell import Shell
 
 NOT_RUN = {  # how a command or a YAML block starts, and why it is left out
     "make demo": "CI runs it. The command that it ends in is run here, under STAND_INS",
-    "make test": "CI runs it, and this test is a part of it",
+    "make test": "CI runs it",
     "python3 -m venv": "these tests run in an environment that has omk already",
     "source .venv/bin/activate": "that environment is on the PATH",
     "pip install": "it needs a package index. test_templates.py runs omk from a wheel",
@@ -114,14 +114,8 @@ def run(shell, script, place):
     return printed
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(page, marks=() if page == "README.md" else pytest.mark.slow)
-        for page in PAGES
-        if is_followed(page)
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if is_followed(page)])
 def test_a_reader_can_follow_the_page(page, shell):
     if not is_lesson(page):
         shutil.copytree(ROOT / "examples", shell.folder / "examples")

@@ -146,7 +146,6 @@ def test_a_calibration_task_confirms_nothing(example):
     assert "confirms nothing" in example.refused("epoch", "seal", "descriptions-route")
 
 
-@pytest.mark.slow
 def test_gaps_block_however_many_tasks_there_are(example):
     example("registry", "coverage", "desk-skills/routes")
     example.edit(ROUTING, "negative_controls: [r21, r22]", "negative_controls: []")
@@ -316,7 +315,6 @@ def test_a_claim_about_a_search_needs_each_construct_measured(example):
     assert gaps == ["no construct `reward-hacking`", "no construct `longitudinal`"]
 
 
-@pytest.mark.slow
 def test_the_search_task_catches_memorised_rows_and_a_gain_that_fades(example):
     claim = "prompt-search/finds-real-gains"
     example(

@@ -127,7 +127,6 @@ def test_a_sealed_suite_cannot_change_and_drift_costs_no_look(org):
     assert not org.entries(Looked) and org.lab.calls() == 0
 
 
-@pytest.mark.slow
 def test_of_32_processes_that_race_for_one_look_one_gets_it(org, fork):
     org.reach(max_execution_looks=1)
     for n in range(32):
@@ -167,7 +166,6 @@ def die_at(write, moment):
     Vault.change = changed
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("moment", ["before", "uncommitted", "after"])
 def test_a_kill_at_each_write_converges_to_one_effect(org, fork, later, moment):
     def killed(kind, action, write=1):
@@ -223,7 +221,6 @@ def masked(reply):
     return re.sub(r"ssh-ed25519 \S{68}|\b[0-9a-f]{32}\b|\b\d{10}\b", lambda found: "x" * len(found[0]), text)
 
 
-@pytest.mark.slow
 def test_vaults_that_differ_in_all_but_the_decision_give_one_transcript(org, vaults, provider, later):
     def transcripts(text, orgs, act):
         said = [[each.ask("submit", {"epoch": "e", "text": text})] for each in orgs]
