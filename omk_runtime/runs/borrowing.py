@@ -49,14 +49,19 @@ def plan_and_answers(
     epoch = next((source.epoch for source in sources if source.epoch), None)
     plan = with_answers_of(epoch, suite.plan)
     if live:
-        rule = plan.policy.rules.get(FIRST_TOKEN)
-        return plan, StoredAnswers(
-            borrowed=first_answer(sources),
-            unversioned=unversioned(suite),
-            at_todays_price=pricer(suite),
-            timed=streamed_ports(plan) if rule and rule.role != "shown" else frozenset(),
-        )
+        return plan, reused_answers(suite, sources)
     return _as_named_by(sources[0], plan), StoredAnswers(borrowed=first_answer(sources), live=False)
+
+
+def reused_answers(suite: Suite, sources: Sequence[AnswerSource]) -> StoredAnswers:
+    """What a run that makes calls may take from `sources`, whether it starts or resumes."""
+    rule = suite.plan.policy.rules.get(FIRST_TOKEN)
+    return StoredAnswers(
+        borrowed=first_answer(sources),
+        unversioned=unversioned(suite),
+        at_todays_price=pricer(suite),
+        timed=streamed_ports(suite.plan) if rule and rule.role != "shown" else frozenset(),
+    )
 
 
 def pricer(suite: Suite) -> Callable[[Call, Answer], Answer]:

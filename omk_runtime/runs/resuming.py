@@ -13,13 +13,7 @@ from omk_runtime.errors import InputError
 from omk_runtime.plan import Plan
 from omk_runtime.providers import output_cap
 from omk_runtime.runs.binding import connect
-from omk_runtime.runs.borrowing import (
-    first_answer,
-    open_sources,
-    pricer,
-    unversioned,
-    with_answers_of,
-)
+from omk_runtime.runs.borrowing import open_sources, reused_answers, with_answers_of
 from omk_runtime.runs.caching import with_cache
 from omk_runtime.runs.differences import first_difference
 from omk_runtime.runs.launch import Launch
@@ -76,9 +70,7 @@ def resume(
             sources = open_sources(source, closing)
         elif origin.borrowed:
             notes.append(f"{Path(origin.borrowed).name} is gone, so no further answer is reused from it")
-        stored_answers = StoredAnswers(
-            file.answer, first_answer(sources), unversioned=unversioned(suite), at_todays_price=pricer(suite)
-        )
+        stored_answers = reused_answers(suite, sources)._replace(own=file.answer)
         stored_answers, opened = with_cache(suite, stored_answers, origin.cache, closing)
         yield Launch(file, origin, suite, stored_answers, connect(suite), tally, notes, cache=opened)
 

@@ -36,6 +36,17 @@ def test_a_rule_on_the_first_token_streams_the_targets_and_reuses_no_plain_answe
     assert result["targets"]["new"]["metrics"]["first_token"]["value"] > 0
 
 
+def test_a_resume_under_a_rule_on_the_first_token_reuses_no_plain_answer(omk, provider):
+    server = provider("--record")
+    omk.write(quiz(server), questions(12))
+    omk("run")
+    omk.write(quiz(server, decision={"guardrails": {"first_token": {"at_most": "60s"}}}), questions(12))
+    omk("run", "--reuse", "latest", "--set", "budget.calls=4", exits=3)
+    result = omk.json("resume", "--set", "budget.calls=100")
+    assert [each["body"].get("stream") for each in server._get("/requests")[24:]] == [True] * 24
+    assert result["usage"]["reused"] == 0
+
+
 def test_an_app_that_is_slower_to_start_does_not_ship(omk, serve):
     def answer(request):
         time.sleep(0.5 if request.path == "/new" else 0)
