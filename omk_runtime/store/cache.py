@@ -105,12 +105,14 @@ def contents(path: Path = CACHE) -> Contents:
 
 
 def clear(older_than_s: float = 0, path: Path = CACHE) -> None:
-    """A run that is using the cache goes on with it. One that is damaged is removed."""
+    """A run that is using the cache goes on with it. One that cannot be emptied is removed."""
     try:
         with closing(_connect(path)) as db:
             db.execute("DELETE FROM replies WHERE made <= ?", (time.time() - older_than_s,))
             db.execute("VACUUM")
-    except (InputError, sqlite3.DatabaseError):
+    except (InputError, sqlite3.DatabaseError) as error:
+        if older_than_s:  # the newer answers were to be kept
+            raise error if isinstance(error, InputError) else _unusable(path, error) from None
         for each in path.parent.glob(f"{path.name}*"):
             each.unlink()
 

@@ -74,6 +74,20 @@ def test_a_damaged_cache_is_a_clear_error_that_clearing_mends(omk, server):
     assert "`7d`" in omk("run", "--set", "cache=true", exits=2).stderr
 
 
+def test_a_failure_to_clear_the_old_answers_keeps_the_new_ones(omk, server):
+    omk.write(quiz(server, cache="7d"), questions(3))
+    omk("run")
+    with cache(omk) as db:
+        db.execute("UPDATE replies SET made = made - 3 * 86400 WHERE rowid = 1")
+    omk("cache", "clear", "--older-than", "2d", exits=0)
+    assert omk.json("cache")["answers"] == 5
+    with cache(omk) as db:
+        db.execute("UPDATE replies SET made = made - 3 * 86400 WHERE rowid = 2")
+        db.execute("CREATE TRIGGER full BEFORE DELETE ON replies BEGIN SELECT RAISE(ABORT, 'no room'); END")
+    assert "no room" in omk("cache", "clear", "--older-than", "2d", exits=2).stderr
+    assert omk.json("cache")["answers"] == 5
+
+
 def test_a_run_that_stops_keeps_its_replies_and_no_failure(omk, provider):
     server = provider("--fail-matching", "Question 3")
     omk.write(quiz(server, cache="7d", run={"retries": 0}), questions(10))
