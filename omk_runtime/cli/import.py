@@ -31,11 +31,12 @@ def promptfoo(config: Path, folder: Path, judge: str | None) -> None:
 
     It runs none of the project's code, and lists all that it could not carry over.
     """
+    from omk_runtime.report.figures import count
     from omk_runtime.suite.importers.promptfoo import import_promptfoo
 
     imported = import_promptfoo(config, folder, judge)
     lines = [f"Wrote {', '.join(map(str, imported.files))}."]
-    sizes = f"It has {_count(imported.samples, 'sample')} and {_count(len(imported.targets), 'target')}"
+    sizes = f"It has {count(imported.samples, 'sample')} and {count(len(imported.targets), 'target')}"
     lines.append(f"{sizes}. The control is {imported.targets[0]}." if imported.targets[1:] else f"{sizes}.")
     lines += ["", *(imported.findings or ["Everything was carried over."]), ""]
     if imported.unready:
@@ -74,23 +75,20 @@ def traces(
 
     The logged reply becomes the column `reply`, which can be the control.
     """
+    from omk_runtime.report.figures import count
     from omk_runtime.suite.importers.traces import LogPaths, import_traces
 
     rows = import_traces(
         files, output, per=per, sample=sample, seed=seed, paths=LogPaths(given, reply, thread)
     )
-    clusters = f" in {_count(rows.clusters, 'cluster')}" if rows.clusters < rows.written else ""
-    lines = [f"Wrote {_count(rows.written, 'row')}{clusters} to {output}, from {_count(rows.found, per)}."]
+    clusters = f" in {count(rows.clusters, 'cluster')}" if rows.clusters < rows.written else ""
+    lines = [f"Wrote {count(rows.written, 'row')}{clusters} to {output}, from {count(rows.found, per)}."]
     if rows.steps and per == "call":
-        lines.append(f"Passed over {_count(rows.steps, 'other span')}.")
-    lines += [f"Left out {count:,}: {cause}." for cause, count in rows.left_out.most_common()]
+        lines.append(f"Passed over {count(rows.steps, 'other span')}.")
+    lines += [f"Left out {number:,}: {cause}." for cause, number in rows.left_out.most_common()]
     lines += [
         "",
         "Next: name it as a suite's `dataset`. To make the logged replies the control, start `targets`",
     ]
     lines += ["with `logged: {column: reply}`."]
     click.echo(printable("\n".join(lines)))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

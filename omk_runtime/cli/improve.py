@@ -1,5 +1,4 @@
 import shlex
-import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -108,12 +107,10 @@ def command(
 
 
 def _carry_out(ready: "Launch") -> None:
-    from omk_runtime.cli.running import watch
+    from omk_runtime.cli.running import signals_restored, watch
 
-    handlers = {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
-    _, interrupted = watch(ready)
-    for number, handler in handlers.items():  # or a signal between two steps would be lost
-        signal.signal(number, handler)
+    with signals_restored():
+        _, interrupted = watch(ready)
     if interrupted:
         click.echo(AGAIN, err=True)
         sys.exit(interrupted)

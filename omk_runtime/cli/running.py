@@ -2,7 +2,8 @@
 
 import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 import click
@@ -52,6 +53,17 @@ def watch(ready: Launch) -> tuple[Result, int | None]:
     for number in stops:
         signal.signal(number, lambda number, _: caught.append(number))  # so that none cuts the summary short
     return trio.run(main), 128 + caught[0] if caught else None
+
+
+@contextmanager
+def signals_restored() -> Iterator[None]:
+    """`watch` leaves its handlers in place. A command that goes on would lose a signal to them."""
+    handlers = {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def carry_out(ready: Launch, as_json: bool, fail_on: str) -> NoReturn:

@@ -1,7 +1,6 @@
 """`omk run --watch`: a quick try after every edit, with no command to type in between."""
 
 import os
-import signal
 import sys
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -12,7 +11,7 @@ import click
 import watchfiles
 
 from omk_runtime.cli import report_error
-from omk_runtime.cli.running import run_and_report
+from omk_runtime.cli.running import run_and_report, signals_restored
 from omk_runtime.errors import InputError
 from omk_runtime.plan.targets import CommandTarget, PythonTarget
 from omk_runtime.runs.launch import start
@@ -38,11 +37,11 @@ def try_on_each_edit(
         *_places(suite), watch_filter=_Edits(), step=QUIET_MS, rust_timeout=QUIET_MS, yield_on_timeout=True
     )
     next(edits)  # from here on, an edit is seen
-    handlers = {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
     while True:
         tried = None
         try:
             with (
+                signals_restored(),
                 closing(suite or load()) as now,
                 start(now, reuse=reuse, cache="fresh" if fresh else "read", label=label) as ready,
             ):
@@ -53,8 +52,6 @@ def try_on_each_edit(
                 reuse = None if now.config.cache else result.path  # with no cache, pay only for what changed
         except InputError as error:
             report_error(f"error: {error}")
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
         suite = None
         # What changed during the try may be the target's own writing, so it counts only if the plan changed.
         if not (next(edits) and _digest(load) != tried):

@@ -44,8 +44,8 @@ class Account(msgspec.Struct, forbid_unknown_fields=True):
         elif answer.charge.calls:
             usage = outcome.usage
             self.batched += usage.batch_rate is not None
-            self.input_tokens = _plus(self.input_tokens, usage.input_tokens)
-            self.output_tokens = _plus(self.output_tokens, usage.output_tokens)
+            self.input_tokens = plus(self.input_tokens, usage.input_tokens)
+            self.output_tokens = plus(self.output_tokens, usage.output_tokens)
             usd = usage.paid_usd
             if usd is None or self.cost_usd is None:
                 self.cost_usd = self.cost_basis = None
@@ -117,8 +117,8 @@ def use_of(answers: Sequence[Answer]) -> Use | None:
     if len(replies) < len(answers):
         return Use()
     for reply in replies:
-        usd, tokens = _plus(usd, reply.usage.usd), _plus(tokens, reply.usage.tokens)
-        latency_ms = _plus(latency_ms, reply.latency_ms)
+        usd, tokens = plus(usd, reply.usage.usd), plus(tokens, reply.usage.tokens)
+        latency_ms = plus(latency_ms, reply.latency_ms)
         estimated |= reply.usage.cost_usd is None
     basis: Literal["reported", "estimated"] = "estimated" if estimated else "reported"
     return Use(usd, None if usd is None else basis, tokens, latency_ms, _first_token_ms(replies))
@@ -163,5 +163,6 @@ def most_of(answers: Sequence[Answer]) -> Use | None:
     return Use(usd, None, tokens, latency_ms)
 
 
-def _plus(total: Number | None, part: Number | None) -> Number | None:
+def plus(total: Number | None, part: Number | None) -> Number | None:
+    """A sum with an unknown part is unknown."""
     return None if total is None or part is None else total + part

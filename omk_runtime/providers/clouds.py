@@ -123,9 +123,8 @@ def path_of(cloud: Cloud, model: Model, *, streams: bool) -> str:
     if cloud.name == "bedrock":
         if model.protocol == "converse":
             return f"/model/{quote(model.name, safe='')}/{'converse-stream' if streams else 'converse'}"
-        return ("/anthropic" if model.protocol == "anthropic" else "/openai/v1") + PROTOCOLS[
-            model.protocol
-        ].path
+        api = "/anthropic" if model.protocol == "anthropic" else "/openai/v1"
+        return api + PROTOCOLS[model.protocol].path
     location = f"/v1/projects/{quote(cloud.project, safe=':')}/locations/{cloud.region}"
     if model.protocol == "anthropic":
         name = quote(model.name.removeprefix("anthropic/"), safe="@")

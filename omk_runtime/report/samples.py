@@ -90,6 +90,11 @@ class StoredOutput(NamedTuple):
     delivery: Delivery | None
     answers: list[Answer]
 
+    @property
+    def is_reused(self) -> bool:
+        """Whether another run paid for any of the target's own answers."""
+        return any(each.reused for each in self.answers if each.at.evaluator is None and not each.at.by_user)
+
 
 class Ranked(NamedTuple):
     gain: float | None  # of the treatment that fares worst; a loss is negative
@@ -207,7 +212,7 @@ class Samples:
             cost_usd=None if use.cost_usd is None else round(use.cost_usd, 12),
             cost_basis=use.cost_basis,
             latency_ms=None if use.latency_ms is None else round(use.latency_ms, 1),
-            reused=any(each.reused for each in answers if each.at.evaluator is None and not each.at.by_user),
+            reused=stored.is_reused,
             readings=readings,
             trace=trace if trace and (trace.tool_calls or trace.turns) else None,
             attempts=[attempt_view(answer, names, cut_short) for answer in answers],

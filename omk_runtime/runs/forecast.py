@@ -7,7 +7,7 @@ from omk_runtime.core.answers import StoredAnswers
 from omk_runtime.core.cost_ceilings import BYTES_PER_TOKEN
 from omk_runtime.core.jobs import PlannedCall
 from omk_runtime.core.ports import Usage
-from omk_runtime.core.tally import Number
+from omk_runtime.core.tally import plus
 from omk_runtime.plan.models import Model
 from omk_runtime.plan.targets import ModelTarget
 from omk_runtime.providers.attachments import likely_tokens
@@ -31,7 +31,7 @@ class Forecast(msgspec.Struct):
     def add(self, expected: float | None, worst: float | None) -> None:
         self.calls += 1
         self.most_calls += 1
-        self.expected_usd, self.worst_usd = _plus(self.expected_usd, expected), _plus(self.worst_usd, worst)
+        self.expected_usd, self.worst_usd = plus(self.expected_usd, expected), plus(self.worst_usd, worst)
 
 
 def forecast(suite: Suite, stored_answers: StoredAnswers, *, batch: bool = False) -> Forecast:
@@ -67,7 +67,7 @@ def forecast(suite: Suite, stored_answers: StoredAnswers, *, batch: bool = False
                 if each.stored:
                     total.reused += 1
                 elif each.compares:
-                    total.add(expected(each, likely + control[0]), worst(each, _plus(most, control[1])))
+                    total.add(expected(each, likely + control[0]), worst(each, plus(most, control[1])))
                 elif each.evaluates:
                     if each.call.port in models:
                         total.add(expected(each, likely), worst(each, most))
@@ -76,8 +76,8 @@ def forecast(suite: Suite, stored_answers: StoredAnswers, *, batch: bool = False
                     cap = providers.output_cap(model)
                     for turn in range(1, loop if providers.has_tools(each.call.request) else 1):
                         total.most_calls += 1
-                        total.worst_usd = _plus(total.worst_usd, worst(each, _plus(most, cap and cap * turn)))
-                    likely, most = likely + _reply_tokens(model), _plus(most, cap)
+                        total.worst_usd = plus(total.worst_usd, worst(each, plus(most, cap and cap * turn)))
+                    likely, most = likely + _reply_tokens(model), plus(most, cap)
                 else:
                     total.add(None, suite.config.targets[job.at.target].max_usd)
                     likely, most = likely + REPLY_TOKENS, None
@@ -89,7 +89,3 @@ def forecast(suite: Suite, stored_answers: StoredAnswers, *, batch: bool = False
 def _reply_tokens(model: Model) -> int:
     cap = providers.output_cap(model)
     return REPLY_TOKENS if cap is None else min(cap, REPLY_TOKENS)
-
-
-def _plus(total: Number | None, part: Number | None) -> Number | None:
-    return None if total is None or part is None else total + part

@@ -204,7 +204,7 @@ def _facts(output: Output, stored: StoredOutput) -> Iterator[str]:
         yield figures.latency(use.latency_ms)
     if use.cost_usd is not None:
         yield f"{figures.usd(use.cost_usd)} ({use.cost_basis})"
-    if any(each.reused for each in stored.answers if each.at.evaluator is None and not each.at.by_user):
+    if stored.is_reused:
         yield "reused"
 
 

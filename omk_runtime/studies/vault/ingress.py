@@ -41,10 +41,10 @@ def order(vault: Vault, signed: Signed, caller: str | None = None) -> dict[str, 
     if not orders.repeat(log, by, intent):
         if action == grammar.REGISTER:
             draft = manifests.freeze(vault, log, intent)
-        elif (found := orders.decide(log, roster, by, intent, time.time()))[
-            0
-        ] != "closed" and action != grammar.GRANT:
-            _check_current(vault, name, found[2], intent.get("public_commit"))
+        else:
+            state, _, current = orders.decide(log, roster, by, intent, time.time())
+            if state != "closed" and action != grammar.GRANT:
+                _check_current(vault, name, current, intent.get("public_commit"))
 
     def step(now: Log) -> Order:
         if first := orders.repeat(now, by, intent):

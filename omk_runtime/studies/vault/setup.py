@@ -85,7 +85,7 @@ def _hidden_suite(suite: Suite, dataset: str) -> dict[str, Any]:
 def _trial_keys(root: Path) -> Path:
     (folder := root / "keys").mkdir()
     for role in PEOPLE:
-        signing.keygen("-q", "-t", "ed25519", "-N", "", "-C", role, "-f", folder.resolve() / role)
+        signing.make_key(folder.resolve() / role)
     return folder
 
 

@@ -24,6 +24,11 @@ def keygen(*args: object, message: str = "") -> str:
     return done.stdout.decode()
 
 
+def make_key(path: Path) -> None:
+    """With no passphrase, and its public half beside it."""
+    keygen("-q", "-t", "ed25519", "-N", "", "-C", path.name, "-f", path)
+
+
 def identity(attestor: Path) -> str:
     """A vault is known by its attestor's public key."""
     with refusing(attestor):

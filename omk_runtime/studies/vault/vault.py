@@ -26,7 +26,7 @@ def create(root: Path) -> None:
         (root / folder).mkdir()
     (root / "registry.yaml").write_text("branch: main\n")
     (root / ".gitignore").write_text("*\n")
-    signing.keygen("-q", "-t", "ed25519", "-N", "", "-C", "attestor", "-f", root.resolve() / "attestor")
+    signing.make_key(root.resolve() / "attestor")
     database.create(root / "ledger.db")
 
 
